@@ -1,0 +1,1 @@
+"""Builds jaxlib and its CUDA plugin wheels, and proves that they work."""

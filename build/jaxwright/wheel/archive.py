@@ -1,0 +1,320 @@
+"""The wheel archive format: a zip file and its RECORD.
+
+zipfile cannot copy a member without inflating it and deflating it again, which is nearly all
+that packaging costs. So zipfile reads the directory, and the writer is ours.
+"""
+
+import base64
+import csv
+import hashlib
+import io
+import re
+import stat
+import struct
+import time
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from jaxwright.errors import BadWheelError
+from jaxwright.files import naming
+
+MAX_MEMBERS = 50_000
+MAX_READ_SIZE = 16 << 20  # For the text files that we edit in memory.
+ZIP64_FROM = 0xFFFF_FFFF
+
+_CHUNK = 1 << 20
+_EARLIEST, _LATEST = 315_532_800, 4_354_819_198  # Zip dates run from 1980 to 2107.
+_UTF8_NAME = 0x800
+_UNIX = 3 << 8
+_LOCAL_HEADER = struct.Struct("<4s5H3L2H")
+_CENTRAL_HEADER = struct.Struct("<4s6H3L5H2L")
+_RECORD_HASH = re.compile(r"(sha256|sha384|sha512)=[\w-]+")
+
+
+@dataclass(frozen=True)
+class Span:
+    """Where compressed bytes begin in a file."""
+
+    path: Path
+    offset: int
+
+
+@dataclass(frozen=True)
+class Member:
+    """One file of a wheel, still compressed."""
+
+    name: str
+    mode: int
+    digest: str  # As RECORD spells it.
+    size: int
+    crc: int
+    method: int
+    compressed_size: int
+    data: Span | bytes
+
+    @classmethod
+    def from_bytes(cls, name: str, content: bytes, mode: int = 0o644) -> "Member":
+        data = zlib.compress(content, wbits=-15)
+        digest = _record_digest(hashlib.sha256(content))
+        crc = zlib.crc32(content)
+        return cls(name, mode, digest, len(content), crc, zipfile.ZIP_DEFLATED, len(data), data)
+
+    @classmethod
+    def from_file(cls, name: str, source: Path, mode: int, spool: Path) -> "Member":
+        """Compresses `source` onto the end of `spool`, which must outlive the member."""
+        compressor, digest, crc, size = zlib.compressobj(wbits=-15), hashlib.sha256(), 0, 0
+        with source.open("rb") as file, naming(spool), spool.open("ab") as out:
+            start = out.tell()
+            while chunk := file.read(_CHUNK):
+                digest.update(chunk)
+                crc, size = zlib.crc32(chunk, crc), size + len(chunk)
+                out.write(compressor.compress(chunk))
+            out.write(compressor.flush())
+            stored = out.tell() - start
+        span = Span(spool, start)
+        return cls(
+            name, mode, _record_digest(digest), size, crc, zipfile.ZIP_DEFLATED, stored, span
+        )
+
+    def compressed_chunks(self) -> Iterator[bytes]:
+        if isinstance(self.data, bytes):
+            yield self.data
+            return
+        with self.data.path.open("rb") as file:
+            file.seek(self.data.offset)
+            left = self.compressed_size
+            while left:
+                chunk = file.read(min(left, _CHUNK))
+                if not chunk:
+                    raise self._damaged("is cut short")
+                left -= len(chunk)
+                yield chunk
+
+    def chunks(self) -> Iterator[bytes]:
+        """The contents, checked against the zip directory and RECORD."""
+        digest, crc, size = hashlib.new(self.digest.partition("=")[0] or "sha256"), 0, 0
+        for chunk in self._inflated_chunks():
+            crc, size = zlib.crc32(chunk, crc), size + len(chunk)
+            if size > self.size:
+                raise self._damaged("is longer than the archive says")
+            digest.update(chunk)
+            yield chunk
+        if (crc, size) != (self.crc, self.size):
+            raise self._damaged("fails its checksum")
+        if self.digest and _record_digest(digest) != self.digest:
+            raise self._damaged("does not match its hash in RECORD")
+
+    def read(self) -> bytes:
+        if self.size > MAX_READ_SIZE:
+            raise self._damaged(f"is larger than the limit of {MAX_READ_SIZE >> 20} MiB")
+        return b"".join(self.chunks())
+
+    def text(self) -> str:
+        try:
+            return self.read().decode()
+        except UnicodeDecodeError:
+            raise self._damaged("is not UTF-8 text") from None
+
+    def matches(self, path: Path) -> bool:
+        """Whether the file at `path` has this member's hash."""
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, self.digest.partition("=")[0])
+        return _record_digest(digest) == self.digest
+
+    def _inflated_chunks(self) -> Iterator[bytes]:
+        if self.method == zipfile.ZIP_STORED:
+            yield from self.compressed_chunks()
+            return
+        inflater = zlib.decompressobj(wbits=-15)
+        try:
+            for chunk in self.compressed_chunks():
+                while chunk and not inflater.eof:
+                    yield inflater.decompress(chunk, _CHUNK)
+                    chunk = inflater.unconsumed_tail
+            yield inflater.flush()
+        except zlib.error:
+            raise self._damaged("cannot be decompressed") from None
+
+    def _damaged(self, how: str) -> BadWheelError:
+        wheel = self.data.path if isinstance(self.data, Span) else "The wheel"
+        return _unusable(wheel, f"its member {self.name} {how}")
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A wheel's members, less RECORD and its signatures, which no edit leaves true."""
+
+    path: Path
+    dist_info: str
+    members: dict[str, Member]
+
+    def info(self, name: str) -> Member | None:
+        return self.members.get(f"{self.dist_info}/{name}")
+
+    def required_info(self, name: str) -> Member:
+        if member := self.info(name):
+            return member
+        raise _unusable(self.path, f"it has no {self.dist_info}/{name}")
+
+    def payload(self) -> dict[str, Member]:
+        """The members outside the .dist-info folder."""
+        prefix = f"{self.dist_info}/"
+        return {name: m for name, m in self.members.items() if not name.startswith(prefix)}
+
+    def verify(self) -> None:
+        """Inflates every member. Splicing trusts RECORD, so unpinned wheels pass here first."""
+        for member in self.members.values():
+            for _ in member.chunks():
+                pass
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether `name` stays inside the folder that it is unpacked into, on any system."""
+    return not (
+        re.search(r"[\\\x00-\x1f\ud800-\udfff]|^[A-Za-z]:", name)
+        or {"", ".", ".."} & set(name.split("/"))
+    )
+
+
+def read_wheel(path: Path) -> Archive:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                entries = archive.infolist()
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError, OSError):
+            raise _unusable(path, "it is truncated, or not a zip archive") from None
+        if len(entries) > MAX_MEMBERS:
+            raise _unusable(path, f"it has more than the limit of {MAX_MEMBERS} members")
+        files = _files_by_name(path, entries)
+        folders = {name.partition("/")[0] for name in files if re.match(r"[^/]+\.dist-info/", name)}
+        if len(folders) != 1:
+            raise _unusable(path, f"it has {len(folders)} .dist-info folders instead of one")
+        dist_info = folders.pop()
+
+        record = files.pop(f"{dist_info}/RECORD", None)
+        if record is None:
+            raise _unusable(path, "it has no RECORD")
+        digests = _parse_record(path, _member(path, file, record, "").text())
+        members = {}
+        for name, entry in files.items():
+            if name in (f"{dist_info}/RECORD.jws", f"{dist_info}/RECORD.p7s"):
+                continue
+            if not _RECORD_HASH.fullmatch(digests.get(name, "")):
+                raise _unusable(path, f"its RECORD has no hash for {name}")
+            members[name] = _member(path, file, entry, digests[name])
+    return Archive(path, dist_info, members)
+
+
+def write_wheel(path: Path, members: Iterable[Member], dist_info: str, timestamp: int = 0) -> None:
+    """Writes `members` and a RECORD. The bytes depend on nothing but the arguments."""
+    ordered = sorted(members, key=lambda m: (m.name.startswith(f"{dist_info}/"), m.name))
+    record = io.StringIO()
+    rows = csv.writer(record, lineterminator="\n")
+    rows.writerows((member.name, member.digest, member.size) for member in ordered)
+    rows.writerow((f"{dist_info}/RECORD", "", ""))
+    ordered.append(Member.from_bytes(f"{dist_info}/RECORD", record.getvalue().encode()))
+
+    moment = time.gmtime(min(max(timestamp, _EARLIEST), _LATEST))
+    date = (moment.tm_year - 1980) << 9 | moment.tm_mon << 5 | moment.tm_mday
+    clock = moment.tm_hour << 11 | moment.tm_min << 5 | moment.tm_sec // 2
+    with naming(path), path.open("wb") as file:
+        directory = b"".join([_write_member(file, member, clock, date) for member in ordered])
+        start = file.tell()
+        file.write(directory + _end_of_directory(len(ordered), len(directory), start))
+
+
+def _unusable(wheel: object, why: str) -> BadWheelError:
+    return BadWheelError(f"{wheel} is not a usable wheel: {why}.", "Download or build it again.")
+
+
+def _record_digest(digest: "hashlib._Hash") -> str:
+    return f"{digest.name}={base64.urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()}"
+
+
+def _parse_record(path: Path, text: str) -> dict[str, str]:
+    try:
+        return {row[0]: row[1].rstrip("=") for row in csv.reader(io.StringIO(text)) if row}
+    except (csv.Error, IndexError):
+        raise _unusable(path, "its RECORD is malformed") from None
+
+
+def _files_by_name(path: Path, entries: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
+    files = {}
+    for entry in entries:
+        name = entry.orig_filename
+        if not is_safe_name(name.removesuffix("/")):
+            raise _unusable(path, f"the member path {name!r} escapes the archive")
+        if stat.S_ISLNK(entry.external_attr >> 16):
+            raise _unusable(path, f"its member {name} is a symbolic link")
+        if name in files:
+            raise _unusable(path, f"it holds {name} twice")
+        if not name.endswith("/"):
+            files[name] = entry
+    return files
+
+
+def _member(path: Path, file: BinaryIO, entry: zipfile.ZipInfo, digest: str) -> Member:
+    name = entry.orig_filename
+    if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise _unusable(path, f"its member {name} is encrypted, or neither stored nor deflated")
+    file.seek(min(max(entry.header_offset, 0), file.seek(0, io.SEEK_END)))
+    header = file.read(_LOCAL_HEADER.size)
+    if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\3\4"):
+        raise _unusable(path, f"its member {name} has no header")
+    *_, name_length, extra_length = _LOCAL_HEADER.unpack(header)
+    return Member(
+        name=name,
+        mode=entry.external_attr >> 16 & 0o777 or 0o644,
+        digest=digest,
+        size=entry.file_size,
+        crc=entry.CRC,
+        method=entry.compress_type,
+        compressed_size=entry.compress_size,
+        data=Span(path, file.tell() + name_length + extra_length),
+    )
+
+
+def _zip64_field(*values: int) -> bytes:
+    return struct.pack(f"<2H{len(values)}Q", 1, 8 * len(values), *values) if values else b""
+
+
+def _write_member(file: BinaryIO, member: Member, clock: int, date: int) -> bytes:
+    """Writes one member and returns its entry for the central directory.
+
+    Extra fields are made afresh: a ZIP64 field copied from the directory into a local header
+    is valid in neither, and uv refuses the wheel.
+    """
+    name, offset = member.name.encode(), file.tell()
+    large = max(member.size, member.compressed_size) >= ZIP64_FROM
+    far = offset >= ZIP64_FROM
+    wide_sizes = (member.size, member.compressed_size) if large else ()
+    sizes = (0xFFFF_FFFF, 0xFFFF_FFFF) if large else (member.compressed_size, member.size)
+    version = 45 if large or far else 20
+    shared = (version, _UTF8_NAME, member.method, clock, date, member.crc, *sizes, len(name))
+
+    extra = _zip64_field(*wide_sizes)
+    file.write(_LOCAL_HEADER.pack(b"PK\3\4", *shared, len(extra)) + name + extra)
+    file.writelines(member.compressed_chunks())
+
+    extra = _zip64_field(*wide_sizes, *([offset] if far else []))
+    attributes = (stat.S_IFREG | member.mode) << 16
+    position = 0xFFFF_FFFF if far else offset
+    header = _CENTRAL_HEADER.pack(
+        b"PK\1\2", _UNIX | version, *shared, len(extra), 0, 0, 0, attributes, position
+    )
+    return header + name + extra
+
+
+def _end_of_directory(count: int, size: int, start: int) -> bytes:
+    zip64 = b""
+    if count >= 0xFFFF or start >= ZIP64_FROM:
+        zip64 = struct.pack("<4sQ2H2L4Q", b"PK\6\6", 44, 45, 45, 0, 0, count, count, size, start)
+        zip64 += struct.pack("<4sLQL", b"PK\6\7", 0, start + size, 1)
+        count, start = 0xFFFF, 0xFFFF_FFFF
+    return zip64 + struct.pack("<4s4H2LH", b"PK\5\6", 0, 0, count, count, size, start, 0)

@@ -1,0 +1,64 @@
+"""What a wheel says that it is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.tags import Tag, parse_tag
+from packaging.version import Version
+
+from jaxwright.errors import BadWheelError, UsageError
+from jaxwright.wheel import metadata
+from jaxwright.wheel.archive import Archive, read_wheel
+from jaxwright.wheel.kinds import Project
+from jaxwright.wheel.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Read from the metadata, since files get renamed."""
+
+    archive: Archive
+    name: str
+    version: Version
+    tags: frozenset[Tag]
+    requirements: list[str]
+    provenance: Provenance | None
+
+    @classmethod
+    def of(cls, path: Path) -> "Identity":
+        archive = read_wheel(path)
+        core = archive.required_info("METADATA").text()
+        tag_lines = metadata.values(archive.required_info("WHEEL").text(), "Tag")
+        try:
+            version = Version(metadata.value(core, "Version"))
+            tags = frozenset(tag for line in tag_lines for tag in parse_tag(line))
+        except ValueError as error:
+            raise BadWheelError(f"{path} has malformed metadata: {error}.") from None
+        requirements = metadata.values(core, "Requires-Dist")
+        name = metadata.value(core, "Name")
+        return cls(archive, name, version, tags, requirements, Provenance.of(archive))
+
+    @property
+    def project(self) -> Project | None:
+        return Project.named(self.name)
+
+    @property
+    def base_version(self) -> Version:
+        """The version of the native code: for a wheel of ours, that of its base."""
+        return Version(self.provenance.base.version) if self.provenance else self.version
+
+
+def wheel_paths(paths: Iterable[Path]) -> list[Path]:
+    """The files among `paths`, and the wheels in the folders among them."""
+    found: list[Path] = []
+    for path in paths:
+        if path.is_file():
+            found.append(path)
+        elif not path.is_dir():
+            raise UsageError(f"There is no wheel or folder at {path}.")
+        elif wheels := sorted(wheel for wheel in path.glob("*.whl") if wheel.is_file()):
+            found += wheels
+        else:
+            raise UsageError(f"There are no wheels in {path}.")
+    return list(dict.fromkeys(found))

@@ -1,0 +1,71 @@
+"""Reads and edits the text files of a .dist-info folder.
+
+Edits touch single lines, so whatever else the base says survives byte for byte.
+"""
+
+import configparser
+import re
+from collections.abc import Callable, Mapping
+
+from jaxwright.errors import BadWheelError
+
+EntryPoints = dict[str, dict[str, str]]
+
+
+def _split(text: str) -> tuple[str, str]:
+    """The headers, and the rest: a description may hold lines that look like headers."""
+    blank = re.search(r"\n\r?\n", text)
+    end = blank.start() + 1 if blank else len(text)
+    return text[:end], text[end:]
+
+
+def _field(name: str) -> re.Pattern[str]:
+    return re.compile(rf"^({re.escape(name)}:[ \t]*)([^\r\n]*)", re.IGNORECASE | re.MULTILINE)
+
+
+def values(text: str, name: str) -> list[str]:
+    return [match[2].strip() for match in _field(name).finditer(_split(text)[0])]
+
+
+def value(text: str, name: str) -> str:
+    """The first value of a field, or nothing."""
+    return next(iter(values(text, name)), "")
+
+
+def edit(text: str, name: str, change: Callable[[str], str]) -> str:
+    headers, rest = _split(text)
+    return _field(name).sub(lambda match: match[1] + change(match[2]), headers) + rest
+
+
+def repin(text: str, project: str, version: str) -> str:
+    """Makes every requirement on `project` read `==version`, keeping extras and markers."""
+    name = "[-_.]+".join(project.split("-"))
+    requirement = re.compile(rf"({name}(?![\w.-])(?:\s*\[.*?\])?)[^;]*", re.IGNORECASE)
+
+    def pin(line: str) -> str:
+        match = requirement.match(line)
+        return f"{match[1]}=={version}{line[match.end() :]}" if match else line
+
+    return edit(text, "Requires-Dist", pin)
+
+
+class _EntryPointParser(configparser.ConfigParser):
+    def optionxform(self, optionstr: str) -> str:
+        return optionstr
+
+
+def parse_entry_points(text: str) -> EntryPoints:
+    parser = _EntryPointParser(delimiters=("=",), interpolation=None)
+    try:
+        parser.read_string(text, "entry_points.txt")
+    except configparser.Error as error:
+        raise BadWheelError(f"The base's entry points are malformed: {error}") from None
+    return {group: dict(parser[group]) for group in parser.sections()}
+
+
+def format_entry_points(groups: Mapping[str, Mapping[str, str]]) -> str:
+    return "\n".join(
+        f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in sorted(entries.items()))
+        for group, entries in sorted(groups.items())
+        if entries
+    )
