@@ -1,0 +1,11 @@
+"""Packages our layer of the kernels wheel. Bazel runs this in a tree staged for one CUDA release."""
+
+from setuptools import find_namespace_packages, setup
+
+(PACKAGE,) = find_namespace_packages(include=["jax_cuda*_plugin.kernels"])
+
+setup(
+    packages=[PACKAGE],
+    package_data={PACKAGE: ["*.so", "*.json"]},
+    entry_points={"jax_plugins": [f"{PACKAGE.replace('.', '_')} = {PACKAGE}"]},
+)

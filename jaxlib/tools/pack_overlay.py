@@ -1,0 +1,26 @@
+"""Compresses the overlay of one wheel."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from jaxwright.errors import exit_status_of
+from jaxwright.wheel import overlay
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("listing", type=Path, help="overlay.json, beside the files that it lists")
+    parser.add_argument("output", type=Path)
+    args = parser.parse_args()
+
+    files = [
+        overlay.OverlayFile(entry["path"], args.listing.parent / link, entry["executable"])
+        for link, entry in json.loads(args.listing.read_bytes()).items()
+    ]
+    overlay.pack(files, args.output)
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status_of(main))

@@ -1,0 +1,41 @@
+"""Build settings, which the driver sets in .jax_configure.bazelrc."""
+
+CUDA_MAJORS = [12, 13]
+
+WHEELS = ["jaxlib"] + [
+    "jax_cuda{}_{}".format(major, part)
+    for major in CUDA_MAJORS
+    for part in ["pjrt", "plugin"]
+]
+
+SettingInfo = provider("The value of a build setting.", fields = ["value"])
+
+def _setting_impl(ctx):
+    return [SettingInfo(value = ctx.build_setting_value)]
+
+string_setting = rule(_setting_impl, build_setting = config.string(flag = True))
+list_setting = rule(_setting_impl, build_setting = config.string_list(flag = True))
+bool_setting = rule(_setting_impl, build_setting = config.bool(flag = True))
+
+def setting_attrs(*names):
+    """The attributes that let a rule read the named settings."""
+    return {"_" + name: attr.label(default = "//jaxlib/tools:" + name) for name in names}
+
+def setting(ctx, name):
+    """The value of a setting named in the rule's `setting_attrs`."""
+    return getattr(ctx.attr, "_" + name)[SettingInfo].value
+
+def configured(ctx, value):
+    """Returns `value`, or explains that the driver has not supplied it.
+
+    Args:
+      ctx: The rule's context.
+      value: A setting's value, or a list of input files.
+
+    Returns:
+      `value`, if it is not empty.
+    """
+    if not value:
+        fail(("{} is not configured. Run `python build/build.py --configure_only` with " +
+              "the flags that select this wheel.").format(ctx.label))
+    return value

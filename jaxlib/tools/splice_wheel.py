@@ -1,0 +1,47 @@
+"""Splices a base, a thin layer and an overlay into a finished wheel."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from jaxwright.errors import exit_status_of
+from jaxwright.wheel import versions
+from jaxwright.wheel.archive import read_wheel
+from jaxwright.wheel.identity import Identity
+from jaxwright.wheel.kinds import Project
+from jaxwright.wheel.overlay import PackedOverlay
+from jaxwright.wheel.provenance import CompiledLibrary
+from jaxwright.wheel.splice import splice
+
+
+def compiled_library(folder: str, record: str) -> CompiledLibrary:
+    fields = json.loads(Path(record).read_bytes())
+    return CompiledLibrary(**{**fields, "path": f"{folder}/{fields['path']}"})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--project", type=Project.named, required=True)
+    for path in ("--base", "--layer", "--environment", "--output"):
+        parser.add_argument(path, type=Path, required=True)
+    parser.add_argument("--overlay", type=Path)
+    parser.add_argument("--kernels", nargs=2, action="append", default=[])
+    parser.add_argument("--suffix")
+    args = parser.parse_args()
+
+    environment = json.loads(args.environment.read_bytes())
+    splice(
+        args.project,
+        Identity.of(args.base),
+        read_wheel(args.layer),
+        args.output,
+        overlay=PackedOverlay.read(args.overlay) if args.overlay else None,
+        compiled=[compiled_library(*pair) for pair in args.kernels],
+        suffix=versions.suffix_for_wheel_type(environment) if args.suffix is None else args.suffix,
+        timestamp=versions.source_date_epoch(environment),
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status_of(main))

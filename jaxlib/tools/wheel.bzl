@@ -1,0 +1,136 @@
+"""A wheel is a base, our thin layer and the user's overlay, spliced together.
+
+They are three actions, so that an edit to one redoes neither of the others.
+"""
+
+load(":kernels.bzl", "KernelsInfo")
+load(":programs.bzl", "program_attrs", "run_program")
+load(":settings.bzl", "configured", "setting", "setting_attrs")
+
+_LayerInfo = provider(
+    "A thin wheel.",
+    fields = {"kernels": "The record of each kernel library, by the folder that it is in."},
+)
+
+def _layer_impl(ctx):
+    output = ctx.actions.declare_file(ctx.label.name + ".whl")
+    arguments = ctx.actions.args().add("--output", output)
+    arguments.add_all("--file", [ctx.file.setup, "setup.py"])
+    arguments.add_all("--file", [ctx.file.pyproject, "pyproject.toml"])
+    kernels = {}
+    for target, folder in ctx.attr.contents.items():
+        for file in target.files.to_list():
+            arguments.add_all("--file", [file, folder + "/" + file.basename])
+        if KernelsInfo in target:
+            kernels[folder] = target[KernelsInfo].record
+    run_program(
+        ctx,
+        arguments,
+        inputs = ctx.files.contents + [ctx.file.setup, ctx.file.pyproject],
+        outputs = [output],
+        mnemonic = "WheelLayer",
+        progress_message = "Building the thin wheel %{label}",
+    )
+    return [DefaultInfo(files = depset([output])), _LayerInfo(kernels = kernels)]
+
+_layer = rule(
+    _layer_impl,
+    attrs = program_attrs("build_layer.py") | {
+        "contents": attr.label_keyed_string_dict(allow_files = True),
+        "pyproject": attr.label(allow_single_file = True),
+        "setup": attr.label(allow_single_file = True),
+    },
+)
+
+def _overlay_impl(ctx):
+    listings = [file for file in ctx.files.files if file.basename == "overlay.json"]
+    if not listings:
+        return [DefaultInfo()]
+    output = ctx.actions.declare_file(ctx.label.name + ".zip")
+    run_program(
+        ctx,
+        ctx.actions.args().add_all(listings).add(output),
+        inputs = ctx.files.files,
+        outputs = [output],
+        mnemonic = "WheelOverlay",
+        progress_message = "Packing the overlay %{label}",
+    )
+    return [DefaultInfo(files = depset([output]))]
+
+_overlay = rule(
+    _overlay_impl,
+    attrs = program_attrs("pack_overlay.py") | {"files": attr.label()},
+)
+
+def _splice_impl(ctx):
+    base = configured(ctx, ctx.files.base)[0]
+    kernels = ctx.attr.layer[_LayerInfo].kernels
+
+    # A folder, because the wheel's name depends on its contents.
+    output = ctx.actions.declare_directory(ctx.label.name)
+
+    arguments = ctx.actions.args().add("--project", ctx.attr.project).add("--output", output.path)
+    arguments.add("--base", base).add("--layer", ctx.file.layer)
+    arguments.add_all("--overlay", ctx.files.overlay)
+    arguments.add("--environment", ctx.file._environment)
+    for folder, record in kernels.items():
+        arguments.add_all("--kernels", [folder, record])
+    if setting(ctx, "release") or setting(ctx, "version_suffix"):
+        arguments.add(setting(ctx, "version_suffix"), format = "--suffix=%s")
+    run_program(
+        ctx,
+        arguments,
+        inputs = [base, ctx.file.layer, ctx.file._environment] + ctx.files.overlay + kernels.values(),
+        outputs = [output],
+        mnemonic = "WheelSplice",
+        progress_message = "Splicing " + ctx.attr.project,
+    )
+    return [DefaultInfo(files = depset([output]))]
+
+_splice = rule(
+    _splice_impl,
+    attrs = program_attrs("splice_wheel.py") | setting_attrs("release", "version_suffix") | {
+        "base": attr.label(),
+        "layer": attr.label(allow_single_file = True, providers = [_LayerInfo]),
+        "overlay": attr.label(),
+        "project": attr.string(),
+        "_environment": attr.label(
+            default = "@wheel_environment//:environment.json",
+            allow_single_file = True,
+        ),
+    },
+)
+
+def layered_wheel(name, contents, setup, pyproject):
+    """Declares one wheel.
+
+    Args:
+      name: The distribution's name with underscores, then `_wheel`.
+      contents: The installed folder of each of our files.
+      setup: The `setup.py` of the thin layer.
+      pyproject: Its `pyproject.toml`.
+    """
+    project = name.removesuffix("_wheel")
+
+    # Only the wheels of one CUDA release are configured at a time, so `//...` leaves them out.
+    tags = [] if project == "jaxlib" else ["manual"]
+    _layer(
+        name = project + "_layer",
+        contents = contents,
+        setup = setup,
+        pyproject = pyproject,
+        tags = tags,
+    )
+    _overlay(
+        name = project + "_overlay",
+        files = "//build/inputs:{}_overlay".format(project),
+        tags = tags,
+    )
+    _splice(
+        name = name,
+        project = project,
+        base = "//build/inputs:{}_base".format(project),
+        layer = project + "_layer",
+        overlay = project + "_overlay",
+        tags = tags,
+    )
