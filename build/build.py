@@ -1,0 +1,26 @@
+#!/usr/bin/env python3
+"""Runs jaxwright from this checkout. Needs nothing but Python 3.11 or later.
+
+python build/build.py --enable_cuda --build_gpu_plugin
+"""
+
+import sys
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        print(
+            f"error: jaxwright needs Python 3.11 or later, not {sys.version.split()[0]}.",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+    if not sys.platform.startswith("linux"):
+        print(f"error: jaxwright runs on Linux, not on {sys.platform}.", file=sys.stderr)
+        sys.exit(2)
+
+    from pathlib import Path
+
+    sys.dont_write_bytecode = True  # A dry run leaves the checkout as it was.
+    sys.path.insert(0, str(Path(__file__).resolve().parent))
+    from jaxwright.bootstrap import launch
+
+    sys.exit(launch(sys.argv[1:]))

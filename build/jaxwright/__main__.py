@@ -1,0 +1,5 @@
+import sys
+
+from jaxwright.cli import main
+
+sys.exit(main())

@@ -1,0 +1,64 @@
+"""Turns a plan into what Bazel reads: `.jax_configure.bazelrc`, and links in `build/inputs`."""
+
+import json
+from pathlib import Path
+
+from jaxwright.bazel.rcfile import quote
+from jaxwright.fetch import conda, wheels
+from jaxwright.files import cache_folder, write_if_changed
+from jaxwright.planning.plan import Plan
+from jaxwright.tools import ToolPython
+from jaxwright.workspace import Workspace
+
+RC_NAME = ".jax_configure.bazelrc"
+
+
+def rc_text(plan: Plan, tools: ToolPython) -> str:
+    settings: dict[str, object] = {"python": tools.executable, "python_tools": tools.digest}
+    settings |= {name: conda.prefix_of(lock) for name, lock in plan.toolchains.items()}
+    if plan.architectures:
+        settings["cuda_compute_capabilities"] = ",".join(plan.architectures)
+    if plan.options.version_suffix:
+        settings["version_suffix"] = plan.options.version_suffix
+    elif plan.options.version_suffix is not None:
+        settings["release"] = "true"
+
+    options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items()]
+    lines = [
+        "# Written by jaxwright on every build. Your own options go in .bazelrc.user.",
+        # Here and not on the command line, so that plain `bazel` finds the same warm server.
+        f"startup {quote(f'--output_user_root={cache_folder()}/bazel')}",
+        *(f"build {quote(option)}" for option in (*options, *plan.options.bazel_options)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def configure(plan: Plan, tools: ToolPython, workspace: Workspace) -> None:
+    """Touches only what differs, so that Bazel redoes only what it must."""
+    inputs = workspace.inputs
+    links = {inputs / b.project.stem / "base.whl": wheels.path_of(b.source) for b in plan.bases}
+    listings = {}
+    for wheel in plan.wheels:
+        folder, listing = inputs / wheel.project.stem, {}
+        for number, file in enumerate(wheel.overlay):
+            link = folder / f"overlay{number}"
+            links[link] = file.source
+            listing[link.name] = {"path": file.installed_path, "executable": file.executable}
+        if listing:
+            listings[folder / "overlay.json"] = json.dumps(listing, indent=2)
+
+    for stale in set(inputs.glob("*/*")) - links.keys() - listings.keys():
+        stale.unlink()
+    for link, target in links.items():
+        _point(link, target)
+    for path, text in listings.items():
+        write_if_changed(path, text)
+    # For the owner alone: Bazel options can hold credentials.
+    write_if_changed(workspace.root / RC_NAME, rc_text(plan, tools), 0o600)
+
+
+def _point(link: Path, target: Path) -> None:
+    if not (link.is_symlink() and link.readlink() == target):
+        link.parent.mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)

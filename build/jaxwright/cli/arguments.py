@@ -1,0 +1,172 @@
+"""Every command's flags. Standard library only, so the launcher can check them before set-up."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from jaxwright.cli.parser import Parser, add_boolean
+from jaxwright.errors import UsageError
+from jaxwright.planning.native_flags import NATIVE_FLAGS
+
+_COMMANDS_HELP = """\
+commands (each has its own --help):
+  build  make wheels; the default
+  smoke  install wheels into a new environment and check them
+  lock   pin a JAX release
+
+Underscores and hyphens are the same in a flag's name.
+A BOOL flag is --x, --x=true, --x false or --nox."""
+
+_HIDDEN = argparse.SUPPRESS
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    command, *rest = argv or ["build"]
+    if command == "requirements_update":
+        raise requirements_update_error()
+    if command not in _PARSERS:
+        command, rest = "build", list(argv)
+    args = _PARSERS[command]().read(rest)
+    args.command = command
+    return args
+
+
+def requirements_update_error() -> UsageError:
+    return UsageError(
+        "Updating requirements rewrites a JAX checkout's own lock files, which we do not use.",
+        "Run JAX's build.py for that. To pin a release here, run: jaxwright lock VERSION",
+    )
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    try:
+        # A shell leaves the ~ in --flag=~/folder alone.
+        return Path(text).expanduser().absolute()
+    except RuntimeError:
+        return Path(text).absolute()
+
+
+def _build_parser() -> Parser:
+    parser = Parser("jaxwright", "Builds jaxlib and its CUDA plugin wheels.", _COMMANDS_HELP)
+
+    group = parser.add_argument_group("which wheels")
+    add_boolean(group, "enable_cuda", "build jaxlib and both CUDA wheels")
+    add_boolean(group, "build_gpu_plugin", "the same")
+    group.add_argument(
+        "--wheels", metavar="LIST", help="any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin"
+    )
+    group.add_argument(
+        "--cuda_major_version",
+        "--gpu_plugin_cuda_version",
+        action="append",
+        choices=("12", "13"),
+        help="default: 12",
+    )
+    group.add_argument(
+        "--cuda_compute_capabilities",
+        metavar="LIST",
+        help="GPUs to compile our CUDA kernel for, such as sm_80,compute_90",
+    )
+    group.add_argument(
+        "--python_version",
+        "--python",
+        metavar="X.Y",
+        help="the Python that the wheels are for, such as 3.12 or 3.14-ft; default: this one",
+    )
+    for name in ("build_cuda_kernel_plugin", "build_cuda_pjrt_plugin", "build_gpu_pjrt_plugin"):
+        add_boolean(group, name, _HIDDEN)
+    group.add_argument("--build_gpu_kernel_plugin", choices=("", "cuda", "rocm"), help=_HIDDEN)
+    group.add_argument("--target_cpu", help=_HIDDEN)
+
+    group = parser.add_argument_group("what goes into them")
+    group.add_argument("--base_version", metavar="V", help="the pinned JAX release to build on")
+    group.add_argument(
+        "--base_wheels",
+        action="extend",
+        nargs="+",
+        type=_path,
+        default=[],
+        metavar="WHEEL|DIR",
+        help="your own wheels to build on",
+    )
+    group.add_argument(
+        "--overlay",
+        action="append",
+        type=_path,
+        default=[],
+        metavar="DIR",
+        help="lay files over the wheels by installed path; a later folder wins",
+    )
+    group.add_argument("--version_suffix", metavar="S", help="such as +mybuild or .dev20270101")
+    add_boolean(group, "release", "give the wheels the bare version")
+
+    group = parser.add_argument_group("how to build")
+    group.add_argument(
+        "--output_path", type=_path, default="dist", metavar="DIR", help="default: ./dist"
+    )
+    add_boolean(group, "smoke", "check the wheels after building them")
+    add_boolean(group, "dry_run", "print the plan and commands, and change nothing")
+    add_boolean(group, "configure_only", "write .jax_configure.bazelrc and stop")
+    add_boolean(group, "verbose", "show every command and its output")
+    add_boolean(group, "detailed_timestamped_log", "the same, with the time on each line")
+    group.add_argument("--bazel_path", metavar="PATH", help="the Bazel to use")
+    group.add_argument(
+        "--python_bin_path", metavar="PATH", help="package with this Python and its own tools"
+    )
+    for name, where in (("--bazel_options", "after"), ("--bazel_startup_options", "before")):
+        parser.pass_through.add(name)
+        group.add_argument(
+            name, action="append", default=[], metavar="OPTION", help=f"for Bazel, {where} `build`"
+        )
+
+    # JAX's other flags are all recognised, so that each can say why it has no effect here.
+    for name in ("editable", "requirements_update", "requirements_nightly_update"):
+        add_boolean(parser, name, _HIDDEN)
+    for flag in NATIVE_FLAGS:
+        if flag.is_boolean:
+            add_boolean(parser, flag.name, _HIDDEN)
+        else:
+            parser.add_argument(f"--{flag.name}", choices=flag.choices, help=_HIDDEN)
+    return parser
+
+
+def _smoke_parser() -> Parser:
+    parser = Parser("jaxwright smoke", "Installs wheels into a new environment and checks them.")
+    parser.usage = "%(prog)s [WHEEL|DIR ...] [options]"
+    parser.add_argument("wheels", nargs="*", type=_path, metavar="WHEEL|DIR", help="default: dist")
+    parser.add_argument(
+        "--python",
+        metavar="PATH",
+        help="make the environment from this Python; with no wheels, check it as it is",
+    )
+    parser.add_argument(
+        "--device",
+        choices=("auto", "cpu", "gpu"),
+        default="auto",
+        help="auto uses a GPU if there is one; gpu fails if there is none",
+    )
+    parser.add_argument("--only", metavar="IDS", help="checks or groups, such as cache,gpu.compile")
+    parser.add_argument("--json", type=_path, metavar="FILE", help="write the results as JSON")
+    parser.add_argument("--junit", type=_path, metavar="FILE", help="write them as JUnit XML")
+    parser.add_argument("--verbose", action="store_true", help="show every command and its output")
+    return parser
+
+
+def _lock_parser() -> Parser:
+    parser = Parser("jaxwright lock", "Pins the official wheels of a JAX release by SHA-256.")
+    parser.usage = "%(prog)s [VERSION] [options]"
+    parser.add_argument("version", nargs="?", metavar="VERSION", help="default: the newest")
+    parser.add_argument(
+        "--toolchains", action="store_true", help="pin Bazel and the compilers again instead"
+    )
+    parser.add_argument("--verbose", action="store_true", help="show every command and its output")
+    return parser
+
+
+_PARSERS: dict[str, Callable[[], Parser]] = {
+    "build": _build_parser,
+    "lock": _lock_parser,
+    "smoke": _smoke_parser,
+}

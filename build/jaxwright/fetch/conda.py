@@ -1,0 +1,66 @@
+"""Installs and locks conda-forge packages, with no conda on the machine."""
+
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from jaxwright import process
+from jaxwright.console import Console
+from jaxwright.fetch.failures import download_failure
+from jaxwright.fetch.locks import CondaLock, Locks
+from jaxwright.files import cache_folder, write_if_changed
+from jaxwright.workspace import PACKAGE
+
+COMPLETE = ".complete"
+
+_SETTINGS = ".condarc"
+_START_WORKER = (
+    f"import sys; sys.path.append({str(PACKAGE.parent)!r}); "
+    "from jaxwright.fetch.conda_worker import main; sys.exit(main())"
+)
+
+
+def prefix_of(lock: CondaLock) -> Path:
+    return cache_folder() / "toolchains" / lock.folder_name
+
+
+def is_ready(lock: CondaLock) -> bool:
+    return (prefix_of(lock) / COMPLETE).exists()
+
+
+def install_command(lock: CondaLock) -> list[str | Path]:
+    return _worker("install", _lock_copy(lock), prefix_of(lock))
+
+
+def install(console: Console, lock: CondaLock) -> None:
+    what = f"{lock.name} {lock.version}"
+    write_if_changed(_lock_copy(lock), lock.dumps())
+    with console.step(f"Installing {what} from conda-forge") as report:
+
+        def on_line(line: str) -> bool:
+            if match := re.fullmatch(r"progress (\d+) (\d+)", line):
+                report(int(match[1]), int(match[2]))
+            return bool(match)
+
+        result = process.run(console, install_command(lock), on_line=on_line)
+        if result.status:
+            raise download_failure(what, result.output, prefix_of(lock), _SETTINGS)
+
+
+def solve_again(console: Console, lock: CondaLock) -> CondaLock:
+    with console.step(f"Solving {' '.join(lock.specs)}"), tempfile.TemporaryDirectory() as scratch:
+        locks = Locks(Path(scratch))
+        result = process.run(console, _worker("solve", locks.save(lock)))
+        if result.status:
+            raise download_failure("conda-forge's index", result.output, scratch, _SETTINGS)
+        return locks.toolchain(lock.name)
+
+
+def _lock_copy(lock: CondaLock) -> Path:
+    return prefix_of(lock).with_name(f"{lock.folder_name}.json")
+
+
+def _worker(*arguments: str | Path) -> list[str | Path]:
+    # A process of its own can be stopped at once, and gives its memory back.
+    return [sys.executable, "-IB", "-c", _START_WORKER, *arguments]

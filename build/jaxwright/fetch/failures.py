@@ -1,0 +1,66 @@
+"""Finds the cause of a failed download in the output of pip, uv or rattler."""
+
+import re
+
+from jaxwright.errors import DiskFullError, JaxwrightError, reports_full_disk
+
+_NOT_FOUND = "the package index does not have it"
+
+# In order: pip also says that it found nothing when it could not ask.
+_CAUSES = (
+    (
+        r"DO NOT MATCH THE HASHES|hash mismatch",
+        "its SHA-256 is not the one in the lock",
+        "The mirror serves a different or damaged file, or the lock was edited.",
+    ),
+    (
+        r"CERTIFICATE_VERIFY_FAILED|invalid peer certificate|UnknownIssuer",
+        "the server's certificate is not trusted",
+        "Name your CA bundle in {settings}.",
+    ),
+    (
+        r"Connection ?Error|ConnectTimeout|ProxyError|connection broken|timed out|dns error"
+        r"|error sending request|Connection refused|Failed to establish|unreachable",
+        "the network or the package index cannot be reached",
+        "Check the connection, and the proxy or mirror in {settings}.",
+    ),
+    (
+        r"\b40[13] (Client Error|Unauthorized|Forbidden)",
+        "the package index refused access",
+        "Check the credentials in {settings}.",
+    ),
+    (
+        r"No matching distribution|404 Not Found|no version of|not found in the",
+        _NOT_FOUND,
+        "Check the index or mirror in {settings}.",
+    ),
+)
+
+
+def download_failure(
+    what: str, output: str, folder: object, settings: str = "pip's configuration"
+) -> JaxwrightError:
+    if reports_full_disk(output):
+        return DiskFullError(folder)
+    if found := _diagnose(output):
+        cause, hint = found
+        return JaxwrightError(
+            f"Could not download {what}: {cause}.", hint.format(settings=settings)
+        )
+    ending = "\n".join(output.strip().splitlines()[-5:])
+    return JaxwrightError(f"Could not download {what}:\n{ending}")
+
+
+def is_not_found(output: str) -> bool:
+    found = _diagnose(output)
+    return found is not None and found[0] == _NOT_FOUND
+
+
+def is_about_access(output: str) -> bool:
+    """Whether the fault is in the network or the disk, and not in what was asked for."""
+    return reports_full_disk(output) or not (_diagnose(output) is None or is_not_found(output))
+
+
+def _diagnose(output: str) -> tuple[str, str] | None:
+    found = ((cause, hint) for pattern, cause, hint in _CAUSES if re.search(pattern, output, re.I))
+    return next(found, None)

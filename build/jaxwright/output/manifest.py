@@ -1,0 +1,56 @@
+"""The manifest: which wheels in an output folder are ours, and what each is made of."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from jaxwright.errors import UsageError
+from jaxwright.files import dump_document, load_document, sha256_of, write_if_changed
+from jaxwright.wheel.provenance import Provenance
+
+FILE_NAME = "jaxwright-manifest.json"
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: str
+    sha256: str
+    size: int
+    mtime_ns: int
+    origin: str  # Of its base.
+    contents: Provenance
+    #: It is being put in place. If a build is killed here, the next knows that it is ours.
+    pending: bool = False
+
+    def is_in(self, folder: Path) -> bool:
+        """Whether the file of that name is still the one that we put there."""
+        path = folder / self.file
+        if not path.is_file() or (status := path.stat()).st_size != self.size:
+            return False
+        return status.st_mtime_ns == self.mtime_ns or sha256_of(path) == self.sha256
+
+
+def read(folder: Path) -> list[Entry]:
+    path = folder / FILE_NAME
+    try:
+        entries = [
+            Entry(**{**fields, "contents": Provenance.from_fields(fields["contents"])})
+            for fields in load_document(path.read_bytes(), SCHEMA, path)["wheels"]
+        ]
+        for entry in entries:
+            if "/" in entry.file or not entry.file.endswith(".whl"):
+                raise ValueError(f"{entry.file!r} is not the name of a wheel")
+    except FileNotFoundError:
+        return []
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"{path} is damaged ({error}), so we cannot tell which wheels there are ours.",
+            "Delete it and the wheels that you no longer need, or choose another --output_path.",
+        ) from None
+    return entries
+
+
+def write(folder: Path, entries: Iterable[Entry]) -> None:
+    wheels = [asdict(entry) for entry in sorted(entries, key=lambda entry: entry.file)]
+    write_if_changed(folder / FILE_NAME, dump_document(SCHEMA, {"wheels": wheels}))

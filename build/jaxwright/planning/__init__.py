@@ -1,0 +1,1 @@
+"""From the command line to a plan. Nothing here uses the network or Bazel."""

@@ -1,0 +1,59 @@
+"""Tells the Bazel options that cannot change a base from those that can."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from jaxwright.errors import UsageError
+from jaxwright.wheel.versions import WHEEL_TYPE_VARIABLES
+
+DEBUG_CONFIGS = ("--config=debug", "--config=debug_symbols")
+
+_HARMLESS_VARIABLES = (*WHEEL_TYPE_VARIABLES, "SOURCE_DATE_EPOCH")
+
+# A list of what is safe, since a list of what is not could never be complete.
+_HARMLESS = re.compile(
+    r"""-[ks] | -j | --(no)?(
+        jobs | loading_phase_threads | local_(cpu_|ram_)?resources | keep_going
+        | (disk|repository|remote)_cache | experimental_disk_cache_gc_\w+ | distdir
+        | remote_(\w*header|timeout|retries|instance_name|cache_compression|max_connections)
+        | remote_(accept_cached|upload_local_results|local_fallback)
+        | google_(default_)?credentials | credential_helper\w* | tls_\w+
+        | bes_\w+ | build_metadata | invocation_id | profile | generate_json_trace_profile
+        | execution_log_\w+ | explain | verbose_explanations | announce_rc | subcommands
+        | verbose_failures | sandbox_debug | show_\w+ | color | curses | ui_\w+ | logging
+        | progress_\w+ | symlink_prefix | experimental_convenience_symlinks
+    )""",
+    re.VERBOSE,
+)
+
+
+def expand_configs(
+    options: Iterable[str], configs: Mapping[str, Sequence[str]], within: tuple[str, ...] = ()
+) -> Iterator[str]:
+    """Replaces each `--config` that `configs` defines with its options."""
+    for option in options:
+        name = option.removeprefix("--config=")
+        if name == option or name not in configs:
+            yield option
+        elif name in within:
+            raise UsageError(f"The Bazel config {name} includes itself.")
+        else:
+            if option in DEBUG_CONFIGS:
+                yield option
+            yield from expand_configs(configs[name], configs, (*within, name))
+
+
+def repo_environment(options: Iterable[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment as Bazel's repository rules will see it."""
+    result = dict(environment)
+    for option in options:
+        if match := re.fullmatch(r"--repo_env=(\w+)=(.*)", option, re.DOTALL):
+            result[match[1]] = match[2]
+    return result
+
+
+def can_change_code(option: str) -> bool:
+    name, _, value = option.partition("=")
+    if name == "--repo_env":
+        return value.partition("=")[0] not in _HARMLESS_VARIABLES
+    return not _HARMLESS.fullmatch(name)

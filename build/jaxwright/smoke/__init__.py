@@ -1,0 +1,1 @@
+"""Installs wheels and proves that they work."""
