@@ -25,7 +25,7 @@ def launch(argv: list[str]) -> int:
     return exit_status_of(lambda: _launch(argv), redact)
 
 
-def _launch(argv: list[str]) -> int:
+def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
     interpreter = os.path.realpath(sys.executable)
     digest = short_digest(_REQUIREMENTS.read_bytes(), interpreter, sys.version)
     folder = cache_folder() / "tools" / f"python3.{sys.version_info.minor}-{digest}"

@@ -53,7 +53,7 @@ def executable_named(name: str, flag: str) -> Path:
 
 
 def describe(console: Console, executable: Path, *packages: str) -> describe_python.Facts:
-    command = [executable, "-IB", describe_python.__file__, *packages]
+    command = [str(executable), "-IB", describe_python.__file__, *packages]
     try:
         result = process.run(console, command, timeout=60)
         facts: describe_python.Facts = json.loads(result.last_lines(1))

@@ -1,4 +1,4 @@
-"""Packages our layer of the PJRT wheel. Bazel runs this in a tree staged for one CUDA release."""
+"""Packages our layer of the PJRT wheel. Bazel runs this in a tree staged for it."""
 
 from setuptools import find_namespace_packages, setup
 

@@ -67,7 +67,8 @@ def split_options(values: Iterable[str]) -> tuple[str, ...]:
 
 def read_build_options(path: Path, workspace: Path) -> dict[str, list[str]]:
     """The options that `bazel build` takes from a file, by config. Those of no config are at ""."""
-    common, build = defaultdict(list), defaultdict(list)
+    common: dict[str, list[str]] = defaultdict(list)
+    build: dict[str, list[str]] = defaultdict(list)
     for command, *words in _lines(path, workspace, ()) if path.exists() else ():
         name, _, config = command.partition(":")
         if name in ("always", "common"):

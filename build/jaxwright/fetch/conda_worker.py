@@ -75,12 +75,14 @@ def _install(lock: CondaLock, prefix: Path) -> None:
         for leftover in (prefix, packages):
             shutil.rmtree(leftover, ignore_errors=True)
         channel, config = _connection()
+        # Its base class has a default for every method, though mypy takes them as abstract.
+        progress = _Progress(sum(p.size for p in lock.packages))  # type: ignore[abstract]
         installing = rattler.install(
             [_record(package, channel) for package in lock.packages],
             prefix,
             cache_dir=packages,
             execute_link_scripts=False,
-            reporter=_Progress(sum(package.size for package in lock.packages)),
+            reporter=progress,
             config=config,
         )
         asyncio.run(installing)

@@ -66,7 +66,7 @@ def publish(console: Console, wheels: Sequence[Built], folder: Path) -> Publishe
             _remove_partial_files(folder)
 
         names = {entry.file for entry in built}
-        kept = []
+        kept: list[Entry] = []
         for entry in (ours[name] for name in sorted(ours.keys() - names)):
             if not any(_clash(entry.file, other) for other in (*names, *(e.file for e in kept))):
                 kept.append(entry)

@@ -127,7 +127,7 @@ def _released(project: Project, version: Version, python: Python, locks: Locks) 
     for wheel in wheels:
         if python.runs(wheel.tags):
             return wheel
-    pythons = sorted({python for w in wheels if (python := Python.required_by(w.tags))})
+    pythons = sorted({needed for w in wheels if (needed := Python.required_by(w.tags))})
     raise UsageError(
         f"{project.name} {version} has no base for Python {python}, only for "
         f"{', '.join(map(str, pythons))}.",

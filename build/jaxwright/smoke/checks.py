@@ -63,7 +63,7 @@ def cache_hit(subject: Subject, platform: str) -> str:
 
 def gpu_compile(subject: Subject) -> str:
     with_kernel = subject.probe("compile_for_gpu", _kernels_of(subject).name, env=_NO_DRIVER)
-    return "the plugin compiled for an H100" + (", a call to jaxwright_axpy too" * with_kernel)
+    return "the plugin compiled for an H100" + (" with our kernel" if with_kernel else "")
 
 
 def _on_gpu(check: Callable[[Subject, str], str]) -> Callable[[Subject], str]:

@@ -122,6 +122,6 @@ def create(
 
 def _interpreters_called(name: str) -> Iterator[Path]:
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    for folder in (*os.get_exec_path(), *sorted(pyenv.glob("versions/*/bin"), reverse=True)):
+    for folder in (*os.get_exec_path(), *sorted(map(str, pyenv.glob("versions/*/bin")))):
         if found := shutil.which(name, path=folder):
             yield Path(found).absolute()

@@ -64,7 +64,7 @@ class Subject:
             **env,
         }
         # Isolated, so that neither PYTHONPATH nor a checkout's jaxlib/ stands in for the wheels.
-        command = [self.python, "-I", _PROBES, answer_file, name, *arguments]
+        command: process.Command = [self.python, "-I", _PROBES, answer_file, name, *arguments]
         result = process.run(self.console, command, cwd=folder, env=settings, timeout=PROBE_TIMEOUT)
         if result.status or not answer_file.exists():
             raise CheckFailed(f"Python {result.ending}\n{result.last_lines(5)}".strip())

@@ -17,7 +17,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from jaxwright.errors import BadWheelError
 from jaxwright.files import naming
@@ -233,7 +233,7 @@ def _unusable(wheel: object, why: str) -> BadWheelError:
     return BadWheelError(f"{wheel} is not a usable wheel: {why}.", "Download or build it again.")
 
 
-def _record_digest(digest: "hashlib._Hash") -> str:
+def _record_digest(digest: Any) -> str:
     return f"{digest.name}={base64.urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()}"
 
 

@@ -32,4 +32,4 @@ def platform_needed(path: Path, name: str) -> str | None:
         except ELFError as error:
             raise UsageError(f"{name} is a damaged or truncated ELF file: {error}.") from None
     policies = WheelPolicies(libc=Libc.GLIBC, arch=Architecture(ARCHITECTURE))
-    return policies.versioned_symbols_policy(needed).name
+    return str(policies.versioned_symbols_policy(needed).name)
