@@ -15,6 +15,16 @@ _BAD_COMMAND_LINE, _INTERRUPTED = 2, 8
 _ERROR_LINES = 25
 
 
+def check_paths(root: Path) -> None:
+    """Bazel 7 crashes on other letters, except on the few machines with a Latin-1 locale."""
+    for path, fix in (
+        (cache_folder(), "Set JAXWRIGHT_CACHE_DIR to a folder whose path is all ASCII."),
+        (root, "Move the checkout, or pip install it and run `jaxwright`."),
+    ):
+        if not str(path).isascii():
+            raise UsageError(f"Bazel cannot work in {path}: it has non-ASCII letters.", fix)
+
+
 def build_command(bazel: Sequence[str], targets: Sequence[str]) -> list[str]:
     """`bazel` is the program with its startup options."""
     return [*bazel, "build", "--color=no", "--curses=no", *targets]
@@ -55,7 +65,8 @@ def _failure(result: process.Result, events: BuildEvents) -> BaseException:
             return JaxwrightError(printed.removeprefix("error: "))
         step = re.search(r": ([^:]+) failed: ", "\n".join(errors))
         return JaxwrightError(f"{step[1] if step else 'The build'} failed:\n{_excerpt(printed)}")
-    cause = errors[0] if errors else result.last_lines(5)
+    exceptions = re.findall(r"^[\w.]+(?:Exception|Error): .*", result.output, re.MULTILINE)
+    cause = next(iter(errors + exceptions), result.last_lines(5))
     kind = UsageError if result.status == _BAD_COMMAND_LINE else JaxwrightError
     return kind(f"Bazel {result.ending}:\n{cause}")
 

@@ -29,6 +29,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         raise UsageError(f"Builds run on Linux x86-64, not {platform.platform(terse=True)}.")
     options = Options.from_arguments(args)
     workspace = Workspace.find()
+    bazel_run.check_paths(workspace.root)
     tools = ToolPython.find(console, args.python_bin_path)
     plan = make_plan(options, tools.python, workspace, os.environ)
     publish.check_folder(options.output_path)
