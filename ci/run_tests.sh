@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Sets itself up, then runs the linters and every test. With arguments it runs only pytest on them.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+python="${PYTHON:-python3}"
+pins=$({ cat build/requirements.txt ci/requirements.txt; "$python" -VV; pwd; } | sha256sum)
+if [[ ! -f .venv/pins || "$(cat .venv/pins)" != "$pins" ]]; then
+  "$python" -m venv --clear .venv
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --require-hashes \
+    -r build/requirements.txt -r ci/requirements.txt
+  echo "$pins" > .venv/pins
+fi
+
+JAXWRIGHT_TEST_TOOLS=$(PYTHONPATH=build .venv/bin/python ci/install_test_tools.py)
+export JAXWRIGHT_TEST_TOOLS
+
+if [[ $# -eq 0 ]]; then
+  .venv/bin/ruff check
+  .venv/bin/ruff format --check
+  .venv/bin/mypy
+  git ls-files -z -co --exclude-standard '*.bzl' '*.bazel' WORKSPACE |
+    xargs -0 "$JAXWRIGHT_TEST_TOOLS/bin/buildifier" -mode=check -lint=warn
+  set -- tests/unit tests/integration
+fi
+exec .venv/bin/pytest "$@"

@@ -1,0 +1,135 @@
+import pytest
+
+from jaxwright.cli import main
+from jaxwright.cli.arguments import parse
+from jaxwright.errors import NeedsSourceError
+
+ALL_12 = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
+ALL_13 = ["jaxlib", "jax-cuda13-pjrt", "jax-cuda13-plugin"]
+
+
+@pytest.mark.parametrize(
+    ("line", "wheels"),
+    [
+        ("", ["jaxlib"]),
+        ("build", ["jaxlib"]),
+        ("--noenable_cuda", ["jaxlib"]),
+        ("--enable_cuda=FALSE --build_gpu_plugin false", ["jaxlib"]),
+        ("--enable_cuda --build_gpu_plugin", ALL_12),
+        ("--enable-cuda True --build-gpu-plugin=true", ALL_12),
+        ("--enable_cuda --gpu_plugin_cuda_version=13", ALL_13),
+        ("--enable_cuda --cuda_version=13", ALL_13),
+        ("--enable_cuda --build_cuda_pjrt_plugin", ["jax-cuda12-pjrt"]),
+        ("--enable_cuda --build_gpu_kernel_plugin=cuda", ["jax-cuda12-plugin"]),
+        ("build --wheels=jaxlib,jax-cuda-plugin,jax-cuda-pjrt --cuda_major_version 13", ALL_13),
+        ("build --wheels=cuda-pjrt --bazel_startup_options= --python=3.11", ["jax-cuda12-pjrt"]),
+        ("--target_cpu_features=release --enable_mkl_dnn --target_cpu=x86_64", ["jaxlib"]),
+    ],
+)
+def test_both_command_lines_choose_wheels(plan, line, wheels):
+    assert [wheel.project.name for wheel in plan(*line.split()).wheels] == wheels
+
+
+@pytest.mark.parametrize(
+    ("line", "note"),
+    [
+        ("--enable_cuda", "builds all three wheels"),
+        ("--cuda_major_version=13", "no CUDA wheel is being built"),
+        ("--disable_nccl", "--disable_nccl has no effect"),
+        ("--rocm_path=/opt/rocm", "no ROCm wheel"),
+        ("--use_clang=false", "always built with clang"),
+        ("--use_new_wheel_build_rule", "has no effect"),
+        ("--cuda_compute_capabilities=sm_80", "has no effect"),
+        ("--bazel_options=--config=debug", "no debug information"),
+        ("--bazel_options=--repo_env=ML_WHEEL_GIT_HASH=abc", "without ML_WHEEL_TYPE"),
+    ],
+)
+def test_no_flag_is_ignored_in_silence(plan, line, note):
+    (said,) = plan(*line.split()).notes
+    assert note in said
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--target_cpu_features=native",
+        "--noenable_mkl_dnn",
+        "--disable_mkl_dnn",
+        "--noenable_nccl",
+        "--disable_nccl",
+        "--clang_path=/usr/bin/clang",
+        "--cuda_version=12.3.2",
+        "--cudnn_path=/usr",
+        "--local_xla_path=/xla",
+        "--build_cuda_with_clang",
+        "--bazel_options=--copt=-O3",
+        "--bazel_options=--override_repository=xla=/xla",
+        "--bazel_options=--config=asan",
+        "--bazel_options=--repo_env=CC=gcc",
+        "--wheels=jax",
+    ],
+)
+def test_a_flag_that_needs_a_compile_is_refused_by_name(plan, flag):
+    with pytest.raises(NeedsSourceError) as raised:
+        plan("--enable_cuda", flag)
+    assert flag.removeprefix("--bazel_options=") in raised.value.message
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--enable_cud", "did you mean --enable_cuda?"),
+        ("biuld", "unknown command or argument biuld"),
+        ("--enable_cuda=maybe", "takes true or false"),
+        ("--enable_cuda --noenable_cuda", "both turned on and turned off"),
+        ("--enable_cuda --enable_rocm", "contradict"),
+        ("--enable_cuda --nobuild_gpu_plugin", "contradicts"),
+        ("--noenable_cuda --build_gpu_plugin", "contradicts"),
+        ("--enable_cuda --wheels=jaxlib", "leaves out a CUDA wheel"),
+        ("--release --version_suffix=+a", "contradict"),
+        ("--cuda_major_version=12 --gpu_plugin_cuda_version=13", "both CUDA 12 and CUDA 13"),
+        ("--gpu_plugin_cuda_version=11", "invalid choice"),
+        ("--wheels=jaxlb", "no wheel called 'jaxlb'"),
+        ("--python_version=3.10", "no base for Python 3.10"),
+        ("--python_version=3.11 --base_version=0.12.1", "no base for Python 3.11"),
+        ("--python_version=/usr/bin/python3", "--python_bin_path"),
+        ("--base_version=0.9.0", "jaxwright lock 0.9.0"),
+        ("--base_version=latest", "not a version"),
+        ("--version_suffix=mine", "with its + or dot"),
+        ("--version_suffix=.1", "does not make a valid version"),
+        ("--target_cpu=riscv", "unknown"),
+        ("--enable_cuda --cuda_compute_capabilities=sm_35", "cannot compile for sm_35"),
+        ("--enable_cuda --cuda_compute_capabilities=80", "not like sm_80"),
+        ("--bazel_options=jobs", "not a Bazel option"),
+        ("--bazel_options=--repo_env=HERMETIC_PYTHON_VERSION=3.12", "--python_version"),
+        ("--bazel_path=missing", "not an executable file"),
+        ("--python_bin_path=missing", "not an executable file"),
+        ("--base_wheels=missing.whl", "no wheel or folder"),
+        ("--overlay=missing", "not a folder"),
+        ("--output_path=/dev/null/dist", "not a folder"),
+        ("requirements_update", "jaxwright lock"),
+    ],
+)
+def test_a_wrong_request_is_one_message_and_status_2(capsys, line, message):
+    assert main([*line.split(), "--dry_run"]) == 2
+    error = capsys.readouterr().err
+    assert message in error
+    assert error.count("error:") == 1
+
+
+def test_a_bazel_option_may_be_a_word_of_its_own():
+    args = parse(["--bazel_options", "--jobs=2", "--bazel-startup-options", "--batch"])
+    assert (args.bazel_options, args.bazel_startup_options) == (["--jobs=2"], ["--batch"])
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", "")
+    secret = "--bazel_options=--remote_header=Authorization=Bearer hunter2"
+    assert main(["--enable_cuda", "--python=3.11", "--dry_run", secret]) == 0
+    printed = capsys.readouterr().out
+    assert "0.10.2+<fingerprint>" in printed
+    assert "download jax_cuda12_pjrt==0.10.2" in printed
+    assert "//jaxlib/tools:jax_cuda12_plugin_wheel" in printed
+    assert "hunter2" not in printed
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,93 @@
+"""Locks, and the user's settings that downloads go through."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.version import Version
+
+from jaxwright.cli.lock import _merged_with_earlier
+from jaxwright.console import Console
+from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.fetch import condarc
+from jaxwright.fetch.locks import BUNDLED, LockedWheel, Locks, ReleaseLock
+from jaxwright.fetch.uv import Uv
+
+HASHES = st.binary(min_size=32, max_size=32).map(bytes.hex)
+
+
+@given(hashes=st.dictionaries(st.integers(11, 20), HASHES))
+def test_a_release_lock_round_trips(tmp_path_factory, hashes):
+    wheels = [LockedWheel(f"jaxlib-9.0-cp3{n}-none-any.whl", h) for n, h in sorted(hashes.items())]
+    lock, locks = ReleaseLock("9.0", "==9.0", tuple(wheels)), Locks(tmp_path_factory.mktemp("l"))
+    locks.save(lock)
+    assert locks.find_release(Version("9.0")) == lock
+
+
+def test_bundled_locks_hold_no_url():
+    texts = [path.read_text() for path in BUNDLED.glob("*.json")]
+    assert len(texts) >= 7
+    assert not any("://" in text for text in texts)
+
+
+@pytest.mark.parametrize(
+    "wheels",
+    [{"../jaxlib-9.0-py3-none-any.whl": "0" * 64}, {"jaxlib-9.0-py3-none-any.whl": ""}, []],
+)
+def test_a_damaged_lock_is_named(tmp_path, wheels):
+    fields = {"schema": 1, "version": "9.0", "jax_requires_jaxlib": "", "wheels": wheels}
+    (tmp_path / "jax-9.0.json").write_text(json.dumps(fields))
+    with pytest.raises(UsageError, match=r"jax-9\.0\.json is damaged"):
+        Locks(tmp_path).find_release(Version("9.0"))
+
+
+def test_locking_again_never_moves_a_pin():
+    file = Locks().find_release(Version("0.10.2")).wheels[0].file
+    with pytest.raises(JaxwrightError, match="not the file that is pinned"):
+        _merged_with_earlier(ReleaseLock("0.10.2", "", (LockedWheel(file, "0" * 64),)), Locks())
+
+
+def conda_settings(tmp_path, content, **environment):
+    (tmp_path / ".condarc").write_bytes(content)
+    return condarc.read({"HOME": str(tmp_path), **environment})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"channel_alias: http://mirror/conda/",
+        b"\xef\xbb\xbf# ours\r\ncustom_channels:\r\n  conda-forge: http://mirror/conda\r\n",
+        b"channels: [defaults, 'http://mirror/conda/conda-forge']\nproxy_servers:\n",
+        "mirrored_channels: {conda-forge: ['http://mirror/conda/conda-forge']}".encode("utf-16"),
+    ],
+)
+def test_a_conda_mirror_is_used(tmp_path, content):
+    assert conda_settings(tmp_path, content).channel == "http://mirror/conda/conda-forge"
+
+
+def test_condas_proxy_and_certificates_are_used(tmp_path):
+    settings = conda_settings(tmp_path, b"ssl_verify: /ca.pem\nproxy_servers: {https: 'http://p'}")
+    assert settings.environment == {"https_proxy": "http://p", "SSL_CERT_FILE": "/ca.pem"}
+    assert settings.verify_certificates
+    assert not conda_settings(tmp_path, b"", CONDA_SSL_VERIFY="False").verify_certificates
+
+
+def test_a_broken_condarc_is_named_but_not_quoted(tmp_path):
+    with pytest.raises(UsageError, match=r"\.condarc is not valid YAML at line 2") as raised:
+        conda_settings(tmp_path, b"a: b\nhunter2: c: d")
+    assert "hunter2" not in str(raised.value)
+
+
+def test_uv_gets_pips_settings(tmp_path):
+    listing = [
+        ":env:.index-url='http://env/simple'",
+        "global.index-url='http://file/simple'",
+        rf"global.find-links='\n{tmp_path}\n{tmp_path}/missing'",
+        "install.no-index='true'",
+        "WARNING: something else",
+    ]
+    uv = Uv.from_pip_settings(Console(), listing)
+    assert uv.environment["UV_INDEX_URL"] == "http://env/simple"
+    assert uv.environment["UV_FIND_LINKS"] == str(tmp_path)
+    assert uv.index_options == ("--no-index",)

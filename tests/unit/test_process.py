@@ -1,0 +1,82 @@
+"""Running programs, and what is said and logged about them."""
+
+import shlex
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxwright import process
+from jaxwright.bazel import locate
+from jaxwright.console import Console
+from jaxwright.errors import UsageError
+from jaxwright.fetch.locks import Locks
+from jaxwright.redact import redact
+
+pytestmark = pytest.mark.processes
+
+
+@given(st.lists(st.text(), min_size=1))
+def test_a_printed_command_pastes_back(words):
+    assert shlex.split(process.pasteable(words)) == [redact(word) for word in words]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://me:hunter2@host/simple",
+        "https://me:a@hunter2@host/simple",
+        "https://host/conda/t/hunter2/conda-forge",
+        "https://host/x?a=b&X-Amz-Signature=hunter2",
+        "--remote_header=Authorization=Bearer hunter2",
+        "--bes_header x-api-key=hunter2 --jobs=2",
+        "--repo_env=GITHUB_TOKEN=hunter2",
+    ],
+)
+def test_credentials_reach_neither_screen_nor_log(tmp_path, capsys, text):
+    console = Console(verbose=True)
+    with console.logging_to(tmp_path / "logs"):
+        result = process.run(console, ["echo", text])
+    assert result.output == text
+    for written in (capsys.readouterr().out, console.log_path.read_text()):
+        assert written.count("****") == 2
+        assert "hunter2" not in written
+
+
+def test_a_time_limit_reaches_grandchildren():
+    result = process.run(Console(), ["sh", "-c", "sleep 600 & wait"], timeout=0.2)
+    assert result.ending == "did not finish in time"
+
+
+def test_a_crash_names_its_signal():
+    result = process.run(Console(), [sys.executable, "-c", "import os; os.abort()"])
+    assert result.ending == "was killed by SIGABRT"
+
+
+def test_the_first_failure_stops_the_other_jobs():
+    def fail():
+        raise UsageError("first")
+
+    with pytest.raises(UsageError, match="first"):
+        process.in_parallel([lambda: process.run(Console(), ["sleep", "600"]), fail])
+    assert process.run(Console(), ["true"]).status == 0
+
+
+def test_each_refused_bazel_is_explained(tmp_path, monkeypatch, capsys):
+    scripts = ["echo bazel 6.5.0", "echo bazel 7.7.1rc2", "echo no java; exit 3", "echo hello"]
+    for number, script in enumerate(scripts):
+        (tmp_path / str(number)).mkdir()
+        (tmp_path / f"{number}/bazel").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / f"{number}/bazel").chmod(0o755)
+    monkeypatch.setenv("PATH", ":".join(str(tmp_path / str(n)) for n in range(len(scripts))))
+
+    assert locate.choose(Console(), "7.7.1", tmp_path, None, Locks()).lock.version == "7.7.1"
+    assert [line.partition("bazel: ")[2] for line in capsys.readouterr().out.splitlines()] == [
+        "it is Bazel 6.5.0, not 7.7.1.",
+        "it is Bazel 7.7.1rc2, not 7.7.1.",
+        "it exited with status 3 (no java).",
+        "it does not print a Bazel version.",
+    ]
+    with pytest.raises(UsageError, match=r"is refused: it is Bazel 6\.5\.0"):
+        locate.choose(Console(), "7.7.1", tmp_path, str(tmp_path / "0/bazel"), Locks())

@@ -1,0 +1,24 @@
+import json
+from xml.etree import ElementTree
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxwright.report import Report, Result
+
+RESULTS = st.builds(
+    Result, st.just("a.b"), st.sampled_from(["pass", "warn", "fail", "skip"]), st.text()
+)
+
+
+@given(st.lists(RESULTS))
+def test_any_text_gives_valid_json_and_xml(results):
+    report = Report(tuple(results))
+    statuses = [result.status for result in results]
+    checks = json.loads(report.to_json())["checks"]
+    assert [(c["status"], c["detail"]) for c in checks] == [(r.status, r.detail) for r in results]
+    xml = ElementTree.fromstring(report.to_junit("smoke").encode())
+    assert len(xml.findall(".//failure")) == statuses.count("fail")
+    assert len(xml.findall(".//skipped")) == statuses.count("skip")
+    assert report.exit_status == ("fail" in statuses)
+    assert report.totals().startswith(f"{statuses.count('pass')} passed")
