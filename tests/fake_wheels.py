@@ -7,6 +7,8 @@ import io
 import zipfile
 from pathlib import Path
 
+from packaging.version import Version
+
 from jaxwright.wheel.archive import read_wheel
 from jaxwright.wheel.identity import Identity
 from jaxwright.wheel.kinds import Kind, Project
@@ -53,7 +55,8 @@ def base_wheel(folder, name="jaxlib", version="0.10.2", tag=None, files=()):
         requirements.append(f"jax-cuda{project.cuda_major}-pjrt=={version}")
     contents = {
         f"{project.package}/__init__.py": "# the base's own\n",
-        f"{project.package}/version.py": VERSION_PY.format(release=version),
+        f"{project.package}/version.py": VERSION_PY.format(release=Version(version).base_version),
+        **dict.fromkeys(project.essentials[2:], "a library"),
         f"{project.package}/native.so": (bytes(range(256)) * 400, 0o100755),
         f"{info}/METADATA": (
             f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\nProvides-Extra: with-cuda\n"

@@ -31,7 +31,7 @@ class Console:
         self._log: TextIO | None = None
         self._lock = threading.RLock()
         self._bars: Progress | None = None
-        on_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        on_terminal = bool(sys.stdout) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         self._draws_bars = on_terminal and not self.verbose
 
     @contextlib.contextmanager
@@ -86,7 +86,7 @@ class Console:
             if self._bars:
                 self._bars.console.out(text, highlight=False)
             else:
-                print(text, file=stream, flush=True)
+                _print(text, stream)
 
     @contextlib.contextmanager
     def _plain_lines(self, title: str) -> Iterator[ReportProgress]:
@@ -115,6 +115,14 @@ class Console:
                 if not bars.tasks:
                     bars.stop()
                     self._bars = None
+
+
+def _print(text: str, stream: TextIO) -> None:
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        # The reader has gone, as `| head` does. That is no reason to abandon a build.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _now() -> str:

@@ -34,9 +34,10 @@ class BadWheelError(UsageError):
 class NeedsSourceError(UsageError):
     """The request can only be met by compiling JAX or XLA."""
 
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str, *, is_certain: bool = True) -> None:
+        effect = "would change" if is_certain else "is not among those known to leave alone the"
         super().__init__(
-            f"{what} needs a source build: it would change native code that comes prebuilt.",
+            f"{what} needs a source build: it {effect} native code that comes prebuilt.",
             "Leave it out, or compile with JAX's own build and pass the result as --base_wheels.",
         )
 

@@ -24,6 +24,12 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def signature_of(path: Path) -> str:
+    """Changes with every write to the file, even one that is later undone."""
+    status = path.stat()
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def short_digest(*parts: str | bytes) -> str:
     """Names a folder after what decides its contents."""
     return hashlib.sha256(b"\0".join(map(os.fsencode, parts))).hexdigest()[:12]

@@ -1,7 +1,7 @@
+import contextlib
 import os
 import pty
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -37,7 +37,9 @@ def changed(before, after):
 def test_one_command_makes_three_wheels_and_says_what_they_are(first_build, dist):
     assert sorted(wheels_in(dist)) == ["jax_cuda12_pjrt", "jax_cuda12_plugin", "jaxlib"]
     for name in hashes_in(dist):
-        assert re.search(rf"{re.escape(name)} +[\d.]+ MB +release {RELEASE} +\w", first_build)
+        assert re.search(
+            rf"{re.escape(name.rsplit('-', 3)[0])} +\d+ MB +release {RELEASE} +\w", first_build
+        )
     assert "\x1b" not in first_build
     assert (
         "Build completed successfully" in Path(re.search("Log: (.*)", first_build)[1]).read_text()
@@ -187,12 +189,23 @@ def test_a_terminal_gets_progress_bars(checkout, dist, tmp_path):
     command = checkout.command(f"--output_path={tmp_path}", "--version_suffix=+terminal")
     with subprocess.Popen(command, stdout=theirs, env={**os.environ, "TERM": "xterm"}) as child:
         os.close(theirs)
-        with open(ours, "rb", buffering=0) as screen, (tmp_path / "screen").open("wb", 0) as copy:
-            with pytest.raises(
-                OSError, match="Input/output"
-            ):  # How a terminal says that it closed.
-                shutil.copyfileobj(screen, copy)
-    shown = (tmp_path / "screen").read_text()
+        screen = b""
+        with contextlib.suppress(OSError):  # How a terminal says that it has closed.
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    shown = screen.decode()
     assert child.returncode == 0
     assert "━" in shown
     assert "Building with Bazel: done in" in shown
+
+
+def test_a_reader_that_leaves_does_not_stop_the_build(checkout, dist, tmp_path):
+    run(
+        "bash",
+        "-c",
+        'set -o pipefail; "$@" | true',
+        "-",
+        *checkout.command(f"--output_path={tmp_path}"),
+    )
+    assert len(hashes_in(tmp_path)) == 1

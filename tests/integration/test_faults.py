@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from fake_wheels import contents_of
 from harness import (
     CUDA,
     RELEASE,
@@ -147,7 +148,7 @@ def test_a_full_disk(checkout, dist, tmp_path):
 
 
 def stop_after(command, text, number, *, whole_group, env=()):
-    """Sends a signal once `text` has been printed. Returns the status and the rest of the output."""
+    """Sends a signal once `text` has been printed. Returns the status and the rest."""
     with subprocess.Popen(
         command,
         env={**os.environ, **{name: str(value) for name, value in dict(env).items()}},
@@ -218,3 +219,19 @@ def test_help_and_typos_need_no_set_up(checkout, cache_with, tmp_path):
     assert "--enable_cuda" in checkout.run("--help", env=env)
     assert "unknown flag" in one_error(checkout.run("--enable_coda", env=env, status=2))
     assert list((tmp_path / "cache").iterdir()) == []
+
+
+def test_an_edit_during_a_build_that_is_then_undone_does_not_stick(checkout, dist, tmp_path):
+    folder = tmp_path / "overlay/jaxlib"
+    folder.mkdir(parents=True)
+    (folder / "a.bin").write_bytes(os.urandom(60 << 20))  # Packed first, and slowly.
+    (folder / "z.py").write_text("kept")
+    arguments = (f"--output_path={tmp_path / 'out'}", f"--overlay={folder.parent}")
+    command = checkout.command(*arguments, "--verbose", "--bazel_options=--subcommands")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        assert any("pack_overlay.py" in line for line in child.stdout)
+        (folder / "z.py").write_text("gone")
+        child.stdout.read()
+    (folder / "z.py").write_text("kept")
+    checkout.run(*arguments)
+    assert contents_of(wheels_in(tmp_path / "out")["jaxlib"])["jaxlib/z.py"] == b"kept"

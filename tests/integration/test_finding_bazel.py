@@ -9,7 +9,10 @@ import time
 from harness import hashes_in, pinned_bazel, run
 
 BAZELISK = "@bazel/bazelisk@1.28.1"
-BAZELISK_INTEGRITY = "sha512-K21x83NXOtd0yb2qzjMES3UV4xEWZ1q1vnXFhADA1u7IoiMVQkJAVQRK3oZ5txpnrGafY15HS+YYr2nmsEP4Tg=="
+BAZELISK_INTEGRITY = (
+    "sha512-K21x83NXOtd0yb2qzjMES3UV4xEWZ1q1vnXFhADA1u7I"
+    "oiMVQkJAVQRK3oZ5txpnrGafY15HS+YYr2nmsEP4Tg=="
+)
 
 
 def builds_with(bazel, checkout, dist, folder, *arguments, **env):

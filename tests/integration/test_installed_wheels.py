@@ -117,7 +117,8 @@ def test_two_cuda_releases_are_one_line(environment):
 
 def test_starting_twice_is_harmless(environment):
     code = """
-import jax, jax_plugins.xla_cuda12 as plugin, jax_cuda12_plugin.kernels, jaxlib.cache, jaxlib.kernels
+import jax, jax_plugins.xla_cuda12 as plugin, jax_cuda12_plugin.kernels
+import jaxlib.cache, jaxlib.kernels
 for _ in range(2):
     for module in (jax_cuda12_plugin.kernels, plugin, jaxlib.cache, jaxlib.kernels):
         module.initialize()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from fake_wheels import contents_of
 from harness import (
     CUDA,
     REPOSITORY,
@@ -31,6 +32,7 @@ def test_it_works_in_an_empty_folder(second_checkout, dist, tmp_path, source):
         second_checkout.run("--configure_only")
         run(sys.executable, "-Im", "build", f"--outdir={tmp_path}", root)
         requirement = wheels_in(tmp_path)["jaxwright"]
+        assert all(name.startswith("jaxwright") for name in contents_of(requirement))
     else:
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         for command in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
@@ -46,7 +48,7 @@ def test_it_works_in_an_empty_folder(second_checkout, dist, tmp_path, source):
         for workspace in Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob("workspaces/*"):
             run(pinned_bazel(), "shutdown", cwd=workspace)
     assert hashes_in(empty / "dist") == hashes_in(dist)
-    assert os.listdir(empty) == ["dist"]
+    assert list(empty.iterdir()) == [empty / "dist"]
 
     run(user.root / "bin/jaxwright", "lock", "0.10.1", cwd=empty)
     assert "release 0.10.1" in run(

@@ -59,6 +59,13 @@ def test_device_gpu_fails_where_there_is_none(smoke, environment):
     assert with_status(smoke(*arguments, status=1), "fail") == ON_DEVICE
 
 
+def test_only_cannot_hide_a_missing_gpu_and_reports_go_to_pipes(checkout, environment):
+    arguments = ("--python", environment.python, "--device=gpu", "--only=install")
+    assert '"id": "gpu.backend"' in checkout.run(
+        "smoke", *arguments, "--json=/dev/stdout", status=1
+    )
+
+
 def test_a_wrong_kernel_fails_the_build(checkout, dist, tmp_path):
     with edited(checkout.root / "jaxlib/kernels/axpy.cc", "alpha * a + b", "alpha * a - b"):
         output = checkout.build(tmp_path, "--smoke", status=1)

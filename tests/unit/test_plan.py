@@ -13,6 +13,7 @@ from jaxwright.planning import overlays
         (11, [], "jaxlib-0.10.2-cp311-cp311"),
         (12, [], "jaxlib-0.12.1-cp312-cp312"),
         (11, ["--python_version=3.14-ft"], "jaxlib-0.12.1-cp314-cp314t"),
+        (13, ["--base_version=0.10.2"], "jaxlib-0.10.2-cp313-cp313"),
         (12, ["--base_version=0.11.2"], "jaxlib-0.11.2-cp312-cp312"),
     ],
 )
@@ -52,6 +53,8 @@ def test_a_folder_gives_the_wheel_that_fits(plan, tmp_path):
         ([{"tag": "cp311-cp311-manylinux_2_27_aarch64"}], "for the platform"),
         ([{"tag": f"cp312-cp312-{LINUX}"}], "--python_version=3.12"),
         ([{}, {"name": "jax-cuda12-pjrt", "version": "0.10.1"}], "do not match"),
+        ([{"tag": f"cp313-abi3-{LINUX}"}], "cp313-abi3"),
+        ([{"files": {"jaxlib/version.py": '_version = "0.9.0"'}}], "its code is 0.9.0"),
         ([{}, {"version": "0.10.2+b"}], "Name one"),
         ([{"version": "0.13.0.dev1"}], "no base for jax-cuda12-pjrt 0.13.0.dev1"),
     ],
@@ -105,6 +108,17 @@ def test_the_users_configs_are_judged_by_what_they_hold(plan, workspace):
     assert plan("--bazel_options=--config=ci").notes == ()
     with pytest.raises(NeedsSourceError, match="--copt=-O3"):
         plan("--bazel_options=--config=fast")
+
+
+def test_the_command_line_beats_the_users_rc_file(plan, workspace):
+    workspace.user_rc.write_text("build --repo_env=ML_WHEEL_TYPE=snapshot")
+    assert str(plan("--bazel_options=--repo_env=ML_WHEEL_TYPE=release").version) == "0.10.2"
+
+
+def test_a_named_rc_file_is_judged_too(plan, tmp_path):
+    (tmp_path / "rc").write_text("build --override_repository=xla=/xla")
+    with pytest.raises(NeedsSourceError, match="override_repository"):
+        plan(f"--bazel_startup_options=--bazelrc={tmp_path / 'rc'}")
 
 
 def test_architectures_are_normalised(plan):

@@ -11,7 +11,7 @@ from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.files import sha256_of
 from jaxwright.output import manifest, summary
-from jaxwright.output.publish import Built, publish
+from jaxwright.output.publish import Built, check_folder, publish
 
 SET = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
 
@@ -24,6 +24,7 @@ def dist(tmp_path):
 @pytest.fixture
 def build(tmp_path, dist):
     numbers = itertools.count()
+    dist.mkdir()
 
     def run(names, suffix="+a", timestamp=0, **base):
         folder = tmp_path / str(next(numbers))
@@ -159,3 +160,16 @@ def test_a_manifest_that_we_cannot_read_is_left_alone(build, dist, text, message
 def test_the_summary_says_when_the_set_will_not_resolve(build):
     text = "\n".join(summary.lines(build(["jaxlib"], ".dev1"), accepted_by_jax=False))
     assert "no published jax accepts jaxlib 0.10.2.dev1" in text
+
+
+def test_the_first_install_of_half_a_cuda_set(build):
+    assert "'jax-cuda12-plugin[with-cuda]==0.10.2'" in "".join(summary.lines(build(SET[1:2]), True))
+    assert "Build both" in "".join(summary.lines(build(SET[2:], ".dev1"), True))
+
+
+def test_the_output_folder_cannot_swallow_an_input(build, dist):
+    (entry,) = build(["jaxlib"]).built
+    with pytest.raises(UsageError, match="would replace it"):
+        check_folder(dist, [dist / entry.file], [])
+    with pytest.raises(UsageError, match="inside the overlay"):
+        check_folder(dist, [], [dist.parent])

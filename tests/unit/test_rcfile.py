@@ -37,10 +37,9 @@ def test_a_file_as_people_save_it(tmp_path):
         b"# caf\xe9\r\n\r\n  build\t--jobs=2 \\\r\n  -k # why\r\ntest --copt=x\r\n"
         b"import %workspace%/more\r\ntry-import missing\r\nbuild:ci '--a=b c'"
     )
-    assert rcfile.read_build_options(tmp_path / "rc", tmp_path) == {
-        "": ["--jobs=2", "-k"],
-        "ci": ["--color=no", "--a=b c"],
-    }
+    assert rcfile.RcOptions.read([tmp_path / "rc"], tmp_path) == rcfile.RcOptions(
+        startup=[], always=["--jobs=2", "-k"], configs={"ci": ["--color=no", "--a=b c"]}
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,4 +53,4 @@ def test_a_file_as_people_save_it(tmp_path):
 def test_a_file_that_bazel_would_misread_is_refused(tmp_path, content, message):
     (tmp_path / "rc").write_bytes(content)
     with pytest.raises(UsageError, match=message):
-        rcfile.read_build_options(tmp_path / "rc", tmp_path)
+        rcfile.RcOptions.read([tmp_path / "rc"], tmp_path)

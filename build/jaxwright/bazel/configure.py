@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from jaxwright.bazel.rcfile import quote
+from jaxwright.bazel.rcfile import RcOptions, quote
 from jaxwright.fetch import conda, wheels
-from jaxwright.files import cache_folder, write_if_changed
+from jaxwright.files import cache_folder, signature_of, write_if_changed
 from jaxwright.planning.plan import Plan
 from jaxwright.tools import ToolPython
 from jaxwright.workspace import Workspace
@@ -13,7 +13,7 @@ from jaxwright.workspace import Workspace
 RC_NAME = ".jax_configure.bazelrc"
 
 
-def rc_text(plan: Plan, tools: ToolPython) -> str:
+def rc_text(plan: Plan, tools: ToolPython, workspace: Workspace) -> str:
     settings: dict[str, object] = {"python": tools.executable, "python_tools": tools.digest}
     settings |= {name: conda.prefix_of(lock) for name, lock in plan.toolchains.items()}
     if plan.architectures:
@@ -24,12 +24,15 @@ def rc_text(plan: Plan, tools: ToolPython) -> str:
         settings["release"] = "true"
 
     options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items()]
+    options += [f"--repo_env={name}={value}" for name, value in plan.version_settings.items()]
     lines = [
         "# Written by jaxwright on every build. Your own options go in .bazelrc.user.",
-        # Here and not on the command line, so that plain `bazel` finds the same warm server.
-        f"startup {quote(f'--output_user_root={cache_folder()}/bazel')}",
         *(f"build {quote(option)}" for option in (*options, *plan.options.bazel_options)),
     ]
+    own = RcOptions.read([workspace.user_rc], workspace.root).startup
+    if not any(option.startswith("--output_user_root=") for option in own):
+        # Here and not on the command line, so that plain `bazel` finds the same warm server.
+        lines.append(f"startup {quote(f'--output_user_root={cache_folder()}/bazel')}")
     return "\n".join(lines) + "\n"
 
 
@@ -43,7 +46,13 @@ def configure(plan: Plan, tools: ToolPython, workspace: Workspace) -> None:
         for number, file in enumerate(wheel.overlay):
             link = folder / f"overlay{number}"
             links[link] = file.source
-            listing[link.name] = {"path": file.installed_path, "executable": file.executable}
+            listing[link.name] = {
+                "path": file.installed_path,
+                "executable": file.executable,
+                # A file saved during a build is packed under the digest that it had before.
+                # If the edit were undone, Bazel would reuse that wrong result but for this.
+                "signature": signature_of(file.source),
+            }
         if listing:
             listings[folder / "overlay.json"] = json.dumps(listing, indent=2)
 
@@ -54,7 +63,7 @@ def configure(plan: Plan, tools: ToolPython, workspace: Workspace) -> None:
     for path, text in listings.items():
         write_if_changed(path, text)
     # For the owner alone: Bazel options can hold credentials.
-    write_if_changed(workspace.root / RC_NAME, rc_text(plan, tools), 0o600)
+    write_if_changed(workspace.root / RC_NAME, rc_text(plan, tools, workspace), 0o600)
 
 
 def _point(link: Path, target: Path) -> None:

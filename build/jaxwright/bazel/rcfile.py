@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import UsageError
@@ -65,17 +66,25 @@ def split_options(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(options)
 
 
-def read_build_options(path: Path, workspace: Path) -> dict[str, list[str]]:
-    """The options that `bazel build` takes from a file, by config. Those of no config are at ""."""
-    common: dict[str, list[str]] = defaultdict(list)
-    build: dict[str, list[str]] = defaultdict(list)
-    for command, *words in _lines(path, workspace, ()) if path.exists() else ():
-        name, _, config = command.partition(":")
-        if name in ("always", "common"):
-            common[config] += joined(words)
-        elif name == "build":
-            build[config] += joined(words)
-    return {config: common[config] + build[config] for config in {*common, *build}}
+@dataclass(frozen=True)
+class RcOptions:
+    """What `bazel build` takes from rc files."""
+
+    startup: list[str]
+    always: list[str]
+    configs: dict[str, list[str]]
+
+    @classmethod
+    def read(cls, paths: Iterable[Path], workspace: Path) -> "RcOptions":
+        """Files that do not exist are passed over."""
+        found: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for path in filter(Path.is_file, paths):
+            for command, *words in _lines(path, workspace, ()):
+                name, _, config = command.partition(":")
+                found["common" if name == "always" else name, config] += joined(words)
+        names = {config for name, config in found if name in ("common", "build")}
+        configs = {name: found["common", name] + found["build", name] for name in names}
+        return cls(found["startup", ""], configs.pop("", []), configs)
 
 
 def _lines(path: Path, workspace: Path, importers: tuple[Path, ...]) -> Iterator[list[str]]:

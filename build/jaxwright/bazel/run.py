@@ -34,7 +34,10 @@ def build(
     console: Console, bazel: Sequence[str], root: Path, targets: Sequence[str]
 ) -> dict[str, list[Output]]:
     # The events hold the whole environment, credentials included, so they are not kept.
-    with console.step("Building with Bazel") as report, tempfile.TemporaryDirectory() as scratch:
+    with (
+        console.step("Building with Bazel") as report,
+        tempfile.TemporaryDirectory(dir=cache_folder(), prefix="events-") as scratch,
+    ):
 
         def on_line(line: str) -> bool:
             if match := re.match(r"\[([\d,]+) / ([\d,]+)\]", line):
@@ -63,6 +66,9 @@ def _failure(result: process.Result, events: BuildEvents) -> BaseException:
         printed = events.failures[0].strip()
         if printed.startswith("error: "):  # One of our own programs, which has said it all.
             return JaxwrightError(printed.removeprefix("error: "))
+        if "execvp(" in printed or "cannot execute" in printed:
+            hint = f"If a toolchain is damaged, delete it from {cache_folder() / 'toolchains'}."
+            return JaxwrightError(f"A tool could not be started:\n{_excerpt(printed)}", hint)
         step = re.search(r": ([^:]+) failed: ", "\n".join(errors))
         return JaxwrightError(f"{step[1] if step else 'The build'} failed:\n{_excerpt(printed)}")
     exceptions = re.findall(r"^[\w.]+(?:Exception|Error): .*", result.output, re.MULTILINE)

@@ -55,7 +55,10 @@ def _build_parser() -> Parser:
     add_boolean(group, "enable_cuda", "build jaxlib and both CUDA wheels")
     add_boolean(group, "build_gpu_plugin", "the same")
     group.add_argument(
-        "--wheels", metavar="LIST", help="any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin"
+        "--wheels",
+        action="append",
+        metavar="LIST",
+        help="any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin",
     )
     group.add_argument(
         "--cuda_major_version",

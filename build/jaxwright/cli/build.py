@@ -1,11 +1,13 @@
 """The `build` command."""
 
 import argparse
+import contextlib
 import functools
 import os
 import platform
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from jaxwright import process
 from jaxwright.bazel import configure, locate
@@ -32,7 +34,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
     bazel_run.check_paths(workspace.root)
     tools = ToolPython.find(console, args.python_bin_path)
     plan = make_plan(options, tools.python, workspace, os.environ)
-    publish.check_folder(options.output_path)
+    files = [base.source for base in plan.bases if isinstance(base.source, Path)]
+    publish.check_folder(options.output_path, files, options.overlays)
     for note in plan.notes:
         console.note(note)
 
@@ -41,30 +44,34 @@ def run(args: argparse.Namespace, console: Console) -> int:
             console.say(line)
         return 0
 
-    with workspace.reserved(console):
-        locks = Locks(workspace.lock_folder)
-        bazel = locate.choose(
-            console, workspace.bazel_version, workspace.root, args.bazel_path, locks
-        )
-        _fetch(console, plan, bazel)
-        configure.configure(plan, tools, workspace)
-        if args.configure_only:
-            for line in _how_to_run_bazel(plan, bazel, workspace):
-                console.say(line)
-            return 0
-        published = _build(console, plan, bazel, workspace)
+    with contextlib.ExitStack() as until_checked:
+        with workspace.reserved(console):
+            locks = Locks(workspace.lock_folder)
+            version = workspace.bazel_version
+            bazel = locate.choose(console, version, workspace.root, args.bazel_path, locks)
+            _fetch(console, plan, bazel)
+            configure.configure(plan, tools, workspace)
+            if args.configure_only:
+                for line in _how_to_run_bazel(plan, bazel, workspace):
+                    console.say(line)
+                return 0
+            built = _build(console, plan, bazel, workspace)
+            until_checked.enter_context(publish.reserved(console, options.output_path))
+            with console.step("Copying the wheels"):
+                published = publish.publish(console, built, options.output_path)
 
-    console.say(f"Log: {console.log_path}\n")
-    for line in summary.lines(published, plan.accepted_by_jax):
-        console.say(line)
-    if not args.smoke:
-        return 0
+        console.say(f"Log: {console.log_path}\n")
+        for line in summary.lines(published, plan.accepted_by_jax):
+            console.say(line)
+        python = args.python_bin_path if tools.python == plan.python else None
+        return _smoke(console, published, python) if args.smoke else 0
 
+
+def _smoke(console: Console, published: publish.Published, python: str | None) -> int:
     from jaxwright.smoke.suite import SmokeRequest, smoke
 
     console.say()
     paths = [published.folder / entry.file for entry in (*published.built, *published.kept)]
-    python = args.python_bin_path if tools.python == plan.python else None
     return smoke(console, SmokeRequest(tuple(paths), python)).exit_status
 
 
@@ -86,7 +93,7 @@ def _fetch(console: Console, plan: Plan, bazel: Bazel) -> None:
     bazel.make_runnable()
 
 
-def _build(console: Console, plan: Plan, bazel: Bazel, workspace: Workspace) -> publish.Published:
+def _build(console: Console, plan: Plan, bazel: Bazel, workspace: Workspace) -> list[publish.Built]:
     targets = [wheel.target for wheel in plan.wheels]
     outputs = bazel_run.build(console, _with_startup(plan, bazel), workspace.root, targets)
     built = []
@@ -94,8 +101,7 @@ def _build(console: Console, plan: Plan, bazel: Bazel, workspace: Workspace) -> 
         if len(files := outputs.get(wheel.target, [])) != 1:
             raise JaxwrightError(f"{wheel.target} made {len(files)} files instead of one wheel.")
         built.append(publish.Built(files[0], wheel.base.origin))
-    with console.step("Copying the wheels"):
-        return publish.publish(console, built, plan.options.output_path)
+    return built
 
 
 def _with_startup(plan: Plan, bazel: Bazel) -> list[str]:
@@ -128,7 +134,7 @@ def _dry_run(
     yield from summary.table(rows)
 
     yield f"\n{workspace.root / configure.RC_NAME} would hold:"
-    yield from (f"  {line}" for line in configure.rc_text(plan, tools).splitlines())
+    yield from (f"  {line}" for line in configure.rc_text(plan, tools, workspace).splitlines())
 
     yield "\nCommands:"
     # Asking a Bazelisk for its version can start a download, so none is asked.

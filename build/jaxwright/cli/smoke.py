@@ -18,7 +18,14 @@ def run(args: argparse.Namespace, console: Console) -> int:
     only = tuple(args.only.replace(",", " ").split()) if args.only else ()
     report = smoke(console, SmokeRequest(tuple(wheel_paths(paths)), args.python, args.device, only))
     if args.json:
-        write_if_changed(args.json, report.to_json())
+        _write(args.json, report.to_json())
     if args.junit:
-        write_if_changed(args.junit, report.to_junit("jaxwright smoke"))
+        _write(args.junit, report.to_junit("jaxwright smoke"))
     return report.exit_status
+
+
+def _write(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():  # A pipe or a device, such as /dev/stdout.
+        path.write_text(text, encoding="utf-8")
+    else:
+        write_if_changed(path.resolve(), text.encode())

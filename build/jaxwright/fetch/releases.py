@@ -12,14 +12,14 @@ from packaging.version import Version
 
 from jaxwright import process
 from jaxwright.console import Console
-from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.errors import UsageError
 from jaxwright.fetch.failures import download_failure, is_not_found
 from jaxwright.fetch.locks import LockedWheel, ReleaseLock
 from jaxwright.fetch.uv import Uv
 from jaxwright.fetch.wheels import PIP
 from jaxwright.wheel import metadata
 from jaxwright.wheel.identity import Identity
-from jaxwright.wheel.kinds import PROJECTS, Kind, Project
+from jaxwright.wheel.kinds import PROJECTS, Project
 
 
 def look_up(console: Console, version: Version | None) -> ReleaseLock:
@@ -32,15 +32,16 @@ def look_up(console: Console, version: Version | None) -> ReleaseLock:
         core = jax.archive.required_info("METADATA").text()
         pythons = SpecifierSet(metadata.value(core, "Requires-Python"))
         oldest = next(f"3.{minor}" for minor in range(9, 99) if f"3.{minor}" in pythons)
-        uv = Uv.configured(console)
-        wheels = [
-            wheel
-            for project in PROJECTS
-            for wheel in _wheels_of(uv, project, jax.version, oldest, Path(scratch))
-        ]
+        wheels: dict[str, LockedWheel] = {}
+        for uv in Uv.configured(console).one_index_at_a_time():
+            for project in PROJECTS:
+                for wheel in _wheels_of(uv, project, jax.version, oldest, Path(scratch)):
+                    wheels.setdefault(wheel.file, wheel)
+    if not any(file.startswith("jaxlib-") for file in wheels):
+        raise UsageError(f"The package index lists no jaxlib {jax.version} with a SHA-256.")
     requirements = map(Requirement, jax.requirements)
     accepted = next((r.specifier for r in requirements if r.name == "jaxlib" and not r.marker), "")
-    return ReleaseLock(str(jax.version), str(accepted), tuple(wheels))
+    return ReleaseLock(str(jax.version), str(accepted), tuple(wheels.values()))
 
 
 def _download_jax(console: Console, version: Version | None, folder: Path) -> Identity:
@@ -59,22 +60,22 @@ def _wheels_of(
 ) -> list[LockedWheel]:
     """A universal pylock.toml lists every platform's wheel with its hash, downloading none."""
     wanted, listing = folder / "wanted.txt", folder / f"pylock.{project.stem}.toml"
+    listing.unlink(missing_ok=True)
     wanted.write_text(f"{project.name}=={version}\n")
     options = ["--no-deps", "--universal", f"--python-version={oldest_python}", "--quiet"]
     result = uv.resolve("compile", wanted, *options, f"--output-file={listing}", cwd=folder)
     if result.status and is_not_found(result.output):
-        if project.kind is Kind.JAXLIB:
-            raise UsageError(f"JAX {version} has no jaxlib of its own. Pin a release that has.")
         return []  # Not every release has both CUDA majors.
     if result.status:
         raise download_failure(f"the list of {project.name} wheels", result.output, folder)
     (package,) = tomllib.loads(listing.read_text(encoding="utf-8"))["packages"]
-    return [_locked(entry) for entry in package.get("wheels", ())]
+    return [
+        LockedWheel(_file_name(entry), sha256)
+        for entry in package.get("wheels", ())
+        if (sha256 := entry.get("hashes", {}).get("sha256"))
+    ]
 
 
-def _locked(entry: dict[str, Any]) -> LockedWheel:
+def _file_name(entry: dict[str, Any]) -> str:
     location = entry.get("name") or entry.get("path") or unquote(urlsplit(entry["url"]).path)
-    file = location.rpartition("/")[2]
-    if sha256 := entry.get("hashes", {}).get("sha256"):
-        return LockedWheel(file, sha256)
-    raise JaxwrightError(f"The package index gives no SHA-256 for {file}, so it cannot be pinned.")
+    return str(location).rpartition("/")[2]

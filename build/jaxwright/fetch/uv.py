@@ -4,7 +4,7 @@ import ast
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -70,6 +70,14 @@ class Uv:
             environment | {"UV_PYTHON_DOWNLOADS": "never"},
             ("--no-index",) if no_index else (),
         )
+
+    def one_index_at_a_time(self) -> list["Uv"]:
+        """uv takes a version's files from a single index, which may have only some of them."""
+        extra = {**os.environ, **self.environment}.get("UV_EXTRA_INDEX_URL", "").split()
+        alone = self.environment | {"UV_EXTRA_INDEX_URL": ""}
+        alone.pop("UV_FIND_LINKS", None)
+        settings = [alone, *(alone | {"UV_INDEX_URL": url} for url in extra)]
+        return [replace(self, environment=environment) for environment in settings]
 
     def run(self, *arguments: str | Path, cwd: Path) -> process.Result:
         """`cwd` should be an empty folder, so that no project's settings apply."""

@@ -12,7 +12,7 @@ from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError
 from jaxwright.fetch.failures import download_failure
 from jaxwright.fetch.locks import LockedWheel
-from jaxwright.files import cache_folder, sha256_of, short_digest, write_if_changed
+from jaxwright.files import cache_folder, sha256_of, short_digest, signature_of, write_if_changed
 from jaxwright.locking import exclusive
 from jaxwright.wheel.archive import read_wheel
 
@@ -30,14 +30,14 @@ def is_ready(source: LockedWheel | Path) -> bool:
     """Whether the file is as it was when we last checked it in full."""
     path = path_of(source)
     with contextlib.suppress(OSError, ValueError):
-        return _receipt(source).read_text() == _signature(path)
+        return _receipt(source).read_text() == signature_of(path)
     return False
 
 
 def prepare(console: Console, source: LockedWheel | Path) -> None:
     path = path_of(source)
     if isinstance(source, Path):
-        signature = _signature(path)
+        signature = signature_of(path)
         with console.step(f"Checking {path.name}"):
             read_wheel(path).verify()
         write_if_changed(_receipt(source), signature)
@@ -45,7 +45,7 @@ def prepare(console: Console, source: LockedWheel | Path) -> None:
     with exclusive(console, path.parent / "lock", source.file):
         if not (path.exists() and sha256_of(path) == source.sha256):
             _download(console, source, path)
-        write_if_changed(_receipt(source), _signature(path))
+        write_if_changed(_receipt(source), signature_of(path))
 
 
 def download_command(wheel: LockedWheel, folder: Path) -> list[str]:
@@ -90,8 +90,3 @@ def _download(console: Console, wheel: LockedWheel, path: Path) -> None:
 
 def _receipt(source: LockedWheel | Path) -> Path:
     return cache_folder() / "checked" / short_digest(repr(source))
-
-
-def _signature(path: Path) -> str:
-    status = path.stat()
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

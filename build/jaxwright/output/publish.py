@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,45 +38,58 @@ class Published:
     kept: list[Entry]  # From earlier builds, and part of the same set.
 
 
-def check_folder(folder: Path) -> None:
+def check_folder(folder: Path, bases: Iterable[Path], overlays: Iterable[Path]) -> None:
     """Finds out before the build whether its result will have anywhere to go."""
     existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise UsageError(f"--output_path={folder} cannot be used: {existing} is not a folder.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise UsageError(f"--output_path={folder} cannot be used: {existing} is not writable.")
-    manifest.read(folder)
+    ours = {folder.resolve() / entry.file for entry in manifest.read(folder)}
+    for base in bases:
+        if base.resolve() in ours:
+            raise UsageError(
+                f"The base {base} is in the output folder, where this build would replace it.",
+                "Copy it elsewhere, or choose another --output_path.",
+            )
+    for overlay in overlays:
+        if folder.resolve().is_relative_to(overlay.resolve()):
+            raise UsageError(f"--output_path={folder} is inside the overlay {overlay}.")
+
+
+def reserved(console: Console, folder: Path) -> AbstractContextManager[None]:
+    """Hold this to publish, and for as long as the wheels must stay as they are."""
+    return exclusive(console, folder / ".jaxwright.lock", folder)
 
 
 def publish(console: Console, wheels: Sequence[Built], folder: Path) -> Published:
-    with exclusive(console, folder / ".jaxwright.lock", folder):
-        ours = {entry.file: entry for entry in manifest.read(folder) if entry.is_in(folder)}
-        try:
-            _remove_partial_files(folder)
-            built = [_stage(wheel, folder, ours) for wheel in wheels]
-            # Only renames and deletions follow. A failure up to here has cost no earlier wheel.
-            changed = [entry for entry in built if entry.pending]
-            if changed:
-                manifest.write(
-                    folder, [*ours.values(), *(e for e in changed if e not in ours.values())]
-                )
-            for entry in changed:
-                if (partial := folder / _PARTIAL.format(entry.file)).exists():
-                    partial.replace(folder / entry.file)
-        finally:
-            _remove_partial_files(folder)
+    ours = {entry.file: entry for entry in manifest.read(folder) if entry.is_in(folder)}
+    try:
+        _remove_partial_files(folder)
+        built = [_stage(wheel, folder, ours) for wheel in wheels]
+        # Only renames and deletions follow. A failure up to here has cost no earlier wheel.
+        changed = [entry for entry in built if entry.pending]
+        if changed:
+            manifest.write(
+                folder, [*ours.values(), *(e for e in changed if e not in ours.values())]
+            )
+        for entry in changed:
+            if (partial := folder / _PARTIAL.format(entry.file)).exists():
+                partial.replace(folder / entry.file)
+    finally:
+        _remove_partial_files(folder)
 
-        names = {entry.file for entry in built}
-        kept: list[Entry] = []
-        for entry in (ours[name] for name in sorted(ours.keys() - names)):
-            if not any(_clash(entry.file, other) for other in (*names, *(e.file for e in kept))):
-                kept.append(entry)
-                continue
-            (folder / entry.file).unlink()
-            if _project(entry.file) not in map(_project, names):
-                console.note(f"Removed our earlier {entry.file}, which does not fit the new set.")
-        manifest.write(folder, [*kept, *(replace(entry, pending=False) for entry in built)])
-        _warn_of_strangers(console, folder, names | {entry.file for entry in kept})
+    names = {entry.file for entry in built}
+    kept: list[Entry] = []
+    for entry in (ours[name] for name in sorted(ours.keys() - names)):
+        if not any(_clash(entry.file, other) for other in (*names, *(e.file for e in kept))):
+            kept.append(entry)
+            continue
+        (folder / entry.file).unlink()
+        if _project(entry.file) not in map(_project, names):
+            console.note(f"Removed our earlier {entry.file}, which does not fit the new set.")
+    manifest.write(folder, [*kept, *(replace(entry, pending=False) for entry in built)])
+    _warn_of_strangers(console, folder, names | {entry.file for entry in kept})
     return Published(folder, built, changed, kept)
 
 

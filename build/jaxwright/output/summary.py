@@ -9,6 +9,7 @@ from packaging.utils import parse_wheel_filename
 from jaxwright.output.manifest import Entry
 from jaxwright.output.publish import Published
 from jaxwright.wheel.kinds import Kind, Project
+from jaxwright.wheel.provenance import CompiledLibrary
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -18,33 +19,26 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def lines(published: Published, accepted_by_jax: bool) -> Iterator[str]:
+    entries = [*published.built, *published.kept]
     yield f"Wheels in {published.folder}:"
     rows = [("wheel", "size", "base (reused)", "compiled here", "")]
-    for entry in (*published.built, *published.kept):
-        state = "from an earlier build" if entry in published.kept else "unchanged"
+    for entry in entries:
+        state = "kept" if entry in published.kept else "same"
         rows.append(
             (
-                entry.file,
-                f"{entry.size / 1e6:.1f} MB",
+                "-".join(entry.file.split("-")[:2]),
+                f"{entry.size / 1e6:.0f} MB",
                 f"{entry.origin} {entry.contents.base.version}",
-                _compiled(entry),
+                _compiled_here(entry.contents.compiled),
                 "new" if entry in published.changed else state,
             )
         )
     yield from table(rows)
+    for entry in entries:
+        yield from (f"  {detail}" for detail in _details(entry))
 
-    whole_set = [*published.built, *published.kept]
-    version = parse_wheel_filename(whole_set[0].file)[1]
-    jax = f"jax=={version.base_version}"
     yield ""
-    if not accepted_by_jax:
-        yield (
-            f"This set will not resolve: no published jax accepts jaxlib {version.public}. Add a "
-            f"jax wheel of that version, or force one: pip install --no-deps {jax} opt_einsum"
-        )
-    yield "First install:"
-    first = _arguments(published.folder, whole_set, with_cuda=True)
-    yield "  " + shlex.join(["pip", "install", *([jax] if accepted_by_jax else []), *first])
+    yield from _first_install(published.folder, entries, accepted_by_jax)
     if published.changed:
         # Without --no-deps, pip would swap our PJRT wheel for the index's.
         again = _arguments(published.folder, published.changed, with_cuda=False)
@@ -54,16 +48,43 @@ def lines(published: Published, accepted_by_jax: bool) -> Iterator[str]:
         yield "No wheel changed, so there is nothing to reinstall."
 
 
-def _compiled(entry: Entry) -> str:
-    parts = [
-        f"{'CPU' if library.platform == 'cpu' else library.platform} kernel"
-        + (f" ({' '.join(library.architectures)})" if library.architectures else "")
-        + (", with debug symbols" if library.debug_symbols else "")
-        for library in entry.contents.compiled
-    ]
-    overlaid = len(entry.contents.overlay)
-    overlay = f"; {overlaid} overlay file{'s' * (overlaid > 1)}" if overlaid else ""
-    return (", ".join(parts) or "nothing") + overlay
+def _compiled_here(libraries: Iterable[CompiledLibrary]) -> str:
+    return ", ".join(f"{library.platform.upper()} kernel" for library in libraries) or "nothing"
+
+
+def _details(entry: Entry) -> Iterator[str]:
+    for library in entry.contents.compiled:
+        if library.architectures:
+            yield f"The CUDA kernel is for {' '.join(library.architectures)}."
+        if library.debug_symbols:
+            yield f"The {library.platform.upper()} kernel has debug symbols."
+    if count := len(entry.contents.overlay):
+        yield f"{entry.contents.base.name} has {count} overlay file{'s' * (count > 1)}."
+
+
+def _first_install(folder: Path, entries: Sequence[Entry], accepted_by_jax: bool) -> Iterator[str]:
+    version = parse_wheel_filename(entries[0].file)[1]
+    jax = f"jax=={version.base_version}"
+    words = [jax] if accepted_by_jax else []
+    words += _arguments(folder, entries, with_cuda=True)
+    if not accepted_by_jax:
+        yield (
+            f"This set will not resolve: no published jax accepts jaxlib {version.public}. Add a "
+            f"jax wheel of that version, or force one: pip install --no-deps {jax} opt_einsum"
+        )
+
+    projects = [Project.named(entry.contents.base.name) for entry in entries]
+    cuda = [project for project in projects if project and project.cuda_major]
+    if len(cuda) == 1 and version.public != version.base_version:
+        yield (
+            f"This set will not resolve: {cuda[0].name} {version.public} needs the other CUDA "
+            "wheel of that version, and none is published. Build both."
+        )
+    elif len(cuda) == 1 and cuda[0].kind is Kind.PJRT:
+        kernels = Project(Kind.KERNELS, cuda[0].cuda_major)
+        words.append(f"{kernels.name}[with-cuda]=={version.public}")
+    yield "First install:"
+    yield "  " + shlex.join(["pip", "install", *words])
 
 
 def _arguments(folder: Path, entries: Iterable[Entry], *, with_cuda: bool) -> Iterator[str]:

@@ -56,6 +56,7 @@ def choose(
     for project in projects:
         if candidates := [file for file in files if file.project == project]:
             file = _one_that_fits(candidates, python)
+            file.check_is_whole(project)
             bases[project] = Base(project, file.base_version, file.archive.path)
     if files and not bases:
         raise BadWheelError(
@@ -98,7 +99,7 @@ def _one_that_fits(candidates: Sequence[Identity], python: Python) -> Identity:
         )
     needed = Python.required_by(file.tags)
     raise BadWheelError(
-        f"{file.archive.path} is for Python {needed or 'other than CPython 3'}, not {python}.",
+        f"{file.archive.path} is for Python {needed or min(file.tags, key=str)}, not {python}.",
         f"Pass --python_version={needed} to build for that." if needed else None,
     )
 
@@ -116,10 +117,11 @@ def _common_version(bases: Iterable[Base], asked: Version | None) -> Version | N
 def _released(project: Project, version: Version, python: Python, locks: Locks) -> LockedWheel:
     lock = locks.find_release(version)
     if lock is None:
+        pin = "" if version.is_devrelease else f" Or run `jaxwright lock {version}` to pin it."
         raise UsageError(
-            f"There is no base for {project.name} {version}: that release is not pinned.",
-            f"Pinned: {', '.join(map(str, locks.release_versions()))}. Run `jaxwright lock "
-            f"{version}` to pin it, or pass your own wheel in --base_wheels.",
+            f"There is no base for {project.name} {version}: the pinned releases are "
+            f"{', '.join(locks.release_versions())}.",
+            f"Pass your own wheel in --base_wheels.{pin}",
         )
     wheels = [w for w in lock.wheels if w.project == project and tags.fits_platform(w.tags)]
     if not wheels:

@@ -2,13 +2,21 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.planning.options import Options
 from jaxwright.wheel.versions import WHEEL_TYPE_VARIABLES
 
 DEBUG_CONFIGS = ("--config=debug", "--config=debug_symbols")
 
 _HARMLESS_VARIABLES = (*WHEEL_TYPE_VARIABLES, "SOURCE_DATE_EPOCH")
+
+_HARMLESS_VALUES = (
+    "--compilation_mode=opt",
+    "--remote_download_outputs=all",
+    "--remote_download_outputs=toplevel",
+)
 
 # A list of what is safe, since a list of what is not could never be complete.
 _HARMLESS = re.compile(
@@ -43,17 +51,23 @@ def expand_configs(
             yield from expand_configs(configs[name], configs, (*within, name))
 
 
+def rc_files(options: Options, root: Path) -> list[Path]:
+    """The files that `--bazelrc` startup options name."""
+    given = (option.partition("=") for option in options.bazel_startup_options)
+    return [root / value for name, _, value in given if name == "--bazelrc"]
+
+
 def repo_environment(options: Iterable[str], environment: Mapping[str, str]) -> dict[str, str]:
-    """The environment as Bazel's repository rules will see it."""
+    """The version settings, as Bazel's repository rules will see them."""
     result = dict(environment)
     for option in options:
         if match := re.fullmatch(r"--repo_env=(\w+)=(.*)", option, re.DOTALL):
             result[match[1]] = match[2]
-    return result
+    return {name: result[name] for name in _HARMLESS_VARIABLES if result.get(name)}
 
 
 def can_change_code(option: str) -> bool:
     name, _, value = option.partition("=")
     if name == "--repo_env":
         return value.partition("=")[0] not in _HARMLESS_VARIABLES
-    return not _HARMLESS.fullmatch(name)
+    return not _HARMLESS.fullmatch(name) and option not in _HARMLESS_VALUES

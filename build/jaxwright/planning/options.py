@@ -74,10 +74,6 @@ def _refuse_contradictions(args: argparse.Namespace) -> None:
     ):
         if getattr(args, first) and getattr(args, second):
             raise UsageError(f"--{first} and --{second} contradict each other. Give one of them.")
-    if args.enable_cuda and args.build_gpu_plugin is False:
-        raise UsageError(
-            "--enable_cuda contradicts --nobuild_gpu_plugin: CUDA comes only as plugin wheels."
-        )
 
 
 def _refuse_unsupported(args: argparse.Namespace) -> None:
@@ -101,15 +97,17 @@ def _kinds(args: argparse.Namespace, notes: list[str]) -> tuple[Kind, ...]:
         singles.add(Kind.KERNELS)
 
     if args.wheels is not None:
-        kinds = _listed_kinds(args.wheels)
+        kinds = _listed_kinds(",".join(args.wheels))
         implied = singles or ({Kind.PJRT, Kind.KERNELS} if args.build_gpu_plugin else set())
         if implied - kinds or (args.enable_cuda and kinds == {Kind.JAXLIB}):
             raise UsageError(
-                f"--wheels={args.wheels} leaves out a CUDA wheel that another flag asks for.",
+                "--wheels leaves out a CUDA wheel that another flag asks for.",
                 "Name every wheel in --wheels, and drop the other flag.",
             )
     elif singles:
         kinds = singles
+        if args.build_gpu_plugin:
+            notes.append("--build_gpu_plugin has no effect: another flag names the wheel to build.")
     elif args.enable_cuda or args.build_gpu_plugin:
         kinds = set(Kind)
         if not (args.enable_cuda and args.build_gpu_plugin):
@@ -118,8 +116,9 @@ def _kinds(args: argparse.Namespace, notes: list[str]) -> tuple[Kind, ...]:
     else:
         kinds = {Kind.JAXLIB}
 
-    if args.enable_cuda is False and kinds != {Kind.JAXLIB}:
-        raise UsageError("--noenable_cuda contradicts the flag that asks for a CUDA wheel.")
+    for name in ("enable_cuda", "build_gpu_plugin"):
+        if getattr(args, name) is False and kinds != {Kind.JAXLIB}:
+            raise UsageError(f"--no{name} contradicts the flag that asks for a CUDA wheel.")
     return tuple(kind for kind in Kind if kind in kinds)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from jaxwright.bazel import rcfile
+from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.errors import NeedsSourceError, UsageError
 from jaxwright.fetch.locks import CondaLock, Locks
 from jaxwright.planning import architectures, bases, bazel_options, overlays
@@ -47,6 +47,8 @@ class Plan:
     architectures: tuple[str, ...]
     #: None when each wheel gets its own fingerprint.
     version: Version | None
+    #: The ML_WHEEL_* and SOURCE_DATE_EPOCH values, from wherever they were set.
+    version_settings: Mapping[str, str]
     accepted_by_jax: bool
     notes: tuple[str, ...]
 
@@ -56,7 +58,8 @@ def make_plan(
 ) -> Plan:
     notes = [*options.notes, *_check_native_flags(options, environment)]
     in_effect = _check_bazel_options(options, workspace, notes)
-    suffix = _suffix(options, bazel_options.repo_environment(in_effect, environment), notes)
+    settings = bazel_options.repo_environment(in_effect, environment)
+    suffix = _suffix(options, settings, notes)
 
     python = options.python or default_python
     locks = Locks(workspace.lock_folder)
@@ -88,6 +91,7 @@ def make_plan(
         toolchains=toolchains,
         architectures=gpus,
         version=version,
+        version_settings=settings,
         accepted_by_jax=bases.accepted_by_jax(version or base_version, locks),
         notes=tuple(notes),
     )
@@ -114,15 +118,16 @@ def _check_native_flags(options: Options, environment: Mapping[str, str]) -> Ite
 
 def _check_bazel_options(options: Options, workspace: Workspace, notes: list[str]) -> list[str]:
     """Refuses an option that needs a compile. Returns all that apply, in Bazel's order."""
-    configs = rcfile.read_build_options(workspace.user_rc, workspace.root)
-    always = configs.pop("", [])
-    asked = list(bazel_options.expand_configs(options.bazel_options, configs))
-    own = list(bazel_options.expand_configs(always, configs))
+    user = RcOptions.read([workspace.user_rc], workspace.root)
+    named = RcOptions.read(bazel_options.rc_files(options, workspace.root), workspace.root)
+    configs = user.configs | named.configs
+    asked = list(bazel_options.expand_configs([*options.bazel_options, *named.always], configs))
+    own = list(bazel_options.expand_configs(user.always, configs))
 
     for option in _changing_code(asked):
         if option.startswith("--repo_env=HERMETIC_PYTHON_VERSION"):
             raise UsageError(f"Pass --python_version instead of the Bazel option {option}.")
-        raise NeedsSourceError(f"The Bazel option {option}")
+        raise NeedsSourceError(f"The Bazel option {option}", is_certain=False)
     if changing := _changing_code(own):
         notes.append(
             f"{' '.join(changing)} in {workspace.user_rc} can reach only the kernels that are "
@@ -133,7 +138,7 @@ def _check_bazel_options(options: Options, workspace: Workspace, notes: list[str
             f"{debug[0]} applies to the kernels that are compiled here. The bases are prebuilt, "
             "and have no debug information."
         )
-    return [*asked, *own]
+    return [*own, *asked]
 
 
 def _changing_code(options: Sequence[str]) -> list[str]:
@@ -152,9 +157,12 @@ def _suffix(options: Options, environment: Mapping[str, str], notes: list[str]) 
             flag = "--version_suffix" if options.version_suffix else "--release"
             notes.append(f"{settings[0]} has no effect: {flag} sets the version.")
         return options.version_suffix
-    if settings and "ML_WHEEL_TYPE" not in settings:
-        notes.append(f"{settings[0]} has no effect without ML_WHEEL_TYPE.")
-    return versions.suffix_for_wheel_type(environment)
+    suffix = versions.suffix_for_wheel_type(environment)
+    wheel_type = environment.get("ML_WHEEL_TYPE")
+    case = f"with ML_WHEEL_TYPE={wheel_type}" if wheel_type else "without ML_WHEEL_TYPE"
+    read = ("ML_WHEEL_TYPE", *versions.READ_BY_WHEEL_TYPE.get(wheel_type or "", ()))
+    notes += [f"{name} has no effect {case}." for name in settings if name not in read]
+    return suffix
 
 
 def _architectures(options: Options, cuda_major: int, notes: list[str]) -> tuple[str, ...]:

@@ -97,6 +97,12 @@ def _new_cache(subject: Subject) -> dict[str, str]:
     }
 
 
+ON_GPU = {
+    "gpu.backend": _on_gpu(backend),
+    "gpu.kernel": _on_gpu(kernel),
+    "gpu.cache": _on_gpu(cache_hit),
+}
+
 CHECKS: dict[str, Callable[[Subject], str]] = {
     "install.files": installed_files,
     "plugin.discovery": discovery,
@@ -104,7 +110,5 @@ CHECKS: dict[str, Callable[[Subject], str]] = {
     "runtime.kernel": lambda subject: kernel(subject, "cpu"),
     "cache.hit": lambda subject: cache_hit(subject, "cpu"),
     "gpu.compile": gpu_compile,
-    "gpu.backend": _on_gpu(backend),
-    "gpu.kernel": _on_gpu(kernel),
-    "gpu.cache": _on_gpu(cache_hit),
+    **ON_GPU,
 }

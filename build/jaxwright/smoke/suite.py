@@ -36,6 +36,8 @@ class SmokeRequest:
 
 def smoke(console: Console, request: SmokeRequest) -> Report:
     selected = _select(request.only)
+    if request.device == "gpu" and not any(name in checks.ON_GPU for name in selected):
+        selected.append("gpu.backend")  # Whatever else is left out, a missing GPU must fail.
     wheels = [Identity.of(path) for path in request.wheels]
     python = executable_named(request.python, "--python") if request.python else None
     results: dict[str, Result] = {}

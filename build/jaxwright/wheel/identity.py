@@ -12,6 +12,7 @@ from jaxwright.wheel import metadata
 from jaxwright.wheel.archive import Archive, read_wheel
 from jaxwright.wheel.kinds import Project
 from jaxwright.wheel.provenance import Provenance
+from jaxwright.wheel.versions import release_in
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,15 @@ class Identity:
     def base_version(self) -> Version:
         """The version of the native code: for a wheel of ours, that of its base."""
         return Version(self.provenance.base.version) if self.provenance else self.version
+
+    def check_is_whole(self, project: Project) -> None:
+        members, base = self.archive.members, f"The base of {project.name}"
+        for name in project.essentials:
+            if name not in members:
+                raise BadWheelError(f"{base} has no {name}.")
+        inside = release_in(members[f"{project.package}/version.py"].text())
+        if inside not in (None, self.version.base_version):
+            raise BadWheelError(f"{base} is labelled {self.version}, but its code is {inside}.")
 
 
 def wheel_paths(paths: Iterable[Path]) -> list[Path]:

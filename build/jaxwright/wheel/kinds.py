@@ -48,6 +48,12 @@ class Project:
         return self.stem
 
     @property
+    def essentials(self) -> tuple[str, ...]:
+        """Files without which a base is of no use."""
+        library = ("xla_cuda_plugin.so",) if self.kind is Kind.PJRT else ()
+        return tuple(f"{self.package}/{name}" for name in ("__init__.py", "version.py", *library))
+
+    @property
     def renames(self) -> dict[str, str]:
         """Where base files move to make room for ours."""
         if self.kind is Kind.PJRT:

@@ -64,6 +64,7 @@ def splice(
 ) -> Path:
     """Writes the wheel into `output_folder`. With no `suffix` the version gets a fingerprint."""
     payload, overlaid = _merge_payloads(project, base, layer, overlay)
+    compiled = [library for library in compiled if library.path not in overlaid]
     record = Provenance(
         base=_base_record(base),
         layer=sorted(layer.payload()),
@@ -104,10 +105,6 @@ def _merge_payloads(
     else:
         payload = {project.renames.get(name, name): m for name, m in payload.items()}
 
-    for name in (_version_file(project), *project.renames.values()):
-        if name not in payload:
-            original = {new: old for old, new in project.renames.items()}.get(name, name)
-            raise BadWheelError(f"The base of {project.name} has no {original}.")
     if shared := sorted(payload.keys() & layer.payload().keys()):
         raise BadWheelError(f"The base of {project.name} has its own {shared[0]}, which we add.")
     payload |= layer.payload()

@@ -42,8 +42,9 @@ class Python:
 
     def runs(self, tags: Iterable[Tag]) -> bool:
         tags = list(tags)
+        floors = (re.fullmatch(r"(?:cp|py)3([0-9]*)", tag.interpreter) for tag in tags)
         return (self.required_by(tags) or self) == self and any(
-            tag.interpreter.startswith(("cp3", "py3")) for tag in tags
+            floor and int(floor[1] or 0) <= self.minor for floor in floors
         )
 
 

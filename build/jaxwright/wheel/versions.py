@@ -13,6 +13,11 @@ WHEEL_TYPE_VARIABLES = (
     "ML_WHEEL_BUILD_DATE",
     "ML_WHEEL_GIT_HASH",
 )
+READ_BY_WHEEL_TYPE = {
+    "release": ("ML_WHEEL_VERSION_SUFFIX",),
+    "nightly": ("ML_WHEEL_BUILD_DATE",),
+    "custom": WHEEL_TYPE_VARIABLES,
+}
 
 
 def with_fingerprint(base: Version, fingerprint: str) -> Version:
@@ -62,6 +67,12 @@ def source_date_epoch(environment: Mapping[str, str]) -> int:
     if not re.fullmatch(r"-?[0-9]{1,18}", text):
         raise UsageError(f"SOURCE_DATE_EPOCH must be a whole number of seconds, not {text!r}.")
     return int(text)
+
+
+def release_in(source: str) -> str | None:
+    """The release that JAX's `version.py` is from."""
+    match = re.search(r"(?m)^_version = ['\"]([0-9.]+)['\"]", source)
+    return match[1] if match else None
 
 
 def stamp(source: str, version: Version, name: str) -> str:

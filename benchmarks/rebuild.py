@@ -1,0 +1,167 @@
+"""Times jaxwright against the last step of JAX's own build, in one run.
+
+    python benchmarks/rebuild.py [--repeats N] [--json FILE]
+
+The baseline is `python -m build -w` on the staged trees, which is what upstream does after it has
+compiled everything. The work is done on a copy of the checkout, with an empty cache folder.
+"""
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+
+SETUP_PY = """\
+from setuptools import find_namespace_packages, setup
+packages = find_namespace_packages(include=["jax*"])
+setup(name="baseline", version="1", packages=packages, package_data={"": ["*"]})
+"""
+
+
+def run(*command: str | Path, cwd: Path) -> float:
+    started = time.perf_counter()
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    if result.returncode:
+        sys.exit(f"{command} failed:\n{result.stdout}{result.stderr}")
+    return time.perf_counter() - started
+
+
+def baseline(wheel: Path, python: Path, tree: Path) -> float:
+    with zipfile.ZipFile(wheel) as archive:
+        payload = [name for name in archive.namelist() if ".dist-info/" not in name]
+        archive.extractall(tree, payload)
+    (tree / "setup.py").write_text(SETUP_PY)
+    seconds = run(python, "-I", "-m", "build", "-n", "-w", cwd=tree)
+    with zipfile.ZipFile(next(tree.glob("dist/*.whl"))) as built:
+        if missing := set(payload) - set(built.namelist()):
+            sys.exit(f"The baseline left out {sorted(missing)}.")
+    shutil.rmtree(tree)
+    return seconds
+
+
+@contextlib.contextmanager
+def peak_python_memory(scratch: Path) -> Iterator[list[float]]:
+    """Samples the high-water mark, in MB, of each Python process that runs from `scratch`.
+
+    Actions are children of the Bazel server, so our own resource usage would not count them.
+    """
+    peaks, done = [0.0], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.02):
+            for process in Path("/proc").glob("[0-9]*"):
+                with contextlib.suppress(OSError, IndexError):
+                    program = (process / "cmdline").read_bytes().partition(b"\0")[0]
+                    if program.startswith(bytes(scratch)) and program.endswith(b"python"):
+                        kilobytes = (process / "status").read_text().split("VmHWM:")[1].split()[0]
+                        peaks[0] = max(peaks[0], int(kilobytes) * 1024 / 1e6)
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        thread.join()
+
+
+def measure(scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
+    checkout, cache, dist = scratch / "checkout", scratch / "cache", scratch / "dist"
+    numbers = itertools.count()
+
+    def build(*flags: str) -> float:
+        launcher = checkout / "build/build.py"
+        return run(
+            sys.executable, launcher, "--enable_cuda", "--build_gpu_plugin", *flags, cwd=scratch
+        )
+
+    def edit(file: Path, *flags: str) -> float:
+        def cuda_wheels() -> set[tuple[Path, int]]:
+            return {(path, path.stat().st_ctime_ns) for path in dist.glob("jax_cuda*")}
+
+        before, jaxlib = cuda_wheels(), next(dist.glob("jaxlib*"))
+        with file.open("a") as source:
+            source.write(f"# edit {next(numbers)}\n")
+        seconds = build(*flags)
+        if cuda_wheels() != before or jaxlib.exists():
+            sys.exit("An edit in jaxlib must change jaxlib, and neither of the other wheels.")
+        return seconds
+
+    def median(step: Callable[[], float]) -> float:
+        return statistics.median(step() for _ in range(repeats))
+
+    with peak_python_memory(scratch) as peak:
+        cold = build()
+    python = next(cache.glob("tools/*/bin/python"))
+    stock = {w.name: baseline(w, python, scratch / "tree") for w in cache.glob("bases/*/*.whl")}
+    all_three = sum(stock.values())
+    (jaxlib,) = (seconds for name, seconds in stock.items() if name.startswith("jaxlib"))
+
+    overlay = scratch / "overlay/jaxlib/edited.py"
+    overlay.parent.mkdir(parents=True)
+    rows: dict[str, tuple[Callable[[], float], float, int]] = {
+        "nothing changed": (build, all_three, 40),
+        "one Python file of our layer": (
+            lambda: edit(checkout / "jaxlib/cache/__init__.py"),
+            jaxlib,
+            6,
+        ),
+        "one Python file of an overlay": (lambda: edit(overlay, "--overlay=overlay"), jaxlib, 6),
+        "all three repackaged": (
+            lambda: build(f"--version_suffix=+n{next(numbers)}"),
+            all_three,
+            8,
+        ),
+    }
+    results = {"from an empty cache": {"seconds": cold, "peak_python_mb": peak[0]}}
+    for name, (step, against, target) in rows.items():
+        seconds = median(step)
+        results[name] = {
+            "seconds": seconds,
+            "baseline": against,
+            "ratio": against / seconds,
+            "target": target,
+        }
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--json", type=Path)
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        ignored = shutil.ignore_patterns(".git", ".venv", ".jax_*", ".*.user", "bazel-*", "dist")
+        shutil.copytree(REPOSITORY, scratch / "checkout", symlinks=True, ignore=ignored)
+        os.environ["JAXWRIGHT_CACHE_DIR"] = str(scratch / "cache")
+        try:
+            results = measure(scratch, args.repeats)
+        finally:
+            bazel = next(scratch.glob("cache/toolchains/*/launcher/bazel"), None)
+            run(bazel or shutil.which("bazel") or "bazelisk", "shutdown", cwd=scratch / "checkout")
+
+    for name, figures in results.items():
+        print(f"{name:<32}", "  ".join(f"{key} {value:.3g}" for key, value in figures.items()))
+    if args.json:
+        args.json.write_text(json.dumps(results, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
