@@ -31,11 +31,14 @@ def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
     folder = cache_folder() / "tools" / f"python3.{sys.version_info.minor}-{digest}"
     if not ((folder / _COMPLETE).exists() and _python(folder).exists()):
         from jaxwright.cli.arguments import parse
+        from jaxwright.fetch import offline
 
         # Help and mistyped flags need no downloads.
-        if getattr(parse(argv), "dry_run", False):
-            return _dry_run(folder, argv)
-        _create_once(folder, argv)
+        args = parse(argv)
+        with offline.using(getattr(args, "offline", None)):
+            if getattr(args, "dry_run", False):
+                return _dry_run(folder, argv)
+            _create_once(folder, argv)
     command = _driver_command(folder, argv)
     os.execv(command[0], command)
 

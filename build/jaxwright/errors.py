@@ -34,11 +34,13 @@ class BadWheelError(UsageError):
 class NeedsSourceError(UsageError):
     """The request can only be met by compiling JAX or XLA."""
 
-    def __init__(self, what: str, *, is_certain: bool = True) -> None:
-        effect = "would change" if is_certain else "is not among those known to leave alone the"
+    def __init__(self, what: str, *, is_certain: bool = True, has_checkout: bool = False) -> None:
+        why = "" if is_certain else ": it is not known to leave a prebuilt base as it is"
         super().__init__(
-            f"{what} needs a source build: it {effect} native code that comes prebuilt.",
-            "Leave it out, or compile with JAX's own build and pass the result as --base_wheels.",
+            f"{what} needs a source build{why}.",
+            "Leave it out, or drop --from_source=none."
+            if has_checkout
+            else "Leave it out, or name a JAX checkout with --jax_source=PATH or URL@REF.",
         )
 
 

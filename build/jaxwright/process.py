@@ -77,6 +77,23 @@ def run(
     return Result(child.returncode, "\n".join(lines), timed_out.is_set())
 
 
+def output_of(
+    console: Console, command: Command, *, cwd: Path | None = None, env: Mapping[str, str] = {}
+) -> bytes | None:
+    """The exact standard output of a quick command, or None if it fails or is not installed."""
+    console.detail(f"$ {pasteable(command, cwd, env)}")
+    try:
+        result = subprocess.run(
+            command, cwd=cwd, env={**os.environ, **env}, input=b"", capture_output=True, check=False
+        )
+    except OSError as error:
+        console.detail(str(error))
+        return None
+    if result.stderr:
+        console.detail(result.stderr.decode(errors="replace").rstrip())
+    return None if result.returncode else result.stdout
+
+
 def in_parallel(jobs: Sequence[Callable[[], object]], workers: int | None = None) -> None:
     """Runs `jobs` on threads. The first failure stops the others' programs, and is raised."""
     if not jobs:

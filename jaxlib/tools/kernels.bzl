@@ -22,6 +22,7 @@ def _ffi_headers_impl(ctx):
         ctx.actions.args().add(base).add(headers.path),
         inputs = [base],
         outputs = [headers],
+        execution_requirements = {"no-remote-exec": ""},  # It would upload the whole base.
         mnemonic = "FfiHeaders",
         progress_message = "Extracting the FFI headers",
     )

@@ -7,6 +7,9 @@ load(":kernels.bzl", "KernelsInfo")
 load(":programs.bzl", "program_attrs", "run_program")
 load(":settings.bzl", "configured", "setting", "setting_attrs")
 
+# These actions are little more than a copy, so a cache or a remote worker could only slow them.
+_NOT_WORTH_SENDING = {"no-cache": "", "no-remote": ""}
+
 _LayerInfo = provider(
     "A thin wheel.",
     fields = {"kernels": "The record of each kernel library, by the folder that it is in."},
@@ -52,6 +55,7 @@ def _overlay_impl(ctx):
         ctx.actions.args().add_all(listings).add(output),
         inputs = ctx.files.files,
         outputs = [output],
+        execution_requirements = _NOT_WORTH_SENDING,
         mnemonic = "WheelOverlay",
         progress_message = "Packing the overlay %{label}",
     )
@@ -82,6 +86,7 @@ def _splice_impl(ctx):
         arguments,
         inputs = [base, ctx.file.layer, ctx.file._environment] + ctx.files.overlay + kernels.values(),
         outputs = [output],
+        execution_requirements = _NOT_WORTH_SENDING,
         mnemonic = "WheelSplice",
         progress_message = "Splicing " + ctx.attr.project,
     )

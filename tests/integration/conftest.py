@@ -1,10 +1,15 @@
+import functools
+import http.server
 import os
 import shutil
+import sys
+import threading
 from pathlib import Path
 
 import pytest
 
-from harness import CUDA, RELEASE, Checkout, Environment, wheels_in
+from harness import CUDA, RELEASE, Checkout, Environment, run, wheels_in
+from jax_checkouts import JaxCheckout, bzlmod_files, workspace_files, xla_archive
 
 
 @pytest.fixture(scope="session")
@@ -69,3 +74,36 @@ def test_tools():
     folder = os.environ.get("JAXWRIGHT_TEST_TOOLS")
     assert folder, "run the tests with ci/run_tests.sh, which installs what they need"
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def xla_url(tmp_path_factory):
+    """The checkouts download their XLA from here, as JAX does from its forge."""
+    folder = tmp_path_factory.mktemp("served")
+    (folder / "xla.tar").write_bytes(xla_archive())
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/xla.tar"
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def jax_checkouts(home, dist, xla_url):
+    run(sys.executable, "-Im", "pip", "download", "--no-deps", f"jax=={RELEASE}", "-d", home)
+    jax_wheel = wheels_in(home)["jax"]
+    made = {
+        name: JaxCheckout.create(home / f"jax {name}", files(xla_url), jax_wheel)
+        for name, files in (("workspace", workspace_files), ("bzlmod", bzlmod_files))
+    }
+    yield made
+    for checkout in made.values():
+        checkout.shut_down()
+
+
+@pytest.fixture
+def jax(request, jax_checkouts):
+    """A JAX checkout at the release. WORKSPACE on Bazel 7, unless the test asks for Bzlmod on 9."""
+    checkout = jax_checkouts[getattr(request, "param", "workspace")]
+    checkout.reset()
+    return checkout

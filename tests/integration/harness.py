@@ -11,6 +11,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CUDA = ("--enable_cuda", "--build_gpu_plugin")
+UNSHARE = ("unshare", *(("--map-current-user", "--keep-caps") if os.getuid() else ()))
 RELEASE = "0.10.2" if sys.version_info < (3, 12) else "0.12.1"
 
 

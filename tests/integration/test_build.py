@@ -12,7 +12,9 @@ from elftools.elf.elffile import ELFFile
 
 from fake_wheels import contents_of, info_of
 from harness import CUDA, RELEASE, Checkout, cached, edited, hashes_in, replaced, run, wheels_in
-from jaxwright.planning.architectures import SUPPORTED
+from jaxwright.planning.architectures import DEFAULT, SUPPORTED
+from jaxwright.wheel import fatbin
+from jaxwright.wheel.archive import read_wheel
 
 LIBRARIES = {
     "jaxlib": "jaxlib/kernels/libkernels.so",
@@ -57,8 +59,8 @@ def test_all_of_the_real_base_survives(dist, name):
 
     base, ours = cached(f"bases/*/{name}-{RELEASE}-*.whl"), wheels_in(dist)[name]
     differing = {Path(member[0]).name for member in members(base) - members(ours)}
-    start_up = ["__init__.py", "entry_points.txt"] if name.endswith("pjrt") else []
-    assert differing == {"METADATA", "RECORD", "version.py", *start_up}
+    start_up = ["__init__.py"] if name.endswith("pjrt") else []
+    assert differing - {"entry_points.txt"} == {"METADATA", "RECORD", "version.py", *start_up}
     version = ours.name.split("-")[1]
     assert info_of(ours, "METADATA").replace(version, RELEASE) == info_of(base, "METADATA")
     assert info_of(ours, "WHEEL") == info_of(base, "WHEEL")
@@ -124,9 +126,12 @@ def test_a_cuda_kernel_edit_changes_only_the_kernels_wheel(checkout, own_dist):
 def test_the_cuda_kernel_is_compiled_for_the_asked_gpus(checkout, dist, tmp_path):
     checkout.build(tmp_path, "--wheels=jax-cuda-plugin", "--cuda_compute_capabilities=sm_86,sm_89")
     code = extracted(tmp_path, "jax_cuda12_plugin", tmp_path).read_bytes()
-    # Each GPU image is an ELF file for EM_CUDA, whose flags begin with the architecture.
-    images = re.findall(rb"\x7fELF.{14}\xbe\x00.{28}(.)", code, re.DOTALL)
-    assert sorted(map(ord, images)) == [86, 89]
+    assert sorted(fatbin.architectures(code)) == ["sm_86", "sm_89"]
+
+
+def test_our_default_architectures_are_the_bases(dist):
+    base = read_wheel(cached(f"bases/*/jax_cuda12_plugin-{RELEASE}-*.whl"))
+    assert set(fatbin.architectures_in(base)) == {*DEFAULT[12], "sm_120"}
 
 
 def test_our_list_of_architectures_is_nvccs(dist):

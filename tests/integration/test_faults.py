@@ -13,6 +13,7 @@ from fake_wheels import contents_of
 from harness import (
     CUDA,
     RELEASE,
+    UNSHARE,
     Environment,
     cached,
     edited,
@@ -136,12 +137,7 @@ def test_a_full_disk(checkout, dist, tmp_path):
         cmp "$0"/*.whl "$1"
     """
     checkout.build(tmp_path / "warm")  # The server must not start inside the namespace.
-    unshare = [
-        "unshare",
-        "--mount",
-        *(["--map-current-user", "--keep-caps"] if os.getuid() else []),
-    ]
-    output = run(*unshare, "sh", "-ec", script, tmp_path, wheels_in(dist)["jaxlib"])
+    output = run(*UNSHARE, "--mount", "sh", "-ec", script, tmp_path, wheels_in(dist)["jaxlib"])
     assert one_error(output).startswith("The disk is full")
     assert "status 1" in output
     assert ".part\n" not in output
@@ -184,7 +180,7 @@ def test_kills_during_set_up_and_downloads_are_mended(second_checkout, dist, tmp
     command = second_checkout.command(f"--output_path={tmp_path / 'out'}", "--verbose")
     # Killed alone, the driver leaves children that are still writing when the next run starts.
     stop_after(command, "--require-hashes", signal.SIGKILL, whole_group=False, env=env)
-    stop_after(command, "Downloading jaxlib-", signal.SIGKILL, whole_group=True, env=env)
+    stop_after(command, "Collecting jaxlib", signal.SIGKILL, whole_group=True, env=env)
     run(*command, env=env)
     assert hashes_in(tmp_path / "out").items() < hashes_in(dist).items()
     run(

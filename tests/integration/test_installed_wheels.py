@@ -83,8 +83,9 @@ def driver(dist, tmp_path):
         library = tmp_path / "libcuda.so.1"
         library.write_text("not a library")
         if source:
-            gcc = cached("toolchains/gcc-*/bin/*-gcc")
-            run(gcc, "-shared", "-nostdlib", "-xc", "-", "-o", library, input=source)
+            gcc, ld = (cached(f"toolchains/gcc-*/bin/*-gnu-{name}") for name in ("gcc", "ld"))
+            run(gcc, "-fPIC", "-xc", "-", "-c", "-o", tmp_path / "driver.o", input=source)
+            run(ld, "-shared", tmp_path / "driver.o", "-o", library)
         return {"LD_LIBRARY_PATH": tmp_path}
 
     return make

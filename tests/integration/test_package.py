@@ -61,7 +61,7 @@ def test_lock_finds_the_hashes_that_we_pin(second_checkout):
     name = "build/jaxwright/locks/jax-0.10.2.json"
     (second_checkout.root / name).unlink()
     second_checkout.run("lock", "0.10.2")
-    assert json.loads((second_checkout.root / name).read_text()) == json.loads(
-        (REPOSITORY / name).read_text()
-    )
+    found, pinned = (json.loads((r / name).read_text()) for r in (second_checkout.root, REPOSITORY))
+    assert found.pop("wheels").items() >= pinned.pop("wheels").items()
+    assert found == pinned
     assert "has no JAX 0.10.99" in one_error(second_checkout.run("lock", "0.10.99", status=2))

@@ -18,6 +18,7 @@ def isolated(request, monkeypatch, tmp_path):
     def forbidden(*args, **kwargs):
         pytest.fail(f"a unit test reached outside: {args}")
 
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JAXWRIGHT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
     for name in list(os.environ):
@@ -37,8 +38,8 @@ def workspace(tmp_path):
 
 @pytest.fixture
 def plan(workspace):
-    def make(*argv, minor=11, **environment):
-        options = Options.from_arguments(parse([str(word) for word in argv]))
-        return make_plan(options, Python(minor), workspace, environment)
+    def make(*argv, minor=11, checkout=None, **environment):
+        options = Options.from_arguments(parse([str(word) for word in argv]), environment)
+        return make_plan(options, Python(minor), workspace, environment, checkout)
 
     return make

@@ -66,7 +66,7 @@ def test_no_flag_is_ignored_in_silence(plan, line, note):
         "--bazel_options=--override_repository=xla=/xla",
         "--bazel_options=--config=asan",
         "--bazel_options=--repo_env=CC=gcc",
-        "--wheels=jax",
+        "--from_source=all",
     ],
 )
 def test_a_flag_that_needs_a_compile_is_refused_by_name(plan, flag):
@@ -89,6 +89,16 @@ def test_a_flag_that_needs_a_compile_is_refused_by_name(plan, flag):
         ("--release --version_suffix=+a", "contradict"),
         ("--cuda_major_version=12 --gpu_plugin_cuda_version=13", "both CUDA 12 and CUDA 13"),
         ("--gpu_plugin_cuda_version=11", "invalid choice"),
+        ("--wheels=jax", "--jax_source"),
+        ("--enable_rocm", "jax-rocm-pjrt needs a source build"),
+        ("--wheels=cuda-pjrt,rocm-pjrt", "cannot be built in one run"),
+        ("--from_source=jax-cuda-pjrt", "not being built"),
+        ("--enable_cuda --cuda_compute_capabilities=8.7", "for which the base has no code"),
+        ("--jax_source=missing", "neither a folder nor URL@REF"),
+        ("--jax_source=.", "not a JAX checkout"),
+        ("--jax_source=file:///jax@--upload-pack=x", "not a branch"),
+        ("--remote_cache=ftp://cache", "not an http"),
+        ("--offline=/dev", "not a folder that `fetch` made"),
         ("--wheels=jaxlb", "no wheel called 'jaxlb'"),
         ("--python_version=3.10", "no base for Python 3.10"),
         ("--python_version=3.11 --base_version=0.12.1", "no base for Python 3.11"),
@@ -123,7 +133,6 @@ def test_a_bazel_option_may_be_a_word_of_its_own():
 
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", "")
     secret = "--bazel_options=--remote_header=Authorization=Bearer hunter2"
     assert main(["--enable_cuda", "--python=3.11", "--dry_run", secret]) == 0

@@ -20,7 +20,10 @@ HASHES = st.binary(min_size=32, max_size=32).map(bytes.hex)
 @given(hashes=st.dictionaries(st.integers(11, 20), HASHES))
 def test_a_release_lock_round_trips(tmp_path_factory, hashes):
     wheels = [LockedWheel(f"jaxlib-9.0-cp3{n}-none-any.whl", h) for n, h in sorted(hashes.items())]
-    lock, locks = ReleaseLock("9.0", "==9.0", tuple(wheels)), Locks(tmp_path_factory.mktemp("l"))
+    lock, locks = (
+        ReleaseLock("9.0", "ab", "==9.0", tuple(wheels)),
+        Locks(tmp_path_factory.mktemp("l")),
+    )
     locks.save(lock)
     assert locks.find_release(Version("9.0")) == lock
 
@@ -36,7 +39,13 @@ def test_bundled_locks_hold_no_url():
     [{"../jaxlib-9.0-py3-none-any.whl": "0" * 64}, {"jaxlib-9.0-py3-none-any.whl": ""}, []],
 )
 def test_a_damaged_lock_is_named(tmp_path, wheels):
-    fields = {"schema": 1, "version": "9.0", "jax_requires_jaxlib": "", "wheels": wheels}
+    fields = {
+        "schema": 1,
+        "version": "9.0",
+        "commit": "",
+        "jax_requires_jaxlib": "",
+        "wheels": wheels,
+    }
     (tmp_path / "jax-9.0.json").write_text(json.dumps(fields))
     with pytest.raises(UsageError, match=r"jax-9\.0\.json is damaged"):
         Locks(tmp_path).find_release(Version("9.0"))
@@ -45,7 +54,7 @@ def test_a_damaged_lock_is_named(tmp_path, wheels):
 def test_locking_again_never_moves_a_pin():
     file = Locks().find_release(Version("0.10.2")).wheels[0].file
     with pytest.raises(JaxwrightError, match="not the file that is pinned"):
-        _merged_with_earlier(ReleaseLock("0.10.2", "", (LockedWheel(file, "0" * 64),)), Locks())
+        _merged_with_earlier(ReleaseLock("0.10.2", "", "", (LockedWheel(file, "0" * 64),)), Locks())
 
 
 def conda_settings(tmp_path, content, **environment):

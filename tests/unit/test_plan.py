@@ -24,7 +24,7 @@ def test_the_base_follows_the_python(plan, minor, argv, file):
 def test_only_what_a_wheel_needs_is_fetched(plan):
     pjrt, kernels = plan("--wheels=jax-cuda-pjrt"), plan("--wheels=jax-cuda-plugin")
     assert (len(pjrt.bases), pjrt.toolchains) == (1, {})
-    assert [base.project.name for base in kernels.bases] == ["jaxlib", "jax-cuda12-plugin"]
+    assert [base.project.name for base in kernels.bases] == ["jax-cuda12-plugin", "jaxlib"]
     assert set(kernels.toolchains) == {"cxx", "nvcc"}
 
 

@@ -1,11 +1,12 @@
 """Turns a plan into what Bazel reads: `.jax_configure.bazelrc`, and links in `build/inputs`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
-from jaxwright.bazel.rcfile import RcOptions, quote
-from jaxwright.fetch import conda, wheels
-from jaxwright.files import cache_folder, signature_of, write_if_changed
+from jaxwright.bazel import caches, rcfile
+from jaxwright.fetch import conda
+from jaxwright.files import signature_of, write_if_changed
 from jaxwright.planning.plan import Plan
 from jaxwright.tools import ToolPython
 from jaxwright.workspace import Workspace
@@ -13,7 +14,9 @@ from jaxwright.workspace import Workspace
 RC_NAME = ".jax_configure.bazelrc"
 
 
-def rc_text(plan: Plan, tools: ToolPython, workspace: Workspace) -> str:
+def rc_text(
+    plan: Plan, tools: ToolPython, workspace: Workspace, remote_options: Sequence[str]
+) -> str:
     settings: dict[str, object] = {"python": tools.executable, "python_tools": tools.digest}
     settings |= {name: conda.prefix_of(lock) for name, lock in plan.toolchains.items()}
     if plan.architectures:
@@ -25,21 +28,19 @@ def rc_text(plan: Plan, tools: ToolPython, workspace: Workspace) -> str:
 
     options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items()]
     options += [f"--repo_env={name}={value}" for name, value in plan.version_settings.items()]
-    lines = [
-        "# Written by jaxwright on every build. Your own options go in .bazelrc.user.",
-        *(f"build {quote(option)}" for option in (*options, *plan.options.bazel_options)),
-    ]
-    own = RcOptions.read([workspace.user_rc], workspace.root).startup
-    if not any(option.startswith("--output_user_root=") for option in own):
-        # Here and not on the command line, so that plain `bazel` finds the same warm server.
-        lines.append(f"startup {quote(f'--output_user_root={cache_folder()}/bazel')}")
-    return "\n".join(lines) + "\n"
+    own = rcfile.RcOptions.read([workspace.user_rc], workspace.root)
+    if "--disk_cache" not in rcfile.last_values(own.always):
+        options += caches.disk_options(tuple(map(int, workspace.bazel_version.split(".")[:2])))
+    options += [*remote_options, *plan.bazel_options]
+    return rcfile.generated(caches.startup_options(own), options)
 
 
-def configure(plan: Plan, tools: ToolPython, workspace: Workspace) -> None:
+def configure(
+    plan: Plan, tools: ToolPython, workspace: Workspace, remote_options: Sequence[str]
+) -> None:
     """Touches only what differs, so that Bazel redoes only what it must."""
     inputs = workspace.inputs
-    links = {inputs / b.project.stem / "base.whl": wheels.path_of(b.source) for b in plan.bases}
+    links = {inputs / b.project.stem / "base.whl": b.path for b in plan.bases}
     listings = {}
     for wheel in plan.wheels:
         folder, listing = inputs / wheel.project.stem, {}
@@ -63,7 +64,9 @@ def configure(plan: Plan, tools: ToolPython, workspace: Workspace) -> None:
     for path, text in listings.items():
         write_if_changed(path, text)
     # For the owner alone: Bazel options can hold credentials.
-    write_if_changed(workspace.root / RC_NAME, rc_text(plan, tools, workspace), 0o600)
+    write_if_changed(
+        workspace.root / RC_NAME, rc_text(plan, tools, workspace, remote_options), 0o600
+    )
 
 
 def _point(link: Path, target: Path) -> None:

@@ -49,7 +49,7 @@ def _events(path: Path) -> Iterator[dict[str, Any]]:
 
 def _outputs(file_set: dict[str, Any], file_sets: dict[str, Any]) -> Iterator[Output]:
     for file in file_set.get("files", ()):
-        yield Output(_local_path(file["uri"]), file["digest"])
+        yield Output(_local_path(file.get("uri", "")), file.get("digest", ""))
     for child in file_set.get("fileSets", ()):
         yield from _outputs(file_sets[child["id"]], file_sets)
 

@@ -1,4 +1,4 @@
-"""Finds a Bazel of exactly the workspace's version."""
+"""Finds a Bazel of exactly the version that a workspace names."""
 
 import os
 import re
@@ -12,9 +12,9 @@ from pathlib import Path
 from jaxwright import process
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
-from jaxwright.fetch import conda
+from jaxwright.fetch import conda, offline
 from jaxwright.fetch.locks import CondaLock, Locks
-from jaxwright.files import write_if_changed
+from jaxwright.files import cache_folder, write_if_changed
 from jaxwright.tools import executable_named
 
 _YEAR = 365 * 24 * 3600
@@ -27,13 +27,7 @@ class Bazel:
     lock: CondaLock | None = None  # Set if it is ours to install.
 
     @classmethod
-    def pinned(cls, version: str, locks: Locks) -> "Bazel":
-        lock = locks.toolchain("bazel")
-        if lock.version != version:
-            raise UsageError(
-                f".bazelversion asks for Bazel {version}, and the lock pins {lock.version}.",
-                "Run `jaxwright lock --toolchains`, or pass --bazel_path.",
-            )
+    def installed_from(cls, lock: CondaLock) -> "Bazel":
         return cls(conda.prefix_of(lock) / "launcher" / "bazel", lock)
 
     def command(self) -> list[str]:
@@ -84,7 +78,31 @@ def choose(
                 "Leave the flag out, and the right Bazel is found or fetched.",
             )
         console.note(f"Not using {candidate}: {reason}.")
-    return Bazel.pinned(version, locks)
+    return Bazel.installed_from(conda_lock(console, version, locks))
+
+
+def known_lock(version: str, locks: Locks) -> CondaLock | None:
+    """The lock for that version, if it comes with jaxwright or was solved before."""
+    folders = [
+        root / offline.LOCKS / version for root in (offline.folder(), cache_folder()) if root
+    ]
+    found = (place.toolchain("bazel") for place in (locks, *map(Locks, folders)))
+    return next((lock for lock in found if lock.version == version), None)
+
+
+def conda_lock(console: Console, version: str, locks: Locks) -> CondaLock:
+    """A JAX checkout may name any version. One that we have no lock for is pinned on first use."""
+    if lock := known_lock(version, locks):
+        return lock
+    if offline.folder():
+        raise offline.missing(f"Bazel {version}")
+    try:
+        lock = conda.solve_again(console, CondaLock("bazel", version, (f"bazel=={version}",), ()))
+    except UsageError as error:
+        error.hint = "Put that Bazel, or Bazelisk, on PATH, or name it with --bazel_path."
+        raise
+    Locks(cache_folder() / offline.LOCKS / version).save(lock)
+    return lock
 
 
 def _refusal(console: Console, candidate: Path, version: str, root: Path) -> str | None:

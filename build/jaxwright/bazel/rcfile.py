@@ -24,6 +24,18 @@ def quote(word: str) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
 
 
+def generated(startup: Iterable[str], build: Iterable[str]) -> str:
+    lines = ["# Written by jaxwright on every build. Your own options go in .bazelrc.user."]
+    lines += [f"startup {quote(option)}" for option in startup]
+    lines += [f"build {quote(option)}" for option in build]
+    return "\n".join(lines) + "\n"
+
+
+def last_values(options: Iterable[str]) -> dict[str, str]:
+    """The value that wins, for each option that is given."""
+    return {name: value for name, _, value in (option.partition("=") for option in options)}
+
+
 def words_of(line: str) -> list[str]:
     """Splits as Bazel does. Unlike in a shell, a backslash escapes inside single quotes too."""
     words = [""]

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from jaxwright.cli.arguments import parse
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError, UsageError, exit_status_of
+from jaxwright.fetch import offline
 from jaxwright.files import cache_folder
 from jaxwright.redact import redact
 
@@ -29,6 +30,7 @@ def _run(argv: Sequence[str]) -> int:
     timestamps = getattr(args, "detailed_timestamped_log", False)
     console = Console(verbose=bool(args.verbose), timestamps=bool(timestamps))
     with contextlib.ExitStack() as stack:
+        stack.enter_context(offline.using(getattr(args, "offline", None)))
         if not getattr(args, "dry_run", False):
             stack.enter_context(console.logging_to(cache_folder() / "logs"))
             console.record(f"jaxwright {shlex.join(map(redact, argv))}")

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from jaxwright.cli.parser import Parser, add_boolean
 from jaxwright.errors import UsageError
+from jaxwright.fetch import offline
 from jaxwright.planning.native_flags import NATIVE_FLAGS
 
 _COMMANDS_HELP = """\
 commands (each has its own --help):
   build  make wheels; the default
   smoke  install wheels into a new environment and check them
+  fetch  download all that an --offline build needs; takes build's flags
   lock   pin a JAX release
 
 Underscores and hyphens are the same in a flag's name.
@@ -50,7 +52,26 @@ def _path(text: str) -> Path:
 
 def _build_parser() -> Parser:
     parser = Parser("jaxwright", "Builds jaxlib and its CUDA plugin wheels.", _COMMANDS_HELP)
+    return _with_build_flags(parser, "dist")
 
+
+def _fetch_parser() -> Parser:
+    parser = Parser("jaxwright fetch", "Gathers all that a build with these flags downloads.")
+    return _with_build_flags(parser, offline.DEFAULT)
+
+
+def _add_offline(group: "argparse._ActionsContainer") -> None:
+    group.add_argument(
+        "--offline",
+        nargs="?",
+        const=offline.DEFAULT,
+        type=_path,
+        metavar="DIR",
+        help=f"use no network, but what `fetch` gathered; default: ./{offline.DEFAULT}",
+    )
+
+
+def _with_build_flags(parser: Parser, output_path: str) -> Parser:
     group = parser.add_argument_group("which wheels")
     add_boolean(group, "enable_cuda", "build jaxlib and both CUDA wheels")
     add_boolean(group, "build_gpu_plugin", "the same")
@@ -70,7 +91,7 @@ def _build_parser() -> Parser:
     group.add_argument(
         "--cuda_compute_capabilities",
         metavar="LIST",
-        help="GPUs to compile our CUDA kernel for, such as sm_80,compute_90",
+        help="GPUs to build for, such as sm_80,compute_90, or local",
     )
     group.add_argument(
         "--python_version",
@@ -105,9 +126,29 @@ def _build_parser() -> Parser:
     group.add_argument("--version_suffix", metavar="S", help="such as +mybuild or .dev20270101")
     add_boolean(group, "release", "give the wheels the bare version")
 
-    group = parser.add_argument_group("how to build")
+    group = parser.add_argument_group(
+        "from source", "JAX's flags for its compiler, CPU features, CUDA, ROCm and oneAPI work too."
+    )
     group.add_argument(
-        "--output_path", type=_path, default="dist", metavar="DIR", help="default: ./dist"
+        "--jax_source", metavar="PATH|URL@REF", help="a JAX checkout; default: the one you are in"
+    )
+    group.add_argument(
+        "--from_source",
+        default="auto",
+        metavar="auto|all|none|LIST",
+        help="which wheels to compile; auto compiles those that the checkout's changes reach",
+    )
+
+    group = parser.add_argument_group("how to build")
+    _add_offline(group)
+    group.add_argument("--remote_cache", metavar="URL", help="a Bazel remote cache")
+    group.add_argument("--remote_executor", metavar="URL", help="a Bazel remote execution service")
+    group.add_argument(
+        "--output_path",
+        type=_path,
+        default=output_path,
+        metavar="DIR",
+        help="default: ./%(default)s",
     )
     add_boolean(group, "smoke", "check the wheels after building them")
     add_boolean(group, "dry_run", "print the plan and commands, and change nothing")
@@ -124,8 +165,8 @@ def _build_parser() -> Parser:
             name, action="append", default=[], metavar="OPTION", help=f"for Bazel, {where} `build`"
         )
 
-    # JAX's other flags are all recognised, so that each can say why it has no effect here.
-    for name in ("editable", "requirements_update", "requirements_nightly_update"):
+    # JAX's other flags are left out of the help, which they would drown.
+    for name in ("enable_rocm", "editable", "requirements_update", "requirements_nightly_update"):
         add_boolean(parser, name, _HIDDEN)
     for flag in NATIVE_FLAGS:
         if flag.is_boolean:
@@ -151,6 +192,7 @@ def _smoke_parser() -> Parser:
         help="auto uses a GPU if there is one; gpu fails if there is none",
     )
     parser.add_argument("--only", metavar="IDS", help="checks or groups, such as cache,gpu.compile")
+    _add_offline(parser)
     parser.add_argument("--json", type=_path, metavar="FILE", help="write the results as JSON")
     parser.add_argument("--junit", type=_path, metavar="FILE", help="write them as JUnit XML")
     parser.add_argument("--verbose", action="store_true", help="show every command and its output")
@@ -170,6 +212,7 @@ def _lock_parser() -> Parser:
 
 _PARSERS: dict[str, Callable[[], Parser]] = {
     "build": _build_parser,
+    "fetch": _fetch_parser,
     "lock": _lock_parser,
     "smoke": _smoke_parser,
 }

@@ -1,4 +1,7 @@
-"""The child process that talks to py-rattler: `install LOCK PREFIX` or `solve LOCK`."""
+"""The child process that talks to py-rattler.
+
+It takes `install LOCK PREFIX`, `download LOCK CHANNEL_FOLDER` or `solve LOCK`.
+"""
 
 import asyncio
 import dataclasses
@@ -10,11 +13,12 @@ from pathlib import Path
 
 import filelock
 import rattler
+from rattler.package_streaming import download_to_path
 
-from jaxwright.fetch import condarc
+from jaxwright.fetch import condarc, offline
 from jaxwright.fetch.conda import COMPLETE
 from jaxwright.fetch.locks import CondaLock, CondaPackage, read_toolchain
-from jaxwright.files import cache_folder
+from jaxwright.files import cache_folder, sha256_of
 
 # What the locks assume of the machine. CUDA 13 needs this glibc.
 _MACHINE = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
@@ -40,6 +44,8 @@ class _Progress(rattler.InstallerReporter):
 
 
 def _connection() -> tuple[rattler.Channel, rattler.Config]:
+    if folder := offline.folder():
+        return rattler.Channel((folder / offline.CHANNEL).as_uri()), rattler.Config()
     settings = condarc.read(os.environ)
     os.environ.update(settings.environment)
     config = rattler.Config.load_from_default_locations("jaxwright")
@@ -75,6 +81,9 @@ def _install(lock: CondaLock, prefix: Path) -> None:
         for leftover in (prefix, packages):
             shutil.rmtree(leftover, ignore_errors=True)
         channel, config = _connection()
+        if folder := offline.folder():  # rattler checks only what it downloads.
+            for package in lock.packages:
+                _check_hash(package, folder / offline.CHANNEL / package.subdir / package.file)
         # Its base class has a default for every method, though mypy takes them as abstract.
         progress = _Progress(sum(p.size for p in lock.packages))  # type: ignore[abstract]
         installing = rattler.install(
@@ -90,6 +99,29 @@ def _install(lock: CondaLock, prefix: Path) -> None:
         shutil.rmtree(prefix / "conda-meta")
         shutil.rmtree(packages)
         (prefix / COMPLETE).touch()
+
+
+async def _download(lock: CondaLock, folder: Path) -> None:
+    channel, config = _connection()
+    client = rattler.Client.from_config(config)
+    for done, package in enumerate(lock.packages):
+        print(f"progress {done} {len(lock.packages)}", flush=True)
+        final = folder / package.subdir / package.file
+        if final.exists() and sha256_of(final) == package.sha256:
+            continue
+        final.parent.mkdir(parents=True, exist_ok=True)
+        partial = final.with_name(f".{final.name}.part")
+        try:
+            await download_to_path(client, _record(package, channel).url, partial)
+            _check_hash(package, partial)
+            partial.replace(final)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _check_hash(package: CondaPackage, path: Path) -> None:
+    if sha256_of(path) != package.sha256:
+        raise ValueError(f"hash mismatch: {package.file}")
 
 
 def _solve(lock: CondaLock) -> CondaLock:
@@ -119,6 +151,8 @@ def main() -> int:
         lock = read_toolchain(Path(lock_file))
         if action == "install":
             _install(lock, Path(rest[0]))
+        elif action == "download":
+            asyncio.run(_download(lock, Path(rest[0])))
         else:
             Path(lock_file).write_text(_solve(lock).dumps())
     except Exception as error:  # rattler's errors have no common base class.

@@ -3,6 +3,7 @@
 import re
 
 from jaxwright.errors import DiskFullError, JaxwrightError, reports_full_disk
+from jaxwright.fetch import offline
 
 _NOT_FOUND = "the package index does not have it"
 
@@ -20,7 +21,8 @@ _CAUSES = (
     ),
     (
         r"Connection ?Error|ConnectTimeout|ProxyError|connection broken|timed out|dns error"
-        r"|error sending request|Connection refused|Failed to establish|unreachable",
+        r"|error sending request|Connection refused|Failed to establish|unreachable"
+        r"|Could not resolve host|Failed to connect",
         "the network or the package index cannot be reached",
         "Check the connection, and the proxy or mirror in {settings}.",
     ),
@@ -42,6 +44,8 @@ def download_failure(
 ) -> JaxwrightError:
     if reports_full_disk(output):
         return DiskFullError(folder)
+    if offline.folder() and not re.search("hash mismatch|MATCH THE HASHES", output):
+        return offline.missing(what)
     if found := _diagnose(output):
         cause, hint = found
         return JaxwrightError(

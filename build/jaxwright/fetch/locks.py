@@ -52,14 +52,17 @@ class LockedWheel(_LockedFile):
 @dataclass(frozen=True)
 class ReleaseLock:
     version: str
+    commit: str  # Empty if the release does not record one.
     jax_requires_jaxlib: str
     wheels: tuple[LockedWheel, ...]
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "ReleaseLock":
+        if not re.fullmatch("[0-9a-f]*", fields["commit"]):
+            raise ValueError("its commit is not a hash")
         SpecifierSet(fields["jax_requires_jaxlib"])
         wheels = tuple(LockedWheel(file, sha256) for file, sha256 in fields["wheels"].items())
-        return cls(fields["version"], fields["jax_requires_jaxlib"], wheels)
+        return cls(fields["version"], fields["commit"], fields["jax_requires_jaxlib"], wheels)
 
     def dumps(self) -> str:
         wheels = dict(sorted((wheel.file, wheel.sha256) for wheel in self.wheels))

@@ -20,6 +20,7 @@ from jaxwright.fetch.wheels import PIP
 from jaxwright.wheel import metadata
 from jaxwright.wheel.identity import Identity
 from jaxwright.wheel.kinds import PROJECTS, Project
+from jaxwright.wheel.versions import commit_in
 
 
 def look_up(console: Console, version: Version | None) -> ReleaseLock:
@@ -30,6 +31,7 @@ def look_up(console: Console, version: Version | None) -> ReleaseLock:
     ):
         jax = _download_jax(console, version, Path(scratch))
         core = jax.archive.required_info("METADATA").text()
+        commit = commit_in(jax.archive.members["jax/version.py"].text())
         pythons = SpecifierSet(metadata.value(core, "Requires-Python"))
         oldest = next(f"3.{minor}" for minor in range(9, 99) if f"3.{minor}" in pythons)
         wheels: dict[str, LockedWheel] = {}
@@ -41,7 +43,7 @@ def look_up(console: Console, version: Version | None) -> ReleaseLock:
         raise UsageError(f"The package index lists no jaxlib {jax.version} with a SHA-256.")
     requirements = map(Requirement, jax.requirements)
     accepted = next((r.specifier for r in requirements if r.name == "jaxlib" and not r.marker), "")
-    return ReleaseLock(str(jax.version), str(accepted), tuple(wheels.values()))
+    return ReleaseLock(str(jax.version), commit or "", str(accepted), tuple(wheels.values()))
 
 
 def _download_jax(console: Console, version: Version | None, folder: Path) -> Identity:

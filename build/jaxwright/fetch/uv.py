@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from uv import find_uv_bin
 
@@ -94,5 +95,6 @@ def _usable(locations: list[str]) -> list[str]:
     return [
         location
         for location in locations
-        if not re.match(r"file://|/", location) or Path(location.removeprefix("file://")).exists()
+        if not re.match(r"file://|/", location)
+        or Path(unquote(location.removeprefix("file://"))).exists()
     ]

@@ -19,14 +19,16 @@ from jaxwright.wheel.archive import read_wheel
 # Isolated, because a checkout's build/ and jaxlib/ folders would shadow packages.
 PIP = (sys.executable, "-I", "-m", "pip", "--no-input", "--disable-pip-version-check")
 
+Source = LockedWheel | Path
 
-def path_of(source: LockedWheel | Path) -> Path:
+
+def path_of(source: Source) -> Path:
     if isinstance(source, Path):
         return source
     return cache_folder() / "bases" / source.sha256[:16] / source.file
 
 
-def is_ready(source: LockedWheel | Path) -> bool:
+def is_ready(source: Source) -> bool:
     """Whether the file is as it was when we last checked it in full."""
     path = path_of(source)
     with contextlib.suppress(OSError, ValueError):
@@ -34,7 +36,7 @@ def is_ready(source: LockedWheel | Path) -> bool:
     return False
 
 
-def prepare(console: Console, source: LockedWheel | Path) -> None:
+def prepare(console: Console, source: Source) -> None:
     path = path_of(source)
     if isinstance(source, Path):
         signature = signature_of(path)
@@ -88,5 +90,5 @@ def _download(console: Console, wheel: LockedWheel, path: Path) -> None:
         download.replace(path)
 
 
-def _receipt(source: LockedWheel | Path) -> Path:
+def _receipt(source: Source) -> Path:
     return cache_folder() / "checked" / short_digest(repr(source))

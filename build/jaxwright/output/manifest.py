@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from jaxwright.errors import UsageError
 from jaxwright.files import dump_document, load_document, sha256_of, write_if_changed
@@ -19,7 +20,8 @@ class Entry:
     size: int
     mtime_ns: int
     origin: str  # Of its base.
-    contents: Provenance
+    reason: str  # What decided the origin, when there was a choice.
+    contents: Provenance | None  # None for a checkout's wheel that we added nothing to.
     #: It is being put in place. If a build is killed here, the next knows that it is ours.
     pending: bool = False
 
@@ -35,8 +37,7 @@ def read(folder: Path) -> list[Entry]:
     path = folder / FILE_NAME
     try:
         entries = [
-            Entry(**{**fields, "contents": Provenance.from_fields(fields["contents"])})
-            for fields in load_document(path.read_bytes(), SCHEMA, path)["wheels"]
+            _entry(fields) for fields in load_document(path.read_bytes(), SCHEMA, path)["wheels"]
         ]
         for entry in entries:
             if "/" in entry.file or not entry.file.endswith(".whl"):
@@ -49,6 +50,11 @@ def read(folder: Path) -> list[Entry]:
             "Delete it and the wheels that you no longer need, or choose another --output_path.",
         ) from None
     return entries
+
+
+def _entry(fields: dict[str, Any]) -> Entry:
+    contents = fields["contents"] and Provenance.from_fields(fields["contents"])
+    return Entry(**{**fields, "contents": contents})
 
 
 def write(folder: Path, entries: Iterable[Entry]) -> None:

@@ -1,6 +1,7 @@
 """Puts built wheels into the output folder, so that it holds one installable set."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -17,17 +18,18 @@ from jaxwright.locking import exclusive
 from jaxwright.output import manifest
 from jaxwright.output.manifest import Entry
 from jaxwright.wheel.archive import read_wheel
-from jaxwright.wheel.kinds import Project
 from jaxwright.wheel.provenance import Provenance
 from jaxwright.wheel.tags import Python
 
 _PARTIAL = ".jaxwright-{}.part"
+_OF_JAX = re.compile(r"jax|jaxlib|jax_\w+_(pjrt|plugin)|mosaic_gpu_\w+")
 
 
 @dataclass(frozen=True)
 class Built:
     output: Output
     origin: str
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def publish(console: Console, wheels: Sequence[Built], folder: Path) -> Publishe
             kept.append(entry)
             continue
         (folder / entry.file).unlink()
-        if _project(entry.file) not in map(_project, names):
+        if _name(entry.file) not in map(_name, names):
             console.note(f"Removed our earlier {entry.file}, which does not fit the new set.")
     manifest.write(folder, [*kept, *(replace(entry, pending=False) for entry in built)])
     _warn_of_strangers(console, folder, names | {entry.file for entry in kept})
@@ -98,7 +100,7 @@ def _stage(wheel: Built, folder: Path, ours: dict[str, Entry]) -> Entry:
     source, sha256 = wheel.output.path, wheel.output.sha256
     earlier = ours.get(source.name)
     if earlier and earlier.sha256 == sha256:
-        return replace(earlier, origin=wheel.origin)
+        return replace(earlier, origin=wheel.origin, reason=wheel.reason)
 
     final = folder / source.name
     if (
@@ -116,10 +118,8 @@ def _stage(wheel: Built, folder: Path, ours: dict[str, Entry]) -> Entry:
         shutil.copyfile(source, partial)
     status = partial.stat()
     contents = Provenance.of(read_wheel(partial))
-    assert contents is not None
-    return Entry(
-        source.name, sha256, status.st_size, status.st_mtime_ns, wheel.origin, contents, True
-    )
+    size, mtime = status.st_size, status.st_mtime_ns
+    return Entry(source.name, sha256, size, mtime, wheel.origin, wheel.reason, contents, True)
 
 
 def _remove_partial_files(folder: Path) -> None:
@@ -127,20 +127,20 @@ def _remove_partial_files(folder: Path) -> None:
         partial.unlink()
 
 
-def _project(file: str) -> Project | None:
-    return Project.named(file.partition("-")[0])
+def _name(file: str) -> str:
+    return file.partition("-")[0].lower()
 
 
 def _clash(first: str, second: str) -> bool:
     """Whether two wheels, given by file name, cannot be in one set."""
-    projects = [_project(first), _project(second)]
+    names = [_name(first), _name(second)]
     try:
         parsed = [parse_wheel_filename(first), parse_wheel_filename(second)]
     except InvalidWheelFilename:
         return False
-    return None not in projects and (
-        projects[0] == projects[1]
-        or len({project.cuda_major for project in projects if project} - {None}) > 1
+    return all(map(_OF_JAX.fullmatch, names)) and (
+        names[0] == names[1]
+        or len(set(re.findall(r"(?:cuda|rocm)[0-9]+|oneapi", " ".join(names)))) > 1
         or len({version.public for _, version, _, _ in parsed}) > 1
         or len({Python.required_by(tags) for _, _, _, tags in parsed} - {None}) > 1
     )

@@ -9,7 +9,6 @@ from packaging.utils import parse_wheel_filename
 from jaxwright.output.manifest import Entry
 from jaxwright.output.publish import Published
 from jaxwright.wheel.kinds import Kind, Project
-from jaxwright.wheel.provenance import CompiledLibrary
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -21,15 +20,15 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 def lines(published: Published, accepted_by_jax: bool) -> Iterator[str]:
     entries = [*published.built, *published.kept]
     yield f"Wheels in {published.folder}:"
-    rows = [("wheel", "size", "base (reused)", "compiled here", "")]
+    rows = [("wheel", "size", "base", "compiled here", "")]
     for entry in entries:
         state = "kept" if entry in published.kept else "same"
         rows.append(
             (
                 "-".join(entry.file.split("-")[:2]),
                 f"{entry.size / 1e6:.0f} MB",
-                f"{entry.origin} {entry.contents.base.version}",
-                _compiled_here(entry.contents.compiled),
+                f"{entry.origin} {_base_version(entry)}",
+                _compiled_here(entry),
                 "new" if entry in published.changed else state,
             )
         )
@@ -48,11 +47,29 @@ def lines(published: Published, accepted_by_jax: bool) -> Iterator[str]:
         yield "No wheel changed, so there is nothing to reinstall."
 
 
-def _compiled_here(libraries: Iterable[CompiledLibrary]) -> str:
-    return ", ".join(f"{library.platform.upper()} kernel" for library in libraries) or "nothing"
+def _base_version(entry: Entry) -> str:
+    if entry.contents and entry.origin != "source":
+        return entry.contents.base.version
+    return parse_wheel_filename(entry.file)[1].base_version
+
+
+def _project(entry: Entry) -> Project | None:
+    return Project.named(entry.file.partition("-")[0])
+
+
+def _compiled_here(entry: Entry) -> str:
+    if entry.contents is None or entry.origin == "source":
+        return "everything"
+    return (
+        ", ".join(f"{lib.platform.upper()} kernel" for lib in entry.contents.compiled) or "nothing"
+    )
 
 
 def _details(entry: Entry) -> Iterator[str]:
+    if entry.contents is None:
+        return
+    if entry.reason.startswith("STALE"):
+        yield f"{entry.contents.base.name} is {entry.reason}."
     for library in entry.contents.compiled:
         if library.architectures:
             yield f"The CUDA kernel is for {' '.join(library.architectures)}."
@@ -65,15 +82,17 @@ def _details(entry: Entry) -> Iterator[str]:
 def _first_install(folder: Path, entries: Sequence[Entry], accepted_by_jax: bool) -> Iterator[str]:
     version = parse_wheel_filename(entries[0].file)[1]
     jax = f"jax=={version.base_version}"
-    words = [jax] if accepted_by_jax else []
+    has_jax = any(entry.file.startswith("jax-") for entry in entries)
+    words = [jax] if accepted_by_jax and not has_jax else []
     words += _arguments(folder, entries, with_cuda=True)
-    if not accepted_by_jax:
+    if not (accepted_by_jax or has_jax):
         yield (
-            f"This set will not resolve: no published jax accepts jaxlib {version.public}. Add a "
-            f"jax wheel of that version, or force one: pip install --no-deps {jax} opt_einsum"
+            f"This set will not resolve: no published jax accepts jaxlib {version.public}. Build "
+            "a checkout's own by adding jax to --wheels, or force a published one with "
+            "pip install --no-deps."
         )
 
-    projects = [Project.named(entry.contents.base.name) for entry in entries]
+    projects = [_project(entry) for entry in entries]
     cuda = [project for project in projects if project and project.cuda_major]
     if len(cuda) == 1 and version.public != version.base_version:
         yield (
@@ -92,6 +111,6 @@ def _arguments(folder: Path, entries: Iterable[Entry], *, with_cuda: bool) -> It
     if folder.is_relative_to(here) and not str(folder.relative_to(here)).startswith("-"):
         folder = folder.relative_to(here)
     for entry in entries:
-        project = Project.named(entry.contents.base.name)
+        project = _project(entry)
         brings_cuda = with_cuda and project and project.kind is Kind.KERNELS
         yield f"{folder / entry.file}{'[with-cuda]' if brings_cuda else ''}"

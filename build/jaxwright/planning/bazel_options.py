@@ -24,6 +24,7 @@ _HARMLESS = re.compile(
         jobs | loading_phase_threads | local_(cpu_|ram_)?resources | keep_going
         | (disk|repository|remote)_cache | experimental_disk_cache_gc_\w+ | distdir
         | remote_(\w*header|timeout|retries|instance_name|cache_compression|max_connections)
+        | remote_executor | remote_default_exec_properties | test_\w+
         | remote_(accept_cached|upload_local_results|local_fallback)
         | google_(default_)?credentials | credential_helper\w* | tls_\w+
         | bes_\w+ | build_metadata | invocation_id | profile | generate_json_trace_profile
@@ -57,13 +58,15 @@ def rc_files(options: Options, root: Path) -> list[Path]:
     return [root / value for name, _, value in given if name == "--bazelrc"]
 
 
-def repo_environment(options: Iterable[str], environment: Mapping[str, str]) -> dict[str, str]:
+def repo_settings(options: Iterable[str]) -> dict[str, str]:
+    matches = (re.fullmatch(r"--repo_env=(\w+)=(.*)", option, re.DOTALL) for option in options)
+    return {match[1]: match[2] for match in matches if match}
+
+
+def version_settings(options: Iterable[str], environment: Mapping[str, str]) -> dict[str, str]:
     """The version settings, as Bazel's repository rules will see them."""
-    result = dict(environment)
-    for option in options:
-        if match := re.fullmatch(r"--repo_env=(\w+)=(.*)", option, re.DOTALL):
-            result[match[1]] = match[2]
-    return {name: result[name] for name in _HARMLESS_VARIABLES if result.get(name)}
+    merged = {**environment, **repo_settings(options)}
+    return {name: merged[name] for name in _HARMLESS_VARIABLES if merged.get(name)}
 
 
 def can_change_code(option: str) -> bool:

@@ -25,6 +25,7 @@ class NativeFlag:
 
 
 _ALWAYS_CLANG = "JAX is always built with clang"
+_ROCM_DECIDES = "the installed ROCm names the wheels"
 
 NATIVE_FLAGS = (
     NativeFlag("target_cpu_features", "release", choices=("release", "native", "default")),
@@ -32,10 +33,9 @@ NATIVE_FLAGS = (
     NativeFlag("disable_mkl_dnn", False),
     NativeFlag("clang_path"),
     NativeFlag("local_xla_path"),
-    NativeFlag("enable_rocm", False),
     NativeFlag("enable_nccl", True, "CUDA"),
     NativeFlag("disable_nccl", False, "CUDA"),
-    NativeFlag("enable_mosaic_gpu", True, "CUDA"),
+    NativeFlag("enable_mosaic_gpu", True, retired="Mosaic GPU is always built"),
     NativeFlag("build_cuda_with_clang", False, "CUDA"),
     NativeFlag("cuda_version", platform="CUDA"),
     NativeFlag("cudnn_version", platform="CUDA"),
@@ -43,9 +43,9 @@ NATIVE_FLAGS = (
     NativeFlag("cuda_path", platform="CUDA"),
     NativeFlag("cudnn_path", platform="CUDA"),
     NativeFlag("rocm_path", platform="ROCm"),
-    NativeFlag("rocm_version", platform="ROCm"),
+    NativeFlag("rocm_version", retired=_ROCM_DECIDES),
     NativeFlag("rocm_amdgpu_targets", platform="ROCm"),
-    NativeFlag("gpu_plugin_rocm_version", platform="ROCm"),
+    NativeFlag("gpu_plugin_rocm_version", retired=_ROCM_DECIDES),
     NativeFlag("oneapi_version", platform="oneAPI"),
     NativeFlag("oneapi_intelgpu_targets", platform="oneAPI"),
     NativeFlag("use_clang", True, retired=_ALWAYS_CLANG),

@@ -1,7 +1,9 @@
 """One model of a build request, whichever of JAX's two command lines spelled it."""
 
 import argparse
+import os
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +12,15 @@ from packaging.version import InvalidVersion, Version
 
 from jaxwright.bazel.rcfile import split_options
 from jaxwright.cli.arguments import requirements_update_error
-from jaxwright.errors import NeedsSourceError, UsageError
+from jaxwright.errors import UsageError
+from jaxwright.fetch import offline
 from jaxwright.planning.native_flags import NATIVE_FLAGS
 from jaxwright.wheel.kinds import CUDA_MAJORS, Kind
 from jaxwright.wheel.tags import Python
 
-_SOURCE_ONLY_WHEELS = re.compile(r"jax|(jax-)?(rocm|oneapi)-(plugin|pjrt)|mosaic-gpu-cuda")
+_PASS_THROUGH = re.compile(r"jax|jax-(rocm|oneapi)-(plugin|pjrt)|mosaic-gpu-cuda")
+_PLATFORMS = {"cuda": "CUDA", "rocm": "ROCm", "oneapi": "oneAPI"}
+_PATH_FLAGS = ("local_xla_path", "cuda_path", "cudnn_path", "rocm_path")
 _HOST_CPUS = ("x86_64", "k8")
 _OTHER_CPUS = ("aarch64", "darwin_arm64", "darwin_x86_64", "ppc")
 
@@ -23,6 +28,9 @@ _OTHER_CPUS = ("aarch64", "darwin_arm64", "darwin_x86_64", "ppc")
 @dataclass(frozen=True)
 class Options:
     kinds: tuple[Kind, ...]
+    pass_through: tuple[str, ...]  # Wheels that a checkout builds and we add nothing to.
+    platform: str | None  # Of the GPU wheels.
+    from_source: tuple[Kind, ...] | None  # None for auto.
     cuda_major: int | None  # None leaves it to the bases.
     compute_capabilities: str | None
     python: Python | None
@@ -33,22 +41,23 @@ class Options:
     native_flags: Mapping[str, str | bool]
     bazel_options: tuple[str, ...]
     bazel_startup_options: tuple[str, ...]
+    xla_from_environment: bool
     output_path: Path
+    offline_folder: Path
+    smoke: bool
     notes: tuple[str, ...]
 
-    @property
-    def has_cuda(self) -> bool:
-        return any(kind is not Kind.JAXLIB for kind in self.kinds)
-
     @classmethod
-    def from_arguments(cls, args: argparse.Namespace) -> "Options":
+    def from_arguments(cls, args: argparse.Namespace, environment: Mapping[str, str]) -> "Options":
         _refuse_contradictions(args)
         _refuse_unsupported(args)
         notes: list[str] = []
-        given = {flag.name: getattr(args, flag.name) for flag in NATIVE_FLAGS}
-        native_flags = {name: value for name, value in given.items() if value not in (None, "")}
+        names = _wheel_names(args, notes)
         return cls(
-            kinds=_kinds(args, notes),
+            kinds=tuple(kind for kind in Kind if kind.value in names),
+            pass_through=tuple(sorted(filter(_PASS_THROUGH.fullmatch, names))),
+            platform=_platform(names),
+            from_source=_from_source(args.from_source, names),
             cuda_major=_cuda_major(args),
             compute_capabilities=args.cuda_compute_capabilities or None,
             python=_python(args.python_version),
@@ -56,12 +65,32 @@ class Options:
             base_wheels=tuple(args.base_wheels),
             overlays=tuple(args.overlay),
             version_suffix="" if args.release else args.version_suffix or None,
-            native_flags=native_flags,
+            native_flags=_native_flags(args, environment),
             bazel_options=split_options(args.bazel_options),
             bazel_startup_options=split_options(args.bazel_startup_options),
+            xla_from_environment=args.local_xla_path is None,
             output_path=args.output_path,
+            offline_folder=args.offline or Path(offline.DEFAULT).absolute(),
+            smoke=bool(args.smoke),
             notes=tuple(notes),
         )
+
+
+def _native_flags(
+    args: argparse.Namespace, environment: Mapping[str, str]
+) -> dict[str, str | bool]:
+    given = {flag.name: getattr(args, flag.name) for flag in NATIVE_FLAGS}
+    if given["local_xla_path"] is None:
+        given["local_xla_path"] = environment.get("JAXCI_XLA_GIT_DIR")
+    if given["cuda_version"] in map(str, CUDA_MAJORS):
+        del given["cuda_version"]  # It says no more than --cuda_major_version does.
+    flags = {name: value for name, value in given.items() if value not in (None, "")}
+    # Bazel runs in the checkout, where a relative path would mean something else.
+    for name in flags.keys() & _PATH_FLAGS:
+        flags[name] = os.path.abspath(os.path.expanduser(flags[name]))  # noqa: PTH100, PTH111
+    if clang := flags.get("clang_path"):
+        flags["clang_path"] = str(Path(shutil.which(clang) or clang).absolute())
+    return flags
 
 
 def _refuse_contradictions(args: argparse.Namespace) -> None:
@@ -85,54 +114,77 @@ def _refuse_unsupported(args: argparse.Namespace) -> None:
         raise UsageError(f"--target_cpu={args.target_cpu} is not supported: only Linux x86-64 is.")
     if args.target_cpu and args.target_cpu not in _HOST_CPUS:
         raise UsageError(f"--target_cpu={args.target_cpu} is unknown. We build for x86_64.")
-    if args.build_gpu_kernel_plugin == "rocm":
-        raise NeedsSourceError("--build_gpu_kernel_plugin=rocm")
 
 
-def _kinds(args: argparse.Namespace, notes: list[str]) -> tuple[Kind, ...]:
-    singles = set()
-    if args.build_cuda_pjrt_plugin or args.build_gpu_pjrt_plugin:
-        singles.add(Kind.PJRT)
-    if args.build_cuda_kernel_plugin or args.build_gpu_kernel_plugin:
-        singles.add(Kind.KERNELS)
-
+def _wheel_names(args: argparse.Namespace, notes: list[str]) -> set[str]:
+    """The wheels to build, as `--wheels` would list them."""
+    gpu = "rocm" if args.enable_rocm or args.build_gpu_kernel_plugin == "rocm" else "cuda"
+    plugins = {f"jax-{gpu}-pjrt", f"jax-{gpu}-plugin"}
+    is_enabled = args.enable_cuda or args.enable_rocm
+    singles = {
+        name
+        for name, is_asked in (
+            ("jax-cuda-pjrt", args.build_cuda_pjrt_plugin),
+            ("jax-cuda-plugin", args.build_cuda_kernel_plugin),
+            (f"jax-{gpu}-pjrt", args.build_gpu_pjrt_plugin),
+            (f"jax-{args.build_gpu_kernel_plugin}-plugin", args.build_gpu_kernel_plugin),
+        )
+        if is_asked
+    }
     if args.wheels is not None:
-        kinds = _listed_kinds(",".join(args.wheels))
-        implied = singles or ({Kind.PJRT, Kind.KERNELS} if args.build_gpu_plugin else set())
-        if implied - kinds or (args.enable_cuda and kinds == {Kind.JAXLIB}):
+        names = _listed("--wheels", ",".join(args.wheels))
+        implied = singles or (plugins if args.build_gpu_plugin else set())
+        if implied - names or (is_enabled and _platform(names) != _PLATFORMS[gpu]):
             raise UsageError(
-                "--wheels leaves out a CUDA wheel that another flag asks for.",
+                f"--wheels leaves out a {_PLATFORMS[gpu]} wheel that another flag asks for.",
                 "Name every wheel in --wheels, and drop the other flag.",
             )
     elif singles:
-        kinds = singles
+        names = singles
         if args.build_gpu_plugin:
             notes.append("--build_gpu_plugin has no effect: another flag names the wheel to build.")
-    elif args.enable_cuda or args.build_gpu_plugin:
-        kinds = set(Kind)
-        if not (args.enable_cuda and args.build_gpu_plugin):
-            flag = "--enable_cuda" if args.enable_cuda else "--build_gpu_plugin"
-            notes.append(f"{flag} builds all three wheels: jaxlib, CUDA PJRT and CUDA kernels.")
+    elif is_enabled or args.build_gpu_plugin:
+        names = {"jaxlib", *plugins}
+        if not (is_enabled and args.build_gpu_plugin):
+            flag = f"--enable_{gpu}" if is_enabled else "--build_gpu_plugin"
+            notes.append(f"{flag} builds all three wheels: jaxlib, PJRT and the GPU kernels.")
     else:
-        kinds = {Kind.JAXLIB}
+        names = {"jaxlib"}
 
-    for name in ("enable_cuda", "build_gpu_plugin"):
-        if getattr(args, name) is False and kinds != {Kind.JAXLIB}:
-            raise UsageError(f"--no{name} contradicts the flag that asks for a CUDA wheel.")
-    return tuple(kind for kind in Kind if kind in kinds)
+    platform = _platform(names)
+    for flag in ("build_gpu_plugin", f"enable_{str(platform).lower()}"):
+        if platform and getattr(args, flag, None) is False:
+            raise UsageError(f"--no{flag} contradicts the flag that asks for a {platform} wheel.")
+    return names
 
 
-def _listed_kinds(text: str) -> set[Kind]:
-    known = {name: kind for kind in Kind for name in (kind.value, kind.value.removeprefix("jax-"))}
-    kinds = set()
-    for name in text.replace(",", " ").replace("_", "-").split() or [""]:
-        if _SOURCE_ONLY_WHEELS.fullmatch(name):
-            raise NeedsSourceError(f"--wheels={name}")
-        if name not in known:
-            choices = ", ".join(kind.value for kind in Kind)
-            raise UsageError(f"--wheels has no wheel called {name!r}.", f"Choose from {choices}.")
-        kinds.add(known[name])
-    return kinds
+def _listed(flag: str, text: str) -> set[str]:
+    kinds = [kind.value for kind in Kind]
+    names = set()
+    for word in text.replace(",", " ").replace("_", "-").split() or [""]:
+        name = f"jax-{word}" if word.partition("-")[0] in _PLATFORMS else word
+        if name not in kinds and not _PASS_THROUGH.fullmatch(name):
+            hint = f"Choose from {', '.join(kinds)}, or with a checkout any of JAX's own."
+            raise UsageError(f"{flag} has no wheel called {word!r}.", hint)
+        names.add(name)
+    return names
+
+
+def _platform(names: set[str]) -> str | None:
+    found = [title for word, title in _PLATFORMS.items() if any(word in name for name in names)]
+    if len(found) > 1:
+        raise UsageError(f"{found[0]} and {found[1]} wheels cannot be built in one run.")
+    return found[0] if found else None
+
+
+def _from_source(text: str, built: set[str]) -> tuple[Kind, ...] | None:
+    keywords = {"auto": None, "all": tuple(Kind), "none": ()}
+    if text in keywords:
+        return keywords[text]
+    names = _listed("--from_source", text)
+    if extra := sorted(names - built):
+        raise UsageError(f"--from_source names {extra[0]}, which is not being built.")
+    return tuple(kind for kind in Kind if kind.value in names) or None
 
 
 def _cuda_major(args: argparse.Namespace) -> int | None:

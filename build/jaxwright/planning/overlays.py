@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jaxwright.errors import UsageError
@@ -23,9 +23,12 @@ _CLUTTER = (
 
 
 def assign(
-    folders: Iterable[Path], projects: Sequence[Project]
+    folders: Iterable[Path],
+    projects: Sequence[Project],
+    beneath: Mapping[Project, Iterable[OverlayFile]],
 ) -> dict[Project, tuple[OverlayFile, ...]]:
-    files: dict[Project, dict[str, OverlayFile]] = {project: {} for project in projects}
+    """The files of `folders`, laid over those `beneath`."""
+    files = {p: {file.installed_path: file for file in beneath.get(p, ())} for p in projects}
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"--overlay={folder} is not a folder.")

@@ -1,17 +1,19 @@
-"""What a build will do, decided in full before anything is fetched or run."""
+"""What a build will do, decided in full before anything is compiled."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from packaging.version import Version
 
-from jaxwright.bazel.rcfile import RcOptions
-from jaxwright.errors import NeedsSourceError, UsageError
+from jaxwright.errors import NeedsSourceError
 from jaxwright.fetch.locks import CondaLock, Locks
-from jaxwright.planning import architectures, bases, bazel_options, overlays
+from jaxwright.planning import architectures, bases, bazel_options, demands, overlays
 from jaxwright.planning.bases import Base
-from jaxwright.planning.native_flags import NATIVE_FLAGS
 from jaxwright.planning.options import Options
+from jaxwright.planning.origins import Origins
+from jaxwright.source.checkout import Checkout
+from jaxwright.source.translate import SourceBuild, translate
 from jaxwright.wheel import versions
 from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.overlay import OverlayFile
@@ -19,6 +21,8 @@ from jaxwright.wheel.tags import Python
 from jaxwright.workspace import Workspace
 
 DEFAULT_CUDA_MAJOR = 12
+
+_JAXLIB = Project(Kind.JAXLIB)
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,12 @@ class Plan:
     wheels: tuple[WheelPlan, ...]
     #: The wheels' bases, and jaxlib's if only its FFI headers are needed.
     bases: tuple[Base, ...]
+    #: The plan rests on guesses about these. Download them and plan again.
+    unread: tuple[Base, ...]
+    source: SourceBuild | None
     #: By the name of the Bazel setting that each is for.
     toolchains: Mapping[str, CondaLock]
+    bazel_options: tuple[str, ...]  # Those for our own workspace.
     architectures: tuple[str, ...]
     #: None when each wheel gets its own fingerprint.
     version: Version | None
@@ -51,102 +59,97 @@ class Plan:
     version_settings: Mapping[str, str]
     accepted_by_jax: bool
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def with_compiled(self, paths: Mapping[Project, Path]) -> "Plan":
+        """The plan, once the checkout has made these bases."""
+        filled = [replace(b, compiled=paths.get(b.project)) for b in self.bases]
+        return replace(self, bases=tuple(filled))
 
 
 def make_plan(
-    options: Options, default_python: Python, workspace: Workspace, environment: Mapping[str, str]
+    options: Options,
+    default_python: Python,
+    workspace: Workspace,
+    environment: Mapping[str, str],
+    checkout: Checkout | None = None,
 ) -> Plan:
-    notes = [*options.notes, *_check_native_flags(options, environment)]
-    in_effect = _check_bazel_options(options, workspace, notes)
-    settings = bazel_options.repo_environment(in_effect, environment)
+    notes = list(options.notes)
+    flag_demands = list(demands.from_flags(options, notes))
+    given = demands.sort_bazel_options(options, workspace.root, workspace.user_rc, checkout)
+    notes += given.notes
+    settings = bazel_options.version_settings(given.in_effect, environment)
     suffix = _suffix(options, settings, notes)
+    if options.pass_through and (checkout is None or options.from_source == ()):
+        raise NeedsSourceError(f"The wheel {options.pass_through[0]}", has_checkout=bool(checkout))
 
     python = options.python or default_python
     locks = Locks(workspace.lock_folder)
     files = bases.read_files(options.base_wheels)
     cuda_major = options.cuda_major or bases.cuda_major_of(files) or DEFAULT_CUDA_MAJOR
     projects = [Project.of(kind, cuda_major) for kind in options.kinds]
+    asked_gpus = _asked_architectures(options, cuda_major, notes)
 
-    needed, toolchains = list(projects), {}
-    if options.kinds != (Kind.PJRT,):
-        toolchains["cxx"] = locks.toolchain("gcc")
-        needed = list(dict.fromkeys([Project(Kind.JAXLIB), *projects]))
-    if Kind.KERNELS in options.kinds:
-        toolchains["nvcc"] = locks.toolchain(f"cuda{cuda_major}")
-    chosen, unused = bases.choose(needed, python, files, options.base_version, locks)
-    notes += unused
+    origins = Origins(options, python, files, locks, checkout)
+    origins.decide(projects, [*flag_demands, *given.demands], asked_gpus)
+    needed = {project: origins.bases[project] for project in projects}
+    release = next((b.version for b in needed.values()), checkout.version if checkout else None)
+    assert release is not None
+    if Kind.KERNELS in options.kinds and _JAXLIB not in needed:
+        needed[_JAXLIB] = bases.for_headers(release, python, files, locks, bool(checkout))
+    notes += [*origins.notes, *bases.unused(files, needed.values())]
 
-    overlay = overlays.assign(options.overlays, projects)
+    version = None if suffix is None else versions.with_suffix(release, suffix)
+    is_accepted = bases.accepted_by_jax(version or release, locks, is_from_checkout=bool(checkout))
+    if checkout and options.smoke and not is_accepted and "jax" not in options.pass_through:
+        notes.append("The checkout's jax wheel is built too: no published jax fits this set.")
+        options = replace(options, pass_through=(*options.pass_through, "jax"))
+
+    source = None
+    compiled = [project for project, base in needed.items() if base.source is None]
+    if checkout and (compiled or options.pass_through):
+        source = translate(
+            checkout,
+            options,
+            compiled,
+            python=python,
+            cuda_major=cuda_major,
+            architectures=asked_gpus,
+            version=version,
+        )
+    if asked_gpus and not (source and source.platform):
+        notes.append(
+            "--cuda_compute_capabilities applies only to the kernel that is compiled here. The "
+            "bases already have code for those GPUs."
+        )
+
+    overlay = overlays.assign(options.overlays, projects, origins.overlays)
     if options.overlays and not any(overlay.values()):
         notes.append("--overlay has no effect: it holds no files.")
-
-    base_version = chosen[projects[0]].version
-    version = None if suffix is None else versions.with_suffix(base_version, suffix)
-    gpus = _architectures(options, cuda_major, notes)
+    has_kernels = Kind.KERNELS in options.kinds
     return Plan(
         options=options,
         python=python,
-        wheels=tuple(WheelPlan(chosen[project], overlay[project]) for project in projects),
-        bases=tuple(chosen[project] for project in needed),
-        toolchains=toolchains,
-        architectures=gpus,
+        wheels=tuple(WheelPlan(needed[project], overlay[project]) for project in projects),
+        bases=tuple(needed.values()),
+        unread=tuple(origins.unread),
+        source=source,
+        toolchains=_toolchains(options.kinds, cuda_major, locks),
+        bazel_options=tuple(given.ours),
+        architectures=(asked_gpus or architectures.DEFAULT[cuda_major]) if has_kernels else (),
         version=version,
         version_settings=settings,
-        accepted_by_jax=bases.accepted_by_jax(version or base_version, locks),
+        accepted_by_jax=is_accepted,
         notes=tuple(notes),
+        warnings=tuple(origins.warnings),
     )
 
 
-def _check_native_flags(options: Options, environment: Mapping[str, str]) -> Iterator[str]:
-    """Refuses a flag that needs a compile, and yields a note on each that has no effect."""
-    if environment.get("JAXCI_XLA_GIT_DIR"):
-        raise NeedsSourceError("JAXCI_XLA_GIT_DIR, set in the environment,")
-    if options.cuda_major and not options.has_cuda:
-        yield "The CUDA version has no effect: no CUDA wheel is being built. Add --enable_cuda."
-    for flag in NATIVE_FLAGS:
-        value = options.native_flags.get(flag.name)
-        # A bare --cuda_version=13 says no more than --cuda_major_version does.
-        if value is None or (flag.name == "cuda_version" and value == str(options.cuda_major)):
-            continue
-        if flag.retired:
-            yield f"{flag.spelled(value)} has no effect: {flag.retired}."
-        elif flag.platform and not (flag.platform == "CUDA" and options.has_cuda):
-            yield f"{flag.spelled(value)} has no effect: no {flag.platform} wheel is being built."
-        elif value != flag.official:
-            raise NeedsSourceError(flag.spelled(value))
-
-
-def _check_bazel_options(options: Options, workspace: Workspace, notes: list[str]) -> list[str]:
-    """Refuses an option that needs a compile. Returns all that apply, in Bazel's order."""
-    user = RcOptions.read([workspace.user_rc], workspace.root)
-    named = RcOptions.read(bazel_options.rc_files(options, workspace.root), workspace.root)
-    configs = user.configs | named.configs
-    asked = list(bazel_options.expand_configs([*options.bazel_options, *named.always], configs))
-    own = list(bazel_options.expand_configs(user.always, configs))
-
-    for option in _changing_code(asked):
-        if option.startswith("--repo_env=HERMETIC_PYTHON_VERSION"):
-            raise UsageError(f"Pass --python_version instead of the Bazel option {option}.")
-        raise NeedsSourceError(f"The Bazel option {option}", is_certain=False)
-    if changing := _changing_code(own):
-        notes.append(
-            f"{' '.join(changing)} in {workspace.user_rc} can reach only the kernels that are "
-            "compiled here, not the bases."
-        )
-    if debug := [option for option in (*asked, *own) if option in bazel_options.DEBUG_CONFIGS]:
-        notes.append(
-            f"{debug[0]} applies to the kernels that are compiled here. The bases are prebuilt, "
-            "and have no debug information."
-        )
-    return [*own, *asked]
-
-
-def _changing_code(options: Sequence[str]) -> list[str]:
-    return [
-        option
-        for option in options
-        if bazel_options.can_change_code(option) and option not in bazel_options.DEBUG_CONFIGS
-    ]
+def _toolchains(kinds: Sequence[Kind], cuda_major: int, locks: Locks) -> dict[str, CondaLock]:
+    toolchains = {"cxx": locks.toolchain("gcc")} if set(kinds) - {Kind.PJRT} else {}
+    if Kind.KERNELS in kinds:
+        toolchains["nvcc"] = locks.toolchain(f"cuda{cuda_major}")
+    return toolchains
 
 
 def _suffix(options: Options, environment: Mapping[str, str], notes: list[str]) -> str | None:
@@ -165,16 +168,9 @@ def _suffix(options: Options, environment: Mapping[str, str], notes: list[str]) 
     return suffix
 
 
-def _architectures(options: Options, cuda_major: int, notes: list[str]) -> tuple[str, ...]:
-    asked = options.compute_capabilities
-    if Kind.KERNELS not in options.kinds:
-        if asked:
-            notes.append("--cuda_compute_capabilities has no effect without the kernels wheel.")
-        return ()
-    if not asked:
-        return architectures.DEFAULT[cuda_major]
-    notes.append(
-        "--cuda_compute_capabilities applies to the kernel that is compiled here. The bases keep "
-        "the architectures that they were built for."
-    )
-    return architectures.parse(asked, cuda_major)
+def _asked_architectures(options: Options, cuda_major: int, notes: list[str]) -> tuple[str, ...]:
+    if options.compute_capabilities and options.platform != "CUDA":
+        notes.append("--cuda_compute_capabilities has no effect: no CUDA wheel is being built.")
+    elif options.compute_capabilities:
+        return architectures.parse(options.compute_capabilities, cuda_major)
+    return ()

@@ -24,7 +24,7 @@ from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.tags import Python
 
 # ptxas and libdevice: all that a compile needs of NVIDIA's gigabytes.
-_COMPILE_TOOLS = {12: ("nvidia-cuda-nvcc-cu12",), 13: ("nvidia-cuda-nvcc", "nvidia-nvvm")}
+COMPILE_TOOLS = {12: ("nvidia-cuda-nvcc-cu12",), 13: ("nvidia-cuda-nvcc", "nvidia-nvvm")}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class WheelSet:
         if "jax" not in self.wheels:
             yield f"jax=={release}"
         for major in {project.cuda_major for project in ours if project.cuda_major}:
-            yield from _COMPILE_TOOLS[major]
+            yield from COMPILE_TOOLS[major]
             if (kernels := Project(Kind.KERNELS, major)) not in ours:
                 yield f"{kernels.name}{extra}=={release}"
 

@@ -15,6 +15,9 @@ class Kind(enum.Enum):
     KERNELS = "jax-cuda-plugin"
 
 
+CUDA_KINDS = frozenset({Kind.PJRT, Kind.KERNELS})
+
+
 @dataclass(frozen=True)
 class Project:
     """A distribution that we build."""

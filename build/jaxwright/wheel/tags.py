@@ -40,6 +40,10 @@ class Python:
     def __str__(self) -> str:
         return f"3.{self.minor}{'t' if self.free_threaded else ''}"
 
+    @property
+    def abi(self) -> str:
+        return f"cp{str(self).replace('.', '')}"
+
     def runs(self, tags: Iterable[Tag]) -> bool:
         tags = list(tags)
         floors = (re.fullmatch(r"(?:cp|py)3([0-9]*)", tag.interpreter) for tag in tags)

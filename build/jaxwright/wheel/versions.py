@@ -71,7 +71,13 @@ def source_date_epoch(environment: Mapping[str, str]) -> int:
 
 def release_in(source: str) -> str | None:
     """The release that JAX's `version.py` is from."""
-    match = re.search(r"(?m)^_version = ['\"]([0-9.]+)['\"]", source)
+    match = re.search(r"(?m)^_version = ['\"]([0-9]+(?:\.[0-9]+)*)['\"]", source)
+    return match[1] if match else None
+
+
+def commit_in(source: str) -> str | None:
+    """The commit that a built `version.py` records."""
+    match = re.search(r"(?m)^_git_hash\b[^=\n]*= ['\"]([0-9a-f]{40,64})['\"]", source)
     return match[1] if match else None
 
 

@@ -1,0 +1,1 @@
+"""JAX checkouts: what they hold, what changed in them, and how their own build is run."""

@@ -1,0 +1,223 @@
+"""Turns the flags of both command lines into the options and targets of one checkout.
+
+Config names have changed over the years, so each is looked up in the checkout's own .bazelrc.
+"""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from jaxwright.errors import UsageError
+from jaxwright.planning import bazel_options
+from jaxwright.planning.options import Options
+from jaxwright.source.checkout import Checkout
+from jaxwright.wheel.kinds import Kind, Project
+from jaxwright.wheel.tags import Python
+
+_TOOLS = "//jaxlib/tools:"
+_ROCM_RC = "build/rocm/rocm.bazelrc"
+_ROCM_TARGETS = "gfx900,gfx906,gfx908,gfx90a,gfx940,gfx941,gfx942,gfx1030,gfx1100,gfx1200,gfx1201"
+
+# The option that each flag's value is appended to, by platform.
+_VALUE_OPTIONS = {
+    "CUDA": {
+        "cuda_version": "--repo_env=HERMETIC_CUDA_VERSION=",
+        "cudnn_version": "--repo_env=HERMETIC_CUDNN_VERSION=",
+        "nccl_version": "--repo_env=HERMETIC_NCCL_VERSION=",
+        "cuda_path": "--repo_env=LOCAL_CUDA_PATH=",
+        "cudnn_path": "--repo_env=LOCAL_CUDNN_PATH=",
+    },
+    "ROCm": {
+        "rocm_path": "--action_env=ROCM_PATH=",
+        "rocm_amdgpu_targets": "--action_env=TF_ROCM_AMDGPU_TARGETS=",
+    },
+    "oneAPI": {
+        "oneapi_version": "--repo_env=ONEAPI_VERSION=",
+        "oneapi_intelgpu_targets": "--action_env=TF_ONEAPI_INTELGPU_TARGETS=",
+    },
+}
+
+
+@dataclass(frozen=True)
+class SourceBuild:
+    checkout: Checkout
+    bases: Mapping[Project, str]  # The target of each.
+    pass_through: Mapping[str, str]  # The same, for wheels that get no layer.
+    platform: str | None
+    startup_options: tuple[str, ...]
+    options: tuple[str, ...]  # For .jax_configure.bazelrc.
+    #: Left out of that file, as upstream does: tests that are run later need the real libraries.
+    command_options: tuple[str, ...]
+
+    @property
+    def targets(self) -> list[str]:
+        return [*self.bases.values(), *self.pass_through.values()]
+
+
+class _Configs:
+    def __init__(self, checkout: Checkout, more: Sequence[Path]) -> None:
+        self._checkout = checkout
+        self.names = checkout.rc(checkout.user_rc, *more).configs.keys()
+
+    def if_any(self, *names: str) -> list[str]:
+        """The first that the checkout has."""
+        return [f"--config={name}" for name in names if name in self.names][:1]
+
+    def required(self, wanted_by: str, *names: str) -> list[str]:
+        if found := self.if_any(*names):
+            return found
+        raise UsageError(
+            f"{wanted_by} needs the config {names[0]}, which {self._checkout.root / '.bazelrc'} "
+            "does not have."
+        )
+
+
+def translate(
+    checkout: Checkout,
+    options: Options,
+    projects: Sequence[Project],
+    *,
+    python: Python,
+    cuda_major: int,
+    architectures: Sequence[str],
+    version: Version | None,
+) -> SourceBuild:
+    platform = options.platform
+    compiles_cuda = any(p.cuda_major for p in projects) or "mosaic-gpu-cuda" in options.pass_through
+    if platform == "CUDA" and not compiles_cuda:
+        platform = None
+
+    startup, more = [], bazel_options.rc_files(options, checkout.root)
+    if platform == "ROCm" and "rocm" not in checkout.rc().configs:
+        more.append(checkout.root / _ROCM_RC)
+        startup.append(f"--bazelrc={more[-1]}")
+    configs, flags = _Configs(checkout, more), options.native_flags
+    for option in options.bazel_options:
+        if option.startswith("--config="):
+            configs.required("--bazel_options", option.removeprefix("--config="))
+
+    rc = [*_python(checkout, python), "--verbose_failures=true"]
+    if xla := flags.get("local_xla_path"):
+        rc.append(f"--override_repository=xla={xla}")
+        rc += [f"--override_module=xla={xla}"] if checkout.uses_bzlmod else []
+    if platform and (flags.get("disable_nccl") or flags.get("enable_nccl") is False):
+        rc += configs.required("Leaving out NCCL", "nonccl")
+    rc += _compiler(configs, flags.get("clang_path"), platform)
+    rc += _cpu(configs, flags)
+    rc += _gpu(configs, flags, platform, cuda_major)
+    if platform == "CUDA" and options.compute_capabilities:
+        rc.append(f"--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES={','.join(architectures)}")
+    rc += [option for option in options.bazel_options if "=ML_WHEEL_" not in option]
+    # A base is stamped afterwards, so a new version need not make the checkout package it again.
+    rc += _version(checkout, version if options.pass_through else None)
+
+    command = configs.if_any("cuda_libraries_from_stubs") if platform == "CUDA" else []
+    if options.pass_through == ("jax",) and not projects:
+        command.append("--//jax:build_jaxlib=false")
+    return SourceBuild(
+        checkout=checkout,
+        bases={p: checkout.target(p.name, _labels(p)) for p in projects},
+        pass_through={
+            name: checkout.target(name, [_pass_through_label(name, cuda_major)])
+            for name in options.pass_through
+        },
+        platform=platform,
+        startup_options=(*startup, *options.bazel_startup_options),
+        options=tuple(rc),
+        command_options=tuple(command),
+    )
+
+
+def _labels(project: Project) -> list[str]:
+    labels = [f"{_TOOLS}{project.stem}_wheel"]
+    if project.kind is not Kind.JAXLIB and project.cuda_major == 12:
+        # Before CUDA 13, the targets had no number.
+        labels.append(labels[0].replace("cuda12", "cuda"))
+    return labels
+
+
+def _pass_through_label(name: str, cuda_major: int) -> str:
+    special = {
+        "jax": "//:jax_wheel",
+        "mosaic-gpu-cuda": f"{_TOOLS}mosaic_gpu_wheel_cuda{cuda_major}",
+    }
+    return special.get(name, f"{_TOOLS}{name.replace('-', '_')}_wheel")
+
+
+def _python(checkout: Checkout, python: Python) -> Iterator[str]:
+    suffix = "-ft" if python.free_threaded and not checkout.uses_bzlmod else ""
+    yield f"--repo_env=HERMETIC_PYTHON_VERSION=3.{python.minor}{suffix}"
+    if python.free_threaded:
+        yield "--@rules_python//python/config_settings:py_freethreaded=yes"
+
+
+def _compiler(configs: _Configs, named: str | bool | None, platform: str | None) -> Iterator[str]:
+    is_hermetic = "clang_local" in configs.names  # Otherwise there is nothing but local compilers.
+    clang = str(named) if named else None if is_hermetic else shutil.which("clang")
+    if clang is None and not is_hermetic:
+        raise UsageError(
+            "This checkout brings no compiler of its own, and there is no clang on PATH.",
+            "Install clang, or name one with --clang_path.",
+        )
+    if clang:
+        cuda_first = ["cuda_clang_local"] if platform == "CUDA" else []
+        yield from configs.if_any(*cuda_first, "clang_local")
+        real = Path(clang).resolve()
+        cxx = (
+            path.with_name(path.name.replace("clang", "clang++")) for path in (real, Path(clang))
+        )
+        yield f"--action_env=CLANG_COMPILER_PATH={real}"
+        yield f"--repo_env=CC={real}"
+        yield f"--repo_env=CXX={next(filter(Path.exists, cxx), real.with_name('clang++'))}"
+        yield f"--repo_env=BAZEL_COMPILER={real}"
+        if platform == "CUDA":
+            yield f"--action_env=CLANG_CUDA_COMPILER_PATH={real}"
+        yield from configs.if_any("clang")
+    # XNNPACK would use instructions that clang knows only from 19 on. The hermetic one is 18.
+    number = re.search(r"clang-(\d+)", Path(clang).resolve().name) if clang else None
+    if not (number and int(number[1]) >= 19):
+        yield "--define=xnn_enable_avxvnniint8=false"
+
+
+def _cpu(configs: _Configs, flags: Mapping[str, str | bool]) -> Iterator[str]:
+    if not flags.get("disable_mkl_dnn") and flags.get("enable_mkl_dnn") is not False:
+        yield from configs.if_any("mkl_open_source_only")
+    match flags.get("target_cpu_features", "release"):
+        case "release":
+            yield from configs.required("A build with the release's CPU features", "avx_posix")
+        case "native":
+            yield from configs.required("--target_cpu_features=native", "native_arch_posix")
+
+
+def _gpu(
+    configs: _Configs, flags: Mapping[str, str | bool], platform: str | None, cuda_major: int
+) -> Iterator[str]:
+    if platform == "CUDA":
+        unnumbered = ["cuda"] if cuda_major == 12 else []
+        yield from configs.required(f"CUDA {cuda_major}", f"cuda{cuda_major}", *unnumbered)
+        if flags.get("build_cuda_with_clang"):
+            yield from configs.required("--build_cuda_with_clang", "build_cuda_with_clang")
+        else:
+            yield from configs.if_any("build_cuda_with_nvcc", "nvcc_clang")
+    elif platform == "ROCm":
+        yield from configs.if_any("rocm_base")
+        yield from configs.required("ROCm", "rocm")
+        flags = {"rocm_amdgpu_targets": _ROCM_TARGETS, **flags}
+    elif platform == "oneAPI":
+        yield from configs.required("oneAPI", "oneapi")
+    for name, option in _VALUE_OPTIONS.get(platform or "", {}).items():
+        if name in flags:
+            yield f"{option}{flags[name]}"
+
+
+def _version(checkout: Checkout, version: Version | None) -> Iterator[str]:
+    """Upstream's default, .dev0+selfbuilt, would sort below the release that it is mixed with."""
+    suffix = str(version).removeprefix(str(checkout.version)) if version else "+selfbuilt"
+    yield f"--repo_env=ML_WHEEL_TYPE={'custom' if suffix else 'release'}"
+    yield f"--repo_env=ML_WHEEL_VERSION_SUFFIX={suffix}"
+    yield "--repo_env=ML_WHEEL_BUILD_DATE="
+    yield "--repo_env=ML_WHEEL_GIT_HASH="

@@ -1,0 +1,169 @@
+"""Makes Git checkouts of mini_jax/, a small tree with JAX's labels, configs and output layout."""
+
+import base64
+import hashlib
+import io
+import json
+import shutil
+import sys
+import tarfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import RELEASE, REPOSITORY, cached, run
+from jaxwright.bazel.rcfile import quote
+
+RELEASE_COMMIT = json.loads((REPOSITORY / f"build/jaxwright/locks/jax-{RELEASE}.json").read_text())[
+    "commit"
+]
+
+# What Bazel 9 itself depends on. With no registry to reach, each gets a placeholder.
+BUILT_IN_MODULES = (
+    *("abseil-cpp", "apple_support", "bazel_features", "buildozer", "platforms", "protobuf"),
+    *("rules_apple", "rules_cc", "rules_java", "rules_license", "rules_python", "rules_shell"),
+    *("rules_swift", "zlib"),
+)
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+def xla_files(marker):
+    return {
+        "MODULE.bazel": 'module(name = "xla")',
+        "WORKSPACE": "",
+        "BUILD": 'exports_files(["xla/marker.h"])',
+        "xla/marker.h": f'#define XLA_MARKER "{marker}"\n',
+    }
+
+
+def xla_archive():
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, text in xla_files("pinned").items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(text)
+            tar.addfile(entry, io.BytesIO(text.encode()))
+    return archive.getvalue()
+
+
+def workspace_files(xla_url):
+    sha256 = hashlib.sha256(xla_archive()).hexdigest()
+    return {
+        ".bazelversion": "7.7.1\n",
+        "machine.bazelrc": "common --noenable_bzlmod\n",
+        "WORKSPACE": (
+            'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
+            'load("//jaxlib/tools:settings.bzl", "settings")\n'
+            f'http_archive(name = "xla", url = "{xla_url}", sha256 = "{sha256}")\n'
+            'settings(name = "settings")\n'
+        ),
+    }
+
+
+def bzlmod_files(xla_url):
+    integrity = "sha256-" + base64.b64encode(hashlib.sha256(xla_archive()).digest()).decode()
+    module = (
+        'module(name = "jax")\n'
+        'bazel_dep(name = "xla")\n'
+        f'archive_override(module_name = "xla", url = "{xla_url}", integrity = "{integrity}")\n'
+        'settings = use_repo_rule("//jaxlib/tools:settings.bzl", "settings")\n'
+        'settings(name = "settings")\n'
+    )
+    files = {}
+    for name in BUILT_IN_MODULES:
+        module += f'local_path_override(module_name = "{name}", path = "modules/{name}")\n'
+        files[f"modules/{name}/MODULE.bazel"] = f'module(name = "{name}")'
+    return files | {
+        ".bazelversion": "9.0.0\n",
+        "MODULE.bazel": module,
+        "machine.bazelrc": (
+            "common --registry=file:///dev/null/registry --incompatible_autoload_externally=\n"
+            "common --host_platform=//modules:host --platforms=//modules:host\n"
+        ),
+        "modules/BUILD": 'platform(name = "host")',
+        "modules/platforms/os/BUILD": (
+            'package(default_visibility = ["//visibility:public"])\n'
+            'constraint_setting(name = "os")\n'
+            'constraint_value(name = "windows", constraint_setting = ":os")\n'
+        ),
+        "modules/rules_shell/shell/BUILD": "",
+        "modules/rules_shell/shell/sh_binary.bzl": "def sh_binary(**_):\n    pass\n",
+    }
+
+
+@dataclass
+class JaxCheckout:
+    root: Path
+
+    @classmethod
+    def create(cls, root, files, jax_wheel):
+        shutil.copytree(Path(__file__).with_name("mini_jax"), root)
+        official = {
+            name: cached(f"bases/*/{name}-{RELEASE}-cp3{sys.version_info.minor}-*.whl")
+            for name in ("jaxlib", "jax_cuda12_plugin")
+        }
+        cxx = cached("toolchains/gcc-*/bin/*-gnu-g++")
+        defines = official | {
+            "jax": jax_wheel,
+            "jax_cuda12_pjrt": cached(f"bases/*/jax_cuda12_pjrt-{RELEASE}-*.whl"),
+            "cxx": cxx,
+            "nvcc": cached("toolchains/cuda12-*/bin/nvcc"),
+            "cudart": cached("toolchains/cuda12-*/targets/*/lib/libcudart_static.a"),
+            "specs": root / "specs",
+            "python": sys.executable,
+            "library": REPOSITORY / "build",
+        }
+        lines = [f"common {quote(f'--define={name}={path}')}\n" for name, path in defines.items()]
+        with zipfile.ZipFile(official["jaxlib"]) as wheel:
+            shipped_unchanged = wheel.read("jaxlib/lapack.py").decode()
+        write(root, files)
+        write(
+            root,
+            {
+                ".gitignore": "bazel-*\n/.bazelrc.user\n/.jax_configure.bazelrc\n/MODULE.bazel.lock",
+                "jax/version.py": f'_version = "{RELEASE}"\n',
+                "jaxlib/lapack.py": shipped_unchanged,
+                "machine.bazelrc": files["machine.bazelrc"] + "".join(lines),
+                "specs": run(cxx, "-dumpspecs"),
+            },
+        )
+        checkout = cls(root)
+        checkout.git("init", "--initial-branch=main")
+        checkout.commit()
+        # Git now takes this commit for the one that the official wheels record.
+        checkout.git("update-ref", f"refs/replace/{RELEASE_COMMIT}", "HEAD")
+        checkout.git("tag", "release")
+        return checkout
+
+    def git(self, *arguments):
+        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+        return run("git", *identity, *arguments, cwd=self.root)
+
+    def commit(self):
+        self.git("add", ".")
+        self.git("commit", "-m", "test")
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new, 1))
+
+    def reset(self):
+        self.git("reset", "--hard", "release")
+        self.git("clean", "-fd")
+        (self.root / ".bazelrc.user").unlink(missing_ok=True)
+
+    def shut_down(self):
+        shut_down(self.root)
+
+
+def shut_down(root):
+    if (root / ".jax_configure.bazelrc").exists():
+        version = (root / ".bazelversion").read_text().strip()
+        run(cached(f"toolchains/bazel-{version}-*/launcher/bazel"), "shutdown", cwd=root)

@@ -1,0 +1,3 @@
+#include "xla/marker.h"
+
+extern "C" const char* mosaic_marker() { return "original " XLA_MARKER; }
