@@ -12,6 +12,12 @@ if [[ ! -f .venv/pins || "$(cat .venv/pins)" != "$pins" ]]; then
   echo "$pins" > .venv/pins
 fi
 
+# The remote cache is tested against nginx with WebDAV.
+if ! PATH="$PATH:/usr/sbin" command -v nginx > /dev/null && [[ $EUID -eq 0 ]]; then
+  apt-get update -qq
+  apt-get install -y -qq --no-install-recommends nginx-light
+fi
+
 JAXWRIGHT_TEST_TOOLS=$(PYTHONPATH=build .venv/bin/python ci/install_test_tools.py)
 export JAXWRIGHT_TEST_TOOLS
 

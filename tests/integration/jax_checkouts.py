@@ -126,7 +126,7 @@ class JaxCheckout:
         write(
             root,
             {
-                ".gitignore": "bazel-*\n/.bazelrc.user\n/.jax_configure.bazelrc\n/MODULE.bazel.lock",
+                ".gitignore": "bazel-*\n.bazelrc.user\n.jax_configure.bazelrc\nMODULE.bazel.lock",
                 "jax/version.py": f'_version = "{RELEASE}"\n',
                 "jaxlib/lapack.py": shipped_unchanged,
                 "machine.bazelrc": files["machine.bazelrc"] + "".join(lines),

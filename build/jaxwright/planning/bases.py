@@ -64,6 +64,14 @@ def cuda_major_of(files: Iterable[Identity]) -> int | None:
     return majors.pop() if len(majors) == 1 else None
 
 
+def check_any_is_for(files: Sequence[Identity], projects: Sequence[Project]) -> None:
+    if files and not any(file.project in (*projects, _JAXLIB) for file in files):
+        raise BadWheelError(
+            f"{files[0].archive.path} is {files[0].name or 'nameless'}, which is not being built.",
+            f"This build takes bases for {', '.join(project.name for project in projects)}.",
+        )
+
+
 def choose(
     projects: Sequence[Project],
     python: Python,
@@ -77,11 +85,6 @@ def choose(
             file = _one_that_fits(candidates, python)
             file.check_is_whole(project)
             bases[project] = Base(project, file.base_version, file.archive.path)
-    if files and not bases and not any(file.project == _JAXLIB for file in files):
-        raise BadWheelError(
-            f"{files[0].archive.path} is {files[0].name or 'nameless'}, which is not being built.",
-            f"This build takes bases for {', '.join(project.name for project in projects)}.",
-        )
 
     version = _common_version(bases.values(), asked_version) or default_version(python)
     # The PJRT wheel records no commit, so it is taken to be from that of the rest of its set.

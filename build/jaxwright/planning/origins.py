@@ -86,14 +86,11 @@ class Origins:
 
     def _choose_prebuilt(self, projects: Sequence[Project]) -> None:
         version, checkout = self.options.base_version, self.checkout
-        if checkout and not version and not self.files:
+        if checkout and not version and not any(file.project in projects for file in self.files):
             is_pinned = self.locks.find_release(checkout.version) is not None
             version = checkout.version if is_pinned or self.options.from_source != () else None
         try:
-            # Files for wheels that are compiled anyway are no mistake. They get a note later.
-            files = [file for file in self.files if file.project not in self.bases]
-            if projects:
-                self.bases |= bases.choose(projects, self.python, files, version, self.locks)
+            self.bases |= bases.choose(projects, self.python, self.files, version, self.locks)
         except NoBaseError as error:
             if checkout is None or self.options.from_source is not None:
                 raise

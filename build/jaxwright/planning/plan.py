@@ -88,6 +88,7 @@ def make_plan(
     files = bases.read_files(options.base_wheels)
     cuda_major = options.cuda_major or bases.cuda_major_of(files) or DEFAULT_CUDA_MAJOR
     projects = [Project.of(kind, cuda_major) for kind in options.kinds]
+    bases.check_any_is_for(files, projects)
     asked_gpus = _asked_architectures(options, cuda_major, notes)
 
     origins = Origins(options, python, files, locks, checkout)
