@@ -78,6 +78,33 @@ def peak_python_memory(scratch: Path) -> Iterator[list[float]]:
         thread.join()
 
 
+def jax_checkout(root: Path, jaxlib: Path) -> Path:
+    """A Git tree of 5,000 files, a fifth of them C++, that passes for the release of `jaxlib`."""
+    with zipfile.ZipFile(jaxlib) as wheel:
+        version, lapack = (
+            wheel.read(f"jaxlib/{name}.py").decode() for name in ("version", "lapack")
+        )
+    files = {
+        ".bazelrc": "common:clang_local -k\ncommon:avx_posix -k\n",
+        ".bazelversion": "7.7.1",
+        "jax/version.py": version,
+        "jaxlib/lapack.py": lapack,
+        "jaxlib/tools/BUILD.bazel": 'jax_wheel(name = "jaxlib_wheel")',
+    }
+    files |= {f"jax/{n % 40}/{n}.py": "pass\n" * 400 for n in range(4000)}
+    files |= {
+        f"jaxlib/{n}.h": f'#include "jaxlib/{n + 1}.h"\n' + "int x;\n" * 2000 for n in range(1000)
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    commit = version.partition("_git_hash: str = '")[2][:40]
+    identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
+    for command in ("init", "add .", "commit -m release", f"update-ref refs/replace/{commit} HEAD"):
+        run("git", *identity, *command.split(), cwd=root)
+    return root
+
+
 def measure(scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
     checkout, cache, dist = scratch / "checkout", scratch / "cache", scratch / "dist"
     numbers = itertools.count()
@@ -135,6 +162,28 @@ def measure(scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
             "ratio": against / seconds,
             "target": target,
         }
+
+    jax = jax_checkout(scratch / "jax", next(cache.glob("bases/*/jaxlib*.whl")))
+    in_jax = f"--jax_source={jax}"
+    build(in_jax)
+    seconds = median(lambda: edit(jax / "jaxlib/lapack.py", in_jax))
+    against = results["one Python file of an overlay"]["seconds"]
+    results["one Python file of a checkout"] = {
+        "seconds": seconds,
+        "baseline": against,
+        "ratio": against / seconds,
+        "target": 1,
+    }
+    (jax / "jaxlib/7.h").write_text("changed")
+    seconds, against = (
+        median(lambda: build(in_jax, "--dry_run")),
+        median(lambda: build("--dry_run")),
+    )
+    results["planning, 5,000 files"] = {
+        "seconds": seconds,
+        "baseline": against,
+        "ratio": against / seconds,
+    }
     return results
 
 

@@ -20,9 +20,8 @@ RELEASE_COMMIT = json.loads((REPOSITORY / f"build/jaxwright/locks/jax-{RELEASE}.
 
 # What Bazel 9 itself depends on. With no registry to reach, each gets a placeholder.
 BUILT_IN_MODULES = (
-    *("abseil-cpp", "apple_support", "bazel_features", "buildozer", "platforms", "protobuf"),
-    *("rules_apple", "rules_cc", "rules_java", "rules_license", "rules_python", "rules_shell"),
-    *("rules_swift", "zlib"),
+    *("apple_support", "buildozer", "platforms", "protobuf", "rules_cc", "rules_java"),
+    *("rules_license", "rules_python", "rules_shell", "zlib"),
 )
 
 

@@ -168,7 +168,9 @@ def test_a_compiler_that_is_killed_is_recognised(build, tmp_path):
 
 
 def test_a_failed_download_is_recognised(jax, build):
-    jax.edit("WORKSPACE", 'xla.tar", sha256 = "', 'missing.tar", canonical_id = "')
+    workspace = jax.root / "WORKSPACE"
+    text = workspace.read_text().replace("xla.tar", "missing.tar")
+    workspace.write_text(re.sub("[0-9a-f]{64}", "0" * 64, text))
     assert "could not download a dependency" in one_error(build(status=1))
 
 

@@ -74,8 +74,8 @@ def explain(result: Result, action_output: Sequence[str]) -> BaseException:
             return JaxwrightError(printed.removeprefix("error: "))
         step = re.search(r": ([^:]+) failed: ", "\n".join(errors))
         return JaxwrightError(f"{step[1] if step else 'The build'} failed:\n{_excerpt(printed)}")
-    # Starlark's own message comes after a line that says only "Traceback".
-    errors = [error for error in errors if not error.endswith("(most recent call last):")]
+    # A line that ends in a colon only introduces a Starlark traceback, whose message comes later.
+    errors = [error for error in errors if not error.endswith(":")]
     exceptions = re.findall(r"(?m)^[\w.]+(?:Exception|Error): .*", output)
     kind = UsageError if result.status == _BAD_COMMAND_LINE else JaxwrightError
     return kind(f"Bazel {result.ending}:\n{next(iter(errors + exceptions), result.last_lines(5))}")

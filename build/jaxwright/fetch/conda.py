@@ -18,7 +18,7 @@ COMPLETE = ".complete"
 _SETTINGS = ".condarc"
 _START_WORKER = (
     f"import sys; sys.path.append({str(PACKAGE.parent)!r}); "
-    "from jaxwright.fetch.conda_worker import main; sys.exit(main())"
+    "from jaxwright.fetch.conda_worker import main; main()"
 )
 
 
@@ -55,7 +55,8 @@ def _transfer(console: Console, verb: str, lock: CondaLock, command: list[str | 
 
         result = process.run(console, command, on_line=on_line)
         if result.status:
-            raise download_failure(what, result.output, command[-1], _SETTINGS)
+            output = result.output or f"py-rattler {result.ending}."
+            raise download_failure(what, output, command[-1], _SETTINGS)
 
 
 def solve_again(console: Console, lock: CondaLock) -> CondaLock:

@@ -10,6 +10,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 import filelock
 import rattler
@@ -145,7 +146,13 @@ def _solve(lock: CondaLock) -> CondaLock:
     return dataclasses.replace(lock, packages=tuple(sorted(packages, key=lambda p: p.file)))
 
 
-def main() -> int:
+def main() -> NoReturn:
+    status = _work()
+    sys.stdout.flush()
+    os._exit(status)  # rattler's threads can crash an interpreter that is shutting down.
+
+
+def _work() -> int:
     action, lock_file, *rest = sys.argv[1:]
     try:
         lock = read_toolchain(Path(lock_file))
