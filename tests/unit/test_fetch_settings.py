@@ -1,5 +1,6 @@
 """Locks, and the user's settings that downloads go through."""
 
+import io
 import json
 
 import pytest
@@ -10,7 +11,7 @@ from packaging.version import Version
 from jaxwright.cli.lock import _merged_with_earlier
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.fetch import condarc
+from jaxwright.fetch import condarc, relocation
 from jaxwright.fetch.locks import BUNDLED, LockedWheel, Locks, ReleaseLock
 from jaxwright.fetch.uv import Uv
 
@@ -100,3 +101,13 @@ def test_uv_gets_pips_settings(tmp_path):
     assert uv.environment["UV_INDEX_URL"] == "http://env/simple"
     assert uv.environment["UV_FIND_LINKS"] == str(tmp_path)
     assert uv.index_options == ("--no-index",)
+
+
+@given(st.lists(st.sampled_from([b"/old/place", b"/lib", b":", b"\0"])).map(b"".join))
+def test_relocating_a_binary_moves_nothing(content):
+    file = io.BytesIO(content)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(relocation, "CHUNK", 16)  # So that matches straddle chunks.
+        relocation.replace_in_c_strings(file, b"/old/place", b"/new")
+    strings = [s.replace(b"/old/place", b"/new").ljust(len(s), b"\0") for s in content.split(b"\0")]
+    assert file.getvalue() == b"\0".join(strings)

@@ -5,7 +5,6 @@ It takes `install LOCK PREFIX`, `download LOCK CHANNEL_FOLDER` or `solve LOCK`.
 
 import asyncio
 import dataclasses
-import itertools
 import os
 import shutil
 import sys
@@ -14,61 +13,52 @@ from typing import NoReturn
 
 import filelock
 import rattler
-from rattler.package_streaming import download_to_path
+from rattler.package_streaming import download_to_path, extract
 
 from jaxwright.fetch import condarc, offline
 from jaxwright.fetch.conda import COMPLETE
 from jaxwright.fetch.locks import CondaLock, CondaPackage, read_toolchain
+from jaxwright.fetch.relocation import relocate
 from jaxwright.files import cache_folder, sha256_of
 
 # What the locks assume of the machine. CUDA 13 needs this glibc.
 _MACHINE = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+_DOWNLOADS_AT_ONCE = 6
 
 
-class _Progress(rattler.InstallerReporter):
-    def __init__(self, total: int) -> None:
-        self._total = total
-        self._tokens = itertools.count()
-        self._downloaded: dict[int, int] = {}
-        self._percent = 0
-
-    def on_download_start(self, cache_entry: int) -> int:
-        return next(self._tokens)
-
-    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        self._downloaded[download_idx] = progress
-        done = sum(list(self._downloaded.values()))
-        if (percent := 100 * done // self._total) > self._percent:
-            self._percent = percent
-            sys.stdout.write(f"progress {done} {self._total}\n")
-            sys.stdout.flush()
-
-
-def _connection() -> tuple[rattler.Channel, rattler.Config]:
-    if folder := offline.folder():
-        return rattler.Channel((folder / offline.CHANNEL).as_uri()), rattler.Config()
+def _connection() -> tuple[rattler.Channel, rattler.Client]:
     settings = condarc.read(os.environ)
     os.environ.update(settings.environment)
     config = rattler.Config.load_from_default_locations("jaxwright")
     if not settings.verify_certificates:
         config.set("tls-no-verify", "true")
-    return rattler.Channel(settings.channel), config
+    return rattler.Channel(settings.channel), rattler.Client.from_config(config)
 
 
-def _record(package: CondaPackage, channel: rattler.Channel) -> rattler.RepoDataRecord:
-    stem = package.file.removesuffix(".conda").removesuffix(".tar.bz2")
-    name, version, build = stem.rsplit("-", 2)
-    record = rattler.PackageRecord(
-        name,
-        version,
-        rattler.BuildString(build),
-        build_number=0,
-        subdir=package.subdir,
-        sha256=bytes.fromhex(package.sha256),
-        size=package.size,
-    )
-    url = f"{channel.base_url}{package.subdir}/{package.file}"
-    return rattler.RepoDataRecord(record, package.file, url, channel.base_url)
+async def _download(lock: CondaLock, folder: Path) -> None:
+    """Fetches what `folder` lacks, so an interrupted download carries on."""
+    channel, client = _connection()
+    turns, sizes_done = asyncio.Semaphore(_DOWNLOADS_AT_ONCE), []
+
+    async def download(package: CondaPackage) -> None:
+        final = folder / package.subdir / package.file
+        if not (final.exists() and sha256_of(final) == package.sha256):
+            final.parent.mkdir(parents=True, exist_ok=True)
+            partial = final.with_name(f".{final.name}.part")
+            async with turns:
+                url = f"{channel.base_url}{package.subdir}/{package.file}"
+                await download_to_path(client, url, partial)
+            _checked(package, partial).replace(final)
+        sizes_done.append(package.size)
+        print(f"progress {sum(sizes_done)} {sum(p.size for p in lock.packages)}", flush=True)
+
+    await asyncio.gather(*map(download, lock.packages))
+
+
+def _checked(package: CondaPackage, path: Path) -> Path:
+    if sha256_of(path) != package.sha256:
+        raise ValueError(f"hash mismatch: {package.file}")
+    return path
 
 
 def _install(lock: CondaLock, prefix: Path) -> None:
@@ -76,66 +66,41 @@ def _install(lock: CondaLock, prefix: Path) -> None:
     with filelock.FileLock(prefix.with_name(f"{prefix.name}.lock")):
         if (prefix / COMPLETE).exists():
             return
-        # The prefix hard-links what it needs from here. With no folder shared between
-        # installs, an interrupted one can leave nothing that the next would trust.
-        packages = prefix.with_name(f"{prefix.name}.download")
-        for leftover in (prefix, packages):
-            shutil.rmtree(leftover, ignore_errors=True)
-        channel, config = _connection()
-        if folder := offline.folder():  # rattler checks only what it downloads.
-            for package in lock.packages:
-                _check_hash(package, folder / offline.CHANNEL / package.subdir / package.file)
-        # Its base class has a default for every method, though mypy takes them as abstract.
-        progress = _Progress(sum(p.size for p in lock.packages))  # type: ignore[abstract]
-        installing = rattler.install(
-            [_record(package, channel) for package in lock.packages],
-            prefix,
-            cache_dir=packages,
-            execute_link_scripts=False,
-            reporter=progress,
-            config=config,
-        )
-        asyncio.run(installing)
-        # Each record holds its package's URL, and with it any token.
-        shutil.rmtree(prefix / "conda-meta")
-        shutil.rmtree(packages)
+        channel = downloads = prefix.with_name(f"{prefix.name}.download")
+        if folder := offline.folder():
+            channel = folder / offline.CHANNEL
+        else:
+            asyncio.run(_download(lock, downloads))
+
+        shutil.rmtree(prefix, ignore_errors=True)
+        unpacked = downloads / "unpacked"
+        for package in lock.packages:
+            shutil.rmtree(unpacked, ignore_errors=True)
+            extract(_checked(package, channel / package.subdir / package.file), unpacked)
+            info = (unpacked / "info").rename(downloads / f"info-{os.urandom(4).hex()}")
+            _merge(unpacked, prefix)
+            relocate(prefix, info / "paths.json")
+        shutil.rmtree(downloads)
         (prefix / COMPLETE).touch()
 
 
-async def _download(lock: CondaLock, folder: Path) -> None:
-    channel, config = _connection()
-    client = rattler.Client.from_config(config)
-    for done, package in enumerate(lock.packages):
-        print(f"progress {done} {len(lock.packages)}", flush=True)
-        final = folder / package.subdir / package.file
-        if final.exists() and sha256_of(final) == package.sha256:
-            continue
-        final.parent.mkdir(parents=True, exist_ok=True)
-        partial = final.with_name(f".{final.name}.part")
-        try:
-            await download_to_path(client, _record(package, channel).url, partial)
-            _check_hash(package, partial)
-            partial.replace(final)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-def _check_hash(package: CondaPackage, path: Path) -> None:
-    if sha256_of(path) != package.sha256:
-        raise ValueError(f"hash mismatch: {package.file}")
+def _merge(source: Path, destination: Path) -> None:
+    if source.is_dir() and not source.is_symlink() and destination.is_dir():
+        for child in list(source.iterdir()):
+            _merge(child, destination / child.name)
+    else:
+        source.replace(destination)
 
 
 def _solve(lock: CondaLock) -> CondaLock:
-    channel, config = _connection()
+    channel, client = _connection()
     machine = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
         )
         for name, version in _MACHINE.items()
     ]
-    gateway = rattler.Gateway(
-        cache_dir=cache_folder() / "repodata", client=rattler.Client.from_config(config)
-    )
+    gateway = rattler.Gateway(cache_dir=cache_folder() / "repodata", client=client)
     solving = rattler.solve(
         [channel], lock.specs, gateway, ["linux-64", "noarch"], virtual_packages=machine
     )
@@ -147,13 +112,8 @@ def _solve(lock: CondaLock) -> CondaLock:
 
 
 def main() -> NoReturn:
-    status = _work()
-    sys.stdout.flush()
-    os._exit(status)  # rattler's threads can crash an interpreter that is shutting down.
-
-
-def _work() -> int:
     action, lock_file, *rest = sys.argv[1:]
+    status = 0
     try:
         lock = read_toolchain(Path(lock_file))
         if action == "install":
@@ -164,5 +124,6 @@ def _work() -> int:
             Path(lock_file).write_text(_solve(lock).dumps())
     except Exception as error:  # rattler's errors have no common base class.
         print(error)
-        return 1
-    return 0
+        status = 1
+    sys.stdout.flush()
+    os._exit(status)  # rattler's threads can crash an interpreter that is shutting down.
