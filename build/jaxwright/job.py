@@ -95,9 +95,11 @@ class Job:
         return locate.choose(self.console, version, self.workspace.root, path, self.locks)
 
     def ready_to_compile(self, compiler: Compiler) -> Bazel:
-        """Checks the machine, and configures the checkout."""
         with self.console.step("Checking the compiler and this machine"):
             preflight.check(self.console, compiler.build, compiler.machine, compiler.output_root)
+        return self.configure_checkout(compiler)
+
+    def configure_checkout(self, compiler: Compiler) -> Bazel:
         version = compiler.build.checkout.bazel_version
         bazel = locate.choose(self.console, version, compiler.root, self.bazel_path, self.locks)
         if bazel.lock and not conda.is_ready(bazel.lock):

@@ -10,6 +10,8 @@ from jaxwright.errors import NeedsSourceError, UsageError
 from jaxwright.source.checkout import Checkout
 from jaxwright.source.finding import split_remote
 from jaxwright.source.git import Repository
+from jaxwright.source.reach import Reach
+from jaxwright.wheel.kinds import Kind
 
 pytestmark = pytest.mark.processes
 
@@ -123,6 +125,11 @@ ALL = "jaxlib pjrt kernels"
         ("jaxlib/gpu/vendor.h", "pjrt kernels"),
         ("jaxlib/cuda/BUILD", "pjrt kernels"),
         ("jaxlib/mosaic/gpu/call.cc", "pjrt kernels"),
+        ("jaxlib/mosaic/gpu/BUILD", "pjrt kernels"),
+        ("jaxlib/thunky/custom_call.cc", ALL),
+        ("jaxlib/thunky/thunky.py", "jaxlib"),
+        ("MODULE.bazel.lock", ""),
+        ("earlier/jaxwright-manifest.json", ""),
         ("jaxlib/BUILD", ALL),
         ("jax/version.py", ALL),
         ("third_party/xla/revision.bzl", ALL),
@@ -172,7 +179,7 @@ def test_what_cannot_be_compared_is_compiled(tree):
     assert "not 0.11.2" in tree.plan("--base_version=0.11.2", minor=12).wheels[0].base.reason
     (tree.root / ".git").rename(tree.root.parent / "moved")
     assert {wheel.base.reason for wheel in tree.three().wheels} == {
-        "the checkout is not a Git repository"
+        "the checkout is no Git repository, or needs Git's safe.directory"
     }
 
 
@@ -204,6 +211,46 @@ def test_the_checkouts_user_rc_and_the_environment_count(tree):
     assert tree.three().wheels[0].base.reason == f"--copt=-O0 in {tree.root}/.bazelrc.user"
     with pytest.raises(NeedsSourceError, match="drop --from_source=none"):
         tree.three("--from_source=none")
+
+
+@pytest.mark.parametrize(
+    ("line", "compiled"),
+    [
+        ("build:linux --copt=-O0", ALL),
+        ("build:cuda_common --copt=-O0", "pjrt kernels"),
+        ("build --config=public_cache", ""),
+    ],
+)
+def test_configs_are_followed_through_the_checkouts_rc(tree, line, compiled):
+    tree.write(
+        ".bazelrc", "common:cuda12 --config=cuda_common\ncommon:public_cache --remote_cache=x\n"
+    )
+    tree.git("commit", "--all", "--amend", "--no-edit")
+    tree.git("replace", "HEAD@{1}", "HEAD")
+    tree.write(".bazelrc.user", line)
+    assert tree.compiled() == compiled
+
+
+def test_a_build_file_reaches_whatever_uses_its_folder(tree):
+    tree.write("jaxlib/jit.cc", '#include "jaxlib/mosaic/gpu/call.h"\n')
+    assert Reach(tree.root).of("jaxlib/mosaic/gpu/BUILD") == set(Kind)
+
+
+def test_the_command_line_beats_the_checkouts_user_rc(tree):
+    tree.write(".bazelrc.user", "build --override_repository=xla=/a --repo_env=OTHER=1")
+    plan = tree.plan("--local_xla_path=/b")
+    assert plan.source.command_options == ("--override_repository=xla=/b",)
+    assert "xla=/a in" in plan.notes[0]
+
+
+def test_gpus_given_as_a_bazel_option_reach_our_kernel_too(tree):
+    option = "--bazel_options=--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_87"
+    assert tree.three(option).architectures == ("sm_87",)
+
+
+def test_a_reason_holds_no_credential(tree):
+    (wheel, *_) = tree.three("--bazel_options=--repo_env=GITHUB_TOKEN=hunter2").wheels
+    assert wheel.base.reason.endswith("GITHUB_TOKEN=****")
 
 
 def test_a_wheel_left_out_of_from_source_is_reported_stale(tree):
@@ -284,6 +331,7 @@ def test_bzlmod_changes_the_options_unless_it_is_turned_off(tree):
     assert {"--override_module=xla=/xla", "--repo_env=HERMETIC_PYTHON_VERSION=3.14"} <= set(options)
     tree.write(".bazelrc", "common --noenable_bzlmod\n")
     assert "--override_module=xla=/xla" not in tree.plan(*flags).source.options
+    assert tree.plan(*flags, "--bazel_options=--enable_bzlmod").source.uses_bzlmod
 
 
 def test_an_older_tree_gets_its_older_names(tree):

@@ -11,7 +11,7 @@ from jaxwright.bazel import failures
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError
 from jaxwright.process import Result
-from jaxwright.source import preflight
+from jaxwright.source import compiling, preflight
 from jaxwright.source.compiling import Compiler
 from jaxwright.source.machine import GB, Machine, file_system_of
 from jaxwright.source.translate import SourceBuild
@@ -130,21 +130,38 @@ def test_cgroup_limits_are_read(tmp_path, files):
     assert Machine.read(tmp_path) == Machine(cpus=1, memory=1_000_000)
 
 
-def test_jobs_fit_the_memory_unless_the_user_set_them(tmp_path):
-    checkout = types.SimpleNamespace(
-        root=tmp_path, user_rc=tmp_path / "rc", bazel_release=(7, 7), uses_bzlmod=False
-    )
+@pytest.fixture
+def rc_lines(tmp_path):
+    checkout = types.SimpleNamespace(root=tmp_path, user_rc=tmp_path / "rc", bazel_release=(7, 7))
 
-    def jobs(*options):
-        text = Compiler(
-            source_build(*options, checkout=checkout), Machine(64, 16 * GB), []
-        ).rc_text()
-        return [line for line in text.splitlines() if "--jobs" in line]
+    def lines(word, *options, remote=()):
+        compiler = Compiler(source_build(*options, checkout=checkout), Machine(64, 16 * GB), remote)
+        return [line for line in compiler.rc_text().splitlines() if word in line]
 
-    assert jobs() == ["build --jobs=7"]
-    assert jobs("--jobs=50") == ["build --jobs=50"]
-    checkout.user_rc.write_text("build -j 3")
-    assert jobs() == []
+    return lines
+
+
+def test_jobs_fit_the_memory_unless_the_user_set_them(rc_lines, tmp_path):
+    assert rc_lines("--jobs") == ["build --jobs=7"]
+    assert rc_lines("--jobs", "--jobs=50") == ["build --jobs=50"]
+    (tmp_path / "rc").write_text("build -j 3")
+    assert rc_lines("--jobs") == []
+
+
+def test_an_executor_overrides_jaxs_local_strategy(rc_lines):
+    remote = ["--remote_executor=grpc://executor"]
+    assert rc_lines("strategy", remote=remote) == ["build --spawn_strategy=remote,local"]
+
+
+def test_action_keys_follow_a_local_compiler_and_a_native_cpu(rc_lines, tmp_path, monkeypatch):
+    keys = set()
+    for compiler, cpu in (("1", "a"), ("2", "a"), ("2", "b")):
+        (tmp_path / "clang").write_text(compiler)
+        monkeypatch.setattr(compiling, "cpu_features", cpu.upper)
+        options = (f"--repo_env=CC={tmp_path}/clang", "--config=native_arch_posix")
+        keys.update(rc_lines("--action_env=JAXWRIGHT_TOOLCHAIN", *options))
+    assert len(keys) == 3
+    assert rc_lines("JAXWRIGHT_TOOLCHAIN") == []
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,6 @@ from jaxwright.planning.plan import Plan
 from jaxwright.tools import ToolPython
 from jaxwright.workspace import Workspace
 
-RC_NAME = ".jax_configure.bazelrc"
-
 
 def rc_text(
     plan: Plan, tools: ToolPython, workspace: Workspace, remote_options: Sequence[str]
@@ -65,7 +63,7 @@ def configure(
         write_if_changed(path, text)
     # For the owner alone: Bazel options can hold credentials.
     write_if_changed(
-        workspace.root / RC_NAME, rc_text(plan, tools, workspace, remote_options), 0o600
+        workspace.root / rcfile.GENERATED, rc_text(plan, tools, workspace, remote_options), 0o600
     )
 
 

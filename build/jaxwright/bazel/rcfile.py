@@ -10,6 +10,8 @@ from pathlib import Path
 
 from jaxwright.errors import UsageError
 
+GENERATED = ".jax_configure.bazelrc"
+
 _PIECE = re.compile(
     r"""\\(.?)|"((?:\\.|[^"\\])*)"?|'((?:\\.|[^'\\])*)'?|([^\s\\"'#]+)|(\s+)|#.*""", re.A
 )
@@ -113,6 +115,8 @@ def _lines(path: Path, workspace: Path, importers: tuple[Path, ...]) -> Iterator
         match words_of(line):
             case [("import" | "try-import") as command, name]:
                 imported = workspace / name.replace("%workspace%", str(workspace))
+                if imported.name == GENERATED:
+                    continue  # It is from the last build, and about to be rewritten.
                 if imported.is_file():
                     yield from _lines(imported, workspace, (*importers, path.resolve()))
                 elif command == "import":

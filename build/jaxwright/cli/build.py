@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxwright import process
-from jaxwright.bazel.configure import RC_NAME
+from jaxwright.bazel import rcfile
 from jaxwright.bazel.locate import Bazel
 from jaxwright.cli import dry_run
 from jaxwright.console import Console
@@ -73,7 +73,7 @@ def _configure_only(job: Job) -> Iterator[str]:
 def _by_hand(
     bazel: Bazel, program: Sequence[str], arguments: Sequence[str], root: Path
 ) -> Iterator[str]:
-    yield f"Wrote {root / RC_NAME}. To build with Bazel yourself:"
+    yield f"Wrote {root / rcfile.GENERATED}. To build with Bazel yourself:"
     if bazel.lock:
         yield f'  export PATH={shlex.quote(str(bazel.executable.parent))}:"$PATH"'
         program = ["bazel", *program[1:]]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from jaxwright import process
-from jaxwright.bazel import configure, locate
+from jaxwright.bazel import configure, locate, rcfile
 from jaxwright.bazel.locate import Bazel
 from jaxwright.bazel.run import build_command
 from jaxwright.fetch import conda, wheels
@@ -63,7 +63,7 @@ def _rows(job: Job) -> Iterator[tuple[str, ...]]:
 
 
 def _rc_file(root: Path, text: str) -> Iterator[str]:
-    yield f"\n{root / configure.RC_NAME} would hold:"
+    yield f"\n{root / rcfile.GENERATED} would hold:"
     yield from (f"  {line}" for line in text.splitlines())
 
 

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         offline.mark(folder)
         (folder / offline.WHEELS).mkdir(exist_ok=True)
         if compiler := job.compiler:
-            compiler.fetch_into(console, job.ready_to_compile(compiler), folder)
+            compiler.fetch_into(console, job.configure_checkout(compiler), folder)
         process.in_parallel(list(_downloads(job, folder)))
         # One at a time: they share files.
         for what, python, requirements in _requirements(job):

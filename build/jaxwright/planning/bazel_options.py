@@ -30,7 +30,7 @@ _HARMLESS = re.compile(
         | bes_\w+ | build_metadata | invocation_id | profile | generate_json_trace_profile
         | execution_log_\w+ | explain | verbose_explanations | announce_rc | subcommands
         | verbose_failures | sandbox_debug | show_\w+ | color | curses | ui_\w+ | logging
-        | progress_\w+ | symlink_prefix | experimental_convenience_symlinks
+        | output_filter | progress_\w+ | symlink_prefix | experimental_convenience_symlinks
     )""",
     re.VERBOSE,
 )
@@ -50,6 +50,23 @@ def expand_configs(
             if option in DEBUG_CONFIGS:
                 yield option
             yield from expand_configs(configs[name], configs, (*within, name))
+
+
+def harmless_configs(configs: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
+    def is_harmless(name: str) -> bool:
+        return not any(map(can_change_code, expand_configs([f"--config={name}"], configs)))
+
+    return {name: configs[name] for name in configs if is_harmless(name)}
+
+
+def configs_reached(names: Iterable[str], configs: Mapping[str, Sequence[str]]) -> set[str]:
+    """`names`, and the configs that they include."""
+    found, pending = set(), list(names)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += [o[9:] for o in configs.get(name, ()) if o.startswith("--config=")]
+    return found
 
 
 def rc_files(options: Options, root: Path) -> list[Path]:

@@ -17,6 +17,11 @@ _ONLY_FOR_CUDA = re.compile(
     r"--repo_env=(HERMETIC|LOCAL)_(CUDA|CUDNN|NCCL|NVSHMEM)_|--config=nonccl"
 )
 
+_IMPLIED_CONFIGS = (
+    (("linux", "avx_posix", "mkl_open_source_only"), frozenset(Kind)),
+    (("cuda", "cuda12", "cuda13", "cuda_libraries_from_stubs", "build_cuda_with_nvcc"), CUDA_KINDS),
+)
+
 
 @dataclass(frozen=True)
 class Demand:
@@ -63,7 +68,9 @@ def sort_bazel_options(
     theirs = RcOptions.read(
         [checkout.user_rc] if checkout else [], checkout.root if checkout else root
     )
-    configs = user.configs | theirs.configs | named.configs
+    defined = checkout.rc(checkout.user_rc).configs if checkout else {}
+    configs: dict[str, Sequence[str]] = {**user.configs, **theirs.configs, **named.configs}
+    configs |= bazel_options.harmless_configs(defined)
 
     def expanded(given: Iterable[str]) -> list[str]:
         return list(bazel_options.expand_configs(given, configs))
@@ -84,6 +91,13 @@ def sort_bazel_options(
     if checkout:
         changing = filter(bazel_options.can_change_code, inherited)
         demands += [_demand(option, f"{option} in {checkout.user_rc}") for option in changing]
+        # The user can also add to a config that every build turns on.
+        for names, kinds in _IMPLIED_CONFIGS:
+            for name in sorted(bazel_options.configs_reached(names, defined)):
+                changing = filter(
+                    bazel_options.can_change_code, expanded(theirs.configs.get(name, ()))
+                )
+                demands += [Demand(f"{o} in {checkout.user_rc}", kinds, False) for o in changing]
 
     notes = []
     if changing_ours := [option for option in own if not _suits_our_workspace(option)]:

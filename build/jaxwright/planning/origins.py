@@ -13,6 +13,7 @@ from jaxwright.planning import architectures, bases
 from jaxwright.planning.bases import Base, NoBaseError
 from jaxwright.planning.demands import Demand
 from jaxwright.planning.options import Options
+from jaxwright.redact import redact
 from jaxwright.source.checkout import Checkout
 from jaxwright.source.git import CannotCompare, Change
 from jaxwright.source.reach import Reach
@@ -71,7 +72,9 @@ class Origins:
                     demand.cause, is_certain=demand.is_certain, has_checkout=bool(self.checkout)
                 )
             if project not in self.bases or self.bases[project].source:
-                self.bases[project] = Base(project, self.checkout.version, None, demand.cause)
+                self.bases[project] = Base(
+                    project, self.checkout.version, None, redact(demand.cause)
+                )
                 self.overlays.pop(project, None)
 
     def _outdated(self, project: Project, reason: str) -> None:

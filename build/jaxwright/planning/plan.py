@@ -89,7 +89,9 @@ def make_plan(
     cuda_major = options.cuda_major or bases.cuda_major_of(files) or DEFAULT_CUDA_MAJOR
     projects = [Project.of(kind, cuda_major) for kind in options.kinds]
     bases.check_any_is_for(files, projects)
-    asked_gpus = _asked_architectures(options, cuda_major, notes)
+    asked_gpus = _asked_architectures(
+        options, given.in_effect if checkout else (), cuda_major, notes
+    )
 
     origins = Origins(options, python, files, locks, checkout)
     origins.decide(projects, [*flag_demands, *given.demands], asked_gpus)
@@ -118,6 +120,10 @@ def make_plan(
             architectures=asked_gpus,
             version=version,
         )
+        notes += [
+            f"{option} in {checkout.user_rc} has no effect: the command line decides that."
+            for option in source.overridden
+        ]
     if asked_gpus and not (source and source.platform):
         notes.append(
             "--cuda_compute_capabilities applies only to the kernel that is compiled here. The "
@@ -169,9 +175,12 @@ def _suffix(options: Options, environment: Mapping[str, str], notes: list[str]) 
     return suffix
 
 
-def _asked_architectures(options: Options, cuda_major: int, notes: list[str]) -> tuple[str, ...]:
+def _asked_architectures(
+    options: Options, in_effect: Sequence[str], cuda_major: int, notes: list[str]
+) -> tuple[str, ...]:
+    as_option = bazel_options.repo_settings(in_effect).get("HERMETIC_CUDA_COMPUTE_CAPABILITIES")
     if options.compute_capabilities and options.platform != "CUDA":
         notes.append("--cuda_compute_capabilities has no effect: no CUDA wheel is being built.")
-    elif options.compute_capabilities:
-        return architectures.parse(options.compute_capabilities, cuda_major)
+    elif options.platform == "CUDA" and (asked := options.compute_capabilities or as_option):
+        return architectures.parse(asked, cuda_major)
     return ()

@@ -61,9 +61,9 @@ class Checkout:
     def imports(self, rc_name: str) -> bool:
         return bool(re.search(rf"(?m)^\s*(try-)?import .*{rc_name}", _text(self.root / ".bazelrc")))
 
-    @property
-    def uses_bzlmod(self) -> bool:
-        switches = [option for option in self.rc().always if "enable_bzlmod" in option]
+    def uses_bzlmod(self, given: Sequence[str]) -> bool:
+        """`given` are the user's options, with their configs expanded."""
+        switches = [option for option in (*self.rc().always, *given) if "enable_bzlmod" in option]
         turned_off = bool(switches) and bool(re.search("^--no|=(false|0|no)$", switches[-1]))
         return (self.root / "MODULE.bazel").is_file() and not turned_off
 

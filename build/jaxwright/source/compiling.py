@@ -1,5 +1,6 @@
 """Runs a checkout's own wheel targets."""
 
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +8,21 @@ from pathlib import Path
 
 from jaxwright.bazel import caches, rcfile
 from jaxwright.bazel import run as bazel_run
-from jaxwright.bazel.configure import RC_NAME
 from jaxwright.bazel.events import Output
 from jaxwright.bazel.locate import Bazel
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.fetch import offline
-from jaxwright.files import cache_folder, write_if_changed
-from jaxwright.source.machine import Machine
+from jaxwright.files import cache_folder, sha256_of, short_digest, write_if_changed
+from jaxwright.planning import bazel_options
+from jaxwright.source.machine import Machine, cpu_features
 from jaxwright.source.translate import SourceBuild
+
+_LOCAL_TOOLS = (
+    ("CC", ""),
+    ("LOCAL_CUDA_PATH", "bin/nvcc"),
+    ("LOCAL_CUDNN_PATH", "include/cudnn_version.h"),
+)
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,15 @@ class Compiler:
         checkout = self.build.checkout
         given = rcfile.last_values([*self._own.always, *self.build.options, *self.remote_options])
         options = [] if "--disk_cache" in given else caches.disk_options(checkout.bazel_release)
-        if not {"--jobs", "--remote_executor"} & given.keys():
+        if given.get("--remote_executor"):
+            options.append("--spawn_strategy=remote,local")  # JAX's .bazelrc says local.
+        elif "--jobs" not in given:
             options.append(f"--jobs={self.machine.jobs}")
-        if checkout.uses_bzlmod and checkout.git.tracks("MODULE.bazel.lock"):
+        if digest := self._local_toolchain_digest():
+            options += [
+                f"--{host}action_env=JAXWRIGHT_TOOLCHAIN={digest}" for host in ("", "host_")
+            ]
+        if self.build.uses_bzlmod and checkout.git.tracks("MODULE.bazel.lock"):
             # Bazel would rewrite it. Offline, though, it is what finds the registry's files.
             options.append(f"--lockfile_mode={'error' if offline.folder() else 'off'}")
         options += [*self.remote_options, *self.build.options]
@@ -52,13 +65,15 @@ class Compiler:
 
     def configure(self) -> None:
         """Writes the file that upstream's build writes, so that `bazel test` works afterwards."""
-        if self.build.checkout.git.tracks(RC_NAME):
-            raise UsageError(f"Git tracks {self.root / RC_NAME}, which the build has to rewrite.")
-        write_if_changed(self.root / RC_NAME, self.rc_text(), 0o600)
+        if self.build.checkout.git.tracks(rcfile.GENERATED):
+            raise UsageError(
+                f"Git tracks {self.root / rcfile.GENERATED}, which the build has to rewrite."
+            )
+        write_if_changed(self.root / rcfile.GENERATED, self.rc_text(), 0o600)
 
     def program(self, bazel: Bazel) -> list[str]:
-        imported = self.build.checkout.imports(RC_NAME)
-        rc = [] if imported else [f"--bazelrc={self.root / RC_NAME}"]
+        imported = self.build.checkout.imports(rcfile.GENERATED)
+        rc = [] if imported else [f"--bazelrc={self.root / rcfile.GENERATED}"]
         return [*bazel.command(), *rc, *self.build.startup_options]
 
     def arguments(self) -> list[str]:
@@ -78,7 +93,7 @@ class Compiler:
         """Downloads what the targets need, and compiles nothing."""
         title, program = "Fetching JAX's dependencies", self.program(bazel)
         arguments = [*self.build.command_options, self._store_option(folder), *self.build.targets]
-        if self.build.checkout.uses_bzlmod:
+        if self.build.uses_bzlmod:
             bazel_run.build(console, title, program, self.root, arguments, "vendor")
             return
         # Only a download fills the repository cache, and a used output base would make none.
@@ -87,8 +102,18 @@ class Compiler:
             options = ["--nobuild", "--experimental_convenience_symlinks=ignore"]
             bazel_run.build(console, title, program, self.root, [*options, *arguments])
 
+    def _local_toolchain_digest(self) -> str | None:
+        """Bazel has a local tool in its keys by path alone, and "native" as just that word."""
+        options = self.build.in_effect
+        settings = bazel_options.repo_settings(options)
+        files = [Path(settings[name], part) for name, part in _LOCAL_TOOLS if name in settings]
+        parts = [sha256_of(file) for file in files if file.is_file()]
+        if any(re.search("native_arch|=native$", option) for option in options):
+            parts.append(cpu_features())
+        return short_digest(*parts) if parts else None
+
     def _store_option(self, folder: Path) -> str:
-        if self.build.checkout.uses_bzlmod:
+        if self.build.uses_bzlmod:
             return f"--vendor_dir={folder / 'bazel-vendor'}"
         return f"--repository_cache={folder / 'bazel-repositories'}"
 

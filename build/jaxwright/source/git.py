@@ -42,7 +42,7 @@ class Repository:
     def changes_since(self, commit: str) -> list[Change]:
         """Committed, uncommitted and untracked alike."""
         if self._ask("rev-parse", "--show-cdup") != b"\n":
-            raise CannotCompare("the checkout is not a Git repository")
+            raise CannotCompare("the checkout is no Git repository, or needs Git's safe.directory")
         if not self.has(commit):
             raise CannotCompare(
                 f"the checkout lacks the release's commit (git fetch --depth=1 origin {commit})"
@@ -61,6 +61,8 @@ class Repository:
             changes[path] = Change(path, old_blob if is_edit else None)
         for entry in filter(None, os.fsdecode(listing).split("\0")):
             # Any tag but H is untracked, or a file that Git was told not to look at.
+            if entry == "? MODULE.bazel.lock":  # Bazel's own notes.
+                continue
             if entry[0] != "H" and os.path.lexists(self.root / entry[2:]):
                 changes[entry[2:]] = Change(entry[2:])
         return [changes[path] for path in sorted(changes)]

@@ -38,6 +38,11 @@ class Machine:
         return max(1, min(self.cpus, (self.memory - _SERVER_MEMORY) // _JOB_MEMORY))
 
 
+def cpu_features() -> str:
+    first_cpu = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+    return "\n".join(re.findall(r"(?m)^(?:model name|flags)\s*:.*", first_cpu))
+
+
 def file_system_of(path: Path, mounts: Path = Path("/proc/self/mounts")) -> str:
     found = {Path("/"): "unknown"}
     with contextlib.suppress(OSError):

@@ -27,11 +27,10 @@ _FIRST_CUDA = {"100": (12, 8), "101": (12, 8), "120": (12, 8), "103": (12, 9), "
 
 
 def check(console: Console, build: SourceBuild, machine: Machine, output_root: Path) -> None:
-    for option in build.options:
-        xla = option.removeprefix("--override_repository=xla=")
-        if xla != option and xla.startswith("/") and not Path(xla, "xla").is_dir():
-            raise UsageError(f"{xla} is not an XLA checkout: it has no xla/ folder.")
-    settings = bazel_options.repo_settings(build.options)
+    overrides = [o for o in build.in_effect if o.startswith("--override_repository=xla=/")]
+    if overrides and not Path(xla := overrides[-1].split("=", 2)[2], "xla").is_dir():
+        raise UsageError(f"{xla} is not an XLA checkout: it has no xla/ folder.")
+    settings = bazel_options.repo_settings(build.in_effect)
     if any(option.startswith("--action_env=CLANG_COMPILER_PATH=") for option in build.options):
         _check_compiler(console, settings["CC"], settings["CXX"])
     if build.platform == "CUDA":

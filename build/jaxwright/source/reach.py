@@ -8,8 +8,6 @@ from pathlib import Path, PurePosixPath
 from jaxwright.wheel.kinds import CUDA_KINDS, Kind
 
 _ALL = frozenset(Kind)
-_JAXLIB = frozenset({Kind.JAXLIB})
-_KERNELS = frozenset({Kind.KERNELS})
 
 _REACHES_NOTHING = re.compile(
     r"""(docs|tests|benchmarks|examples|images|cloud_tpu_colabs|ci|dist|\.github|\.vscode|\.idea)/.*
@@ -18,20 +16,18 @@ _REACHES_NOTHING = re.compile(
     | .*_test\.(cc|py) | .*\.md | .*\.pyc
     | \.(bazelrc\.user|jax_configure\.bazelrc|editorconfig|gitignore)  # The rc files are read.
     | \.(pre-commit-config|readthedocs)\.ya?ml | conftest\.py | AUTHORS | CITATION\.bib
-    | bazel-[^/]*
+    | bazel-[^/]* | .*\.whl | .*/(jaxwright-manifest\.json|\.jaxwright\.lock)
     """,
     re.VERBOSE | re.DOTALL,
 )
 
 # The wheels that a folder's code is compiled into. The first match counts.
 _HOMES = (
-    ("jaxlib/mosaic/gpu/", CUDA_KINDS),
-    ("jax_plugins/cuda/__init__.py", frozenset({Kind.PJRT})),
-    ("jax_plugins/cuda/", CUDA_KINDS),
-    ("jaxlib/cuda/", _KERNELS),
-    ("jaxlib/gpu/", _KERNELS),
-    ("jaxlib/tools/", _ALL),
-    ("jaxlib/", _JAXLIB),
+    (r"jax_plugins/cuda/__init__\.py", frozenset({Kind.PJRT})),
+    (r"(jaxlib/mosaic/gpu|jax_plugins/cuda)/.*", CUDA_KINDS),
+    (r"jaxlib/(cuda|gpu)/.*", frozenset({Kind.KERNELS})),
+    (r"jaxlib/(tools/.*|version\.py)", _ALL),
+    (r"jaxlib/([^/]*|(cpu|mlir|mosaic|triton)/.*|.*\.pyi?)", frozenset({Kind.JAXLIB})),
 )
 
 _NATIVE = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h")
@@ -48,14 +44,16 @@ class Reach:
         if _REACHES_NOTHING.fullmatch(path):
             return frozenset()
         home = _home(path)
-        if home is None or path == "jaxlib/version.py":
-            return _ALL
         if path.endswith((".py", ".pyi")):
             return home
         if path.endswith(_NATIVE):
             return home | {kind for kind in Kind if _unit(path) in self._units_in[kind]}
         # BUILD files, TableGen and the like: no include says who uses them.
-        return CUDA_KINDS if home <= CUDA_KINDS else _ALL
+        folder = f"{PurePosixPath(path).parent}/"
+        in_jaxlib = Kind.JAXLIB in home or any(
+            unit.startswith(folder) for unit in self._units_in[Kind.JAXLIB]
+        )
+        return _ALL if in_jaxlib else CUDA_KINDS
 
     @functools.cached_property
     def _units_in(self) -> dict[Kind, set[str]]:
@@ -82,7 +80,7 @@ class Reach:
 
         found = {}
         for kind in Kind:
-            pending = [unit for unit in uses if kind in (_home(unit) or ())]
+            pending = [unit for unit in uses if kind in _home(unit)]
             found[kind] = set(pending)
             while pending:
                 new = uses.get(pending.pop(), set()) - found[kind]
@@ -98,8 +96,8 @@ class Reach:
         return {_unit(os.fsdecode(header)) for header in _INCLUDE.findall(source)}
 
 
-def _home(path: str) -> frozenset[Kind] | None:
-    return next((kinds for folder, kinds in _HOMES if path.startswith(folder)), None)
+def _home(path: str) -> frozenset[Kind]:
+    return next((kinds for pattern, kinds in _HOMES if re.fullmatch(pattern, path)), _ALL)
 
 
 def _unit(path: str) -> str:

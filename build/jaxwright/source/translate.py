@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.errors import UsageError
 from jaxwright.planning import bazel_options
 from jaxwright.planning.options import Options
@@ -52,6 +53,14 @@ class SourceBuild:
     options: tuple[str, ...]  # For .jax_configure.bazelrc.
     #: Left out of that file, as upstream does: tests that are run later need the real libraries.
     command_options: tuple[str, ...]
+    uses_bzlmod: bool = False
+    own_options: tuple[str, ...] = ()  # From the checkout's .bazelrc.user.
+    overridden: tuple[str, ...] = ()  # Those of them that the command line beats.
+
+    @property
+    def in_effect(self) -> list[str]:
+        """In the order in which Bazel reads them."""
+        return [*self.options, *self.own_options, *self.command_options]
 
     @property
     def targets(self) -> list[str]:
@@ -61,11 +70,11 @@ class SourceBuild:
 class _Configs:
     def __init__(self, checkout: Checkout, more: Sequence[Path]) -> None:
         self._checkout = checkout
-        self.names = checkout.rc(checkout.user_rc, *more).configs.keys()
+        self.defined = checkout.rc(checkout.user_rc, *more).configs
 
     def if_any(self, *names: str) -> list[str]:
         """The first that the checkout has."""
-        return [f"--config={name}" for name in names if name in self.names][:1]
+        return [f"--config={name}" for name in names if name in self.defined][:1]
 
     def required(self, wanted_by: str, *names: str) -> list[str]:
         if found := self.if_any(*names):
@@ -100,22 +109,34 @@ def translate(
         if option.startswith("--config="):
             configs.required("--bazel_options", option.removeprefix("--config="))
 
-    rc = [*_python(checkout, python), "--verbose_failures=true"]
+    written = RcOptions.read([checkout.user_rc], checkout.root).always
+    own = list(bazel_options.expand_configs(written, configs.defined))
+    asked = bazel_options.expand_configs(options.bazel_options, configs.defined)
+    uses_bzlmod = checkout.uses_bzlmod([*own, *asked])
+
+    rc = [*_python(python, uses_bzlmod), "--verbose_failures=true"]
     if xla := flags.get("local_xla_path"):
         rc.append(f"--override_repository=xla={xla}")
-        rc += [f"--override_module=xla={xla}"] if checkout.uses_bzlmod else []
+        rc += [f"--override_module=xla={xla}"] if uses_bzlmod else []
     if platform and (flags.get("disable_nccl") or flags.get("enable_nccl") is False):
         rc += configs.required("Leaving out NCCL", "nonccl")
     rc += _compiler(configs, flags.get("clang_path"), platform)
     rc += _cpu(configs, flags)
     rc += _gpu(configs, flags, platform, cuda_major)
+    if platform == "ROCm":  # Its config names a compiler of its own.
+        rc += [option for option in rc if option.startswith("--action_env=CLANG_COMPILER_PATH")]
     if platform == "CUDA" and options.compute_capabilities:
         rc.append(f"--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES={','.join(architectures)}")
     rc += [option for option in options.bazel_options if "=ML_WHEEL_" not in option]
     # A base is stamped afterwards, so a new version need not make the checkout package it again.
     rc += _version(checkout, version if options.pass_through else None)
 
-    command = configs.if_any("cuda_libraries_from_stubs") if platform == "CUDA" else []
+    stubs = configs.if_any("cuda_libraries_from_stubs", "no_cuda_libs", "cuda_wheel")
+    command = stubs if platform == "CUDA" else []
+    # The checkout reads .bazelrc.user last, so what it contradicts is said again after that.
+    ours = {_setting(option): option for option in rc}
+    overridden = [o for o in own if _setting(o) and ours.get(_setting(o), o) != o]
+    command += dict.fromkeys(ours[_setting(option)] for option in overridden)
     if options.pass_through == ("jax",) and not projects:
         command.append("--//jax:build_jaxlib=false")
     return SourceBuild(
@@ -129,7 +150,18 @@ def translate(
         startup_options=(*startup, *options.bazel_startup_options),
         options=tuple(rc),
         command_options=tuple(command),
+        uses_bzlmod=uses_bzlmod,
+        own_options=tuple(own),
+        overridden=tuple(option for option in overridden if "=ML_WHEEL_" not in option),
     )
+
+
+def _setting(option: str) -> str | None:
+    """The variable or repository that an option sets."""
+    match = re.match(
+        r"--(repo_env|action_env|override_repository|override_module|define)=\w+=", option
+    )
+    return match[0] if match else None
 
 
 def _labels(project: Project) -> list[str]:
@@ -148,15 +180,17 @@ def _pass_through_label(name: str, cuda_major: int) -> str:
     return special.get(name, f"{_TOOLS}{name.replace('-', '_')}_wheel")
 
 
-def _python(checkout: Checkout, python: Python) -> Iterator[str]:
-    suffix = "-ft" if python.free_threaded and not checkout.uses_bzlmod else ""
+def _python(python: Python, uses_bzlmod: bool) -> Iterator[str]:
+    suffix = "-ft" if python.free_threaded and not uses_bzlmod else ""
     yield f"--repo_env=HERMETIC_PYTHON_VERSION=3.{python.minor}{suffix}"
     if python.free_threaded:
         yield "--@rules_python//python/config_settings:py_freethreaded=yes"
 
 
 def _compiler(configs: _Configs, named: str | bool | None, platform: str | None) -> Iterator[str]:
-    is_hermetic = "clang_local" in configs.names  # Otherwise there is nothing but local compilers.
+    is_hermetic = (
+        "clang_local" in configs.defined
+    )  # Otherwise there is nothing but local compilers.
     clang = str(named) if named else None if is_hermetic else shutil.which("clang")
     if clang is None and not is_hermetic:
         raise UsageError(
