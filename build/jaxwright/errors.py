@@ -44,6 +44,14 @@ class NeedsSourceError(UsageError):
         )
 
 
+class RequirementsUpdateError(UsageError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Updating requirements rewrites a JAX checkout's tracked files, which we never do.",
+            "Run JAX's build.py for that. To pin a release here, run: jaxwright lock VERSION",
+        )
+
+
 class DiskFullError(JaxwrightError):
     def __init__(self, place: object) -> None:
         super().__init__(

@@ -180,7 +180,7 @@ def test_kills_during_set_up_and_downloads_are_mended(second_checkout, dist, tmp
     command = second_checkout.command(f"--output_path={tmp_path / 'out'}", "--verbose")
     # Killed alone, the driver leaves children that are still writing when the next run starts.
     stop_after(command, "--require-hashes", signal.SIGKILL, whole_group=False, env=env)
-    stop_after(command, "Collecting jaxlib", signal.SIGKILL, whole_group=True, env=env)
+    stop_after(command, "Successfully downloaded", signal.SIGKILL, whole_group=True, env=env)
     run(*command, env=env)
     assert hashes_in(tmp_path / "out").items() < hashes_in(dist).items()
     run(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jaxwright.cli.parser import Parser, add_boolean
-from jaxwright.errors import UsageError
+from jaxwright.errors import RequirementsUpdateError
 from jaxwright.fetch import offline
 from jaxwright.planning.native_flags import NATIVE_FLAGS
 
@@ -25,19 +25,12 @@ _HIDDEN = argparse.SUPPRESS
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     command, *rest = argv or ["build"]
     if command == "requirements_update":
-        raise requirements_update_error()
+        raise RequirementsUpdateError
     if command not in _PARSERS:
         command, rest = "build", list(argv)
     args = _PARSERS[command]().read(rest)
     args.command = command
     return args
-
-
-def requirements_update_error() -> UsageError:
-    return UsageError(
-        "Updating requirements rewrites a JAX checkout's own lock files, which we do not use.",
-        "Run JAX's build.py for that. To pin a release here, run: jaxwright lock VERSION",
-    )
 
 
 def _path(text: str) -> Path:

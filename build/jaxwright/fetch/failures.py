@@ -22,9 +22,9 @@ _CAUSES = (
     (
         r"Connection ?Error|ConnectTimeout|ProxyError|connection broken|timed out|dns error"
         r"|error sending request|Connection refused|Failed to establish|unreachable"
-        r"|Could not resolve host|Failed to connect",
+        r"|Could not resolve host|Failed to connect|Request failed after",
         "the network or the package index cannot be reached",
-        "Check the connection, and the proxy or mirror in {settings}.",
+        "Check the connection, and the proxy, mirror and certificates in {settings}.",
     ),
     (
         r"\b40[13] (Client Error|Unauthorized|Forbidden)",

@@ -11,8 +11,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from jaxwright.bazel.rcfile import split_options
-from jaxwright.cli.arguments import requirements_update_error
-from jaxwright.errors import UsageError
+from jaxwright.errors import RequirementsUpdateError, UsageError
 from jaxwright.fetch import offline
 from jaxwright.planning.native_flags import NATIVE_FLAGS
 from jaxwright.wheel.kinds import CUDA_MAJORS, Kind
@@ -107,7 +106,7 @@ def _refuse_contradictions(args: argparse.Namespace) -> None:
 
 def _refuse_unsupported(args: argparse.Namespace) -> None:
     if args.requirements_update or args.requirements_nightly_update:
-        raise requirements_update_error()
+        raise RequirementsUpdateError
     if args.editable:
         raise UsageError("--editable is not supported.", "Use --overlay, and reinstall the wheel.")
     if args.target_cpu in _OTHER_CPUS:
