@@ -1,6 +1,7 @@
 """The Bazel workspace: the checkout, or for an installed jaxwright a copy in the cache folder."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,11 @@ from pathlib import Path
 from jaxwright.console import Console
 from jaxwright.files import cache_folder, short_digest, write_if_changed
 from jaxwright.locking import exclusive
+from jaxwright.source.checkout import looks_like_jax
 
 PACKAGE = Path(__file__).resolve().parent
 _PACKAGED_WORKSPACE = PACKAGE / "_workspace"
+_USER_RC = ".bazelrc.user"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Workspace:
 
     @property
     def user_rc(self) -> Path:
-        return self.home / ".bazelrc.user"
+        # The one in a JAX checkout is that checkout's, and names configs that we do not have.
+        return Path(os.devnull) if looks_like_jax(self.home) else self.home / _USER_RC
 
     @property
     def inputs(self) -> Path:
@@ -69,10 +73,10 @@ class Workspace:
             for path in set(_files(folder)) - wanted.keys():
                 path.unlink()
 
-        link = self.root / self.user_rc.name
-        if link != self.user_rc:
+        if self.root != self.home:
+            link = self.root / _USER_RC
             link.unlink(missing_ok=True)
-            if self.user_rc.exists():
+            if self.user_rc.is_file():
                 link.symlink_to(self.user_rc)
 
 

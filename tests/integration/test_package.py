@@ -25,7 +25,7 @@ def files_in(folder):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_works_in_an_empty_folder(second_checkout, dist, tmp_path, source):
+def test_it_works_in_an_empty_folder(second_checkout, jax, dist, tmp_path, source):
     root = second_checkout.root
     if source == "wheel":
         # Through an sdist, and from a checkout that a build has left its files in.
@@ -44,6 +44,8 @@ def test_it_works_in_an_empty_folder(second_checkout, dist, tmp_path, source):
 
     try:
         run(user.root / "bin/jaxwright", *CUDA, cwd=empty)
+        (jax.root / ".bazelrc.user").write_text("build --config=mkl_open_source_only")
+        assert "jaxlib: source" in run(user.root / "bin/jaxwright", cwd=jax.root)
     finally:
         for workspace in Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob("workspaces/*"):
             run(pinned_bazel(), "shutdown", cwd=workspace)

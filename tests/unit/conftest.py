@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from jax_tree import Tree
 from jaxwright.cli.arguments import parse
 from jaxwright.planning.options import Options
 from jaxwright.planning.plan import make_plan
@@ -43,3 +44,8 @@ def plan(workspace):
         return make_plan(options, Python(minor), workspace, environment, checkout)
 
     return make
+
+
+@pytest.fixture
+def tree(tmp_path, plan):
+    return Tree(tmp_path / "jax", plan)
