@@ -1,4 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
 from hypothesis import settings
+
+from stock import StockJax
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def test_tools():
+    """The folder of the programs that ci/install_test_tools.py installs."""
+    folder = os.environ.get("JAXWRIGHT_TEST_TOOLS")
+    assert folder, "run the tests with ci/run_tests.sh, which installs what they need"
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def stock_jax(test_tools, tmp_path_factory):
+    return StockJax(test_tools / "bin/python3.12", tmp_path_factory.mktemp("stock"))

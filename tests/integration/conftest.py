@@ -69,14 +69,6 @@ def environment(home, dist):
 
 
 @pytest.fixture(scope="session")
-def test_tools():
-    """The folder of the programs that ci/install_test_tools.py installs."""
-    folder = os.environ.get("JAXWRIGHT_TEST_TOOLS")
-    assert folder, "run the tests with ci/run_tests.sh, which installs what they need"
-    return Path(folder)
-
-
-@pytest.fixture(scope="session")
 def xla_url(tmp_path_factory):
     """The checkouts download their XLA from here, as JAX does from its forge."""
     folder = tmp_path_factory.mktemp("served")

@@ -2,9 +2,9 @@
 
 import argparse
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-from jaxwright.cli.parser import Parser, add_boolean
+from jaxwright.cli import checking_arguments
+from jaxwright.cli.parser import Parser, add_boolean, add_offline, path_argument
 from jaxwright.errors import RequirementsUpdateError
 from jaxwright.fetch import offline
 from jaxwright.planning.native_flags import NATIVE_FLAGS
@@ -26,21 +26,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command, *rest = argv or ["build"]
     if command == "requirements_update":
         raise RequirementsUpdateError
+    if command == "cache":  # Its flags are those of `python -m jaxlib.cache`.
+        return argparse.Namespace(command=command, arguments=rest, verbose=False)
     if command not in _PARSERS:
         command, rest = "build", list(argv)
     args = _PARSERS[command]().read(rest)
     args.command = command
     return args
-
-
-def _path(text: str) -> Path:
-    if not text:
-        raise argparse.ArgumentTypeError("the path is empty")
-    try:
-        # A shell leaves the ~ in --flag=~/folder alone.
-        return Path(text).expanduser().absolute()
-    except RuntimeError:
-        return Path(text).absolute()
 
 
 def _build_parser() -> Parser:
@@ -51,17 +43,6 @@ def _build_parser() -> Parser:
 def _fetch_parser() -> Parser:
     parser = Parser("jaxwright fetch", "Gathers all that a build with these flags downloads.")
     return _with_build_flags(parser, offline.DEFAULT)
-
-
-def _add_offline(group: "argparse._ActionsContainer") -> None:
-    group.add_argument(
-        "--offline",
-        nargs="?",
-        const=offline.DEFAULT,
-        type=_path,
-        metavar="DIR",
-        help=f"use no network, but what `fetch` gathered; default: ./{offline.DEFAULT}",
-    )
 
 
 def _with_build_flags(parser: Parser, output_path: str) -> Parser:
@@ -103,7 +84,7 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
         "--base_wheels",
         action="extend",
         nargs="+",
-        type=_path,
+        type=path_argument,
         default=[],
         metavar="WHEEL|DIR",
         help="your own wheels to build on",
@@ -111,7 +92,7 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
     group.add_argument(
         "--overlay",
         action="append",
-        type=_path,
+        type=path_argument,
         default=[],
         metavar="DIR",
         help="lay files over the wheels by installed path; a later folder wins",
@@ -133,12 +114,12 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
     )
 
     group = parser.add_argument_group("how to build")
-    _add_offline(group)
+    add_offline(group)
     group.add_argument("--remote_cache", metavar="URL", help="a Bazel remote cache")
     group.add_argument("--remote_executor", metavar="URL", help="a Bazel remote execution service")
     group.add_argument(
         "--output_path",
-        type=_path,
+        type=path_argument,
         default=output_path,
         metavar="DIR",
         help="default: ./%(default)s",
@@ -169,29 +150,6 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
     return parser
 
 
-def _smoke_parser() -> Parser:
-    parser = Parser("jaxwright smoke", "Installs wheels into a new environment and checks them.")
-    parser.usage = "%(prog)s [WHEEL|DIR ...] [options]"
-    parser.add_argument("wheels", nargs="*", type=_path, metavar="WHEEL|DIR", help="default: dist")
-    parser.add_argument(
-        "--python",
-        metavar="PATH",
-        help="make the environment from this Python; with no wheels, check it as it is",
-    )
-    parser.add_argument(
-        "--device",
-        choices=("auto", "cpu", "gpu"),
-        default="auto",
-        help="auto uses a GPU if there is one; gpu fails if there is none",
-    )
-    parser.add_argument("--only", metavar="IDS", help="checks or groups, such as cache,gpu.compile")
-    _add_offline(parser)
-    parser.add_argument("--json", type=_path, metavar="FILE", help="write the results as JSON")
-    parser.add_argument("--junit", type=_path, metavar="FILE", help="write them as JUnit XML")
-    parser.add_argument("--verbose", action="store_true", help="show every command and its output")
-    return parser
-
-
 def _lock_parser() -> Parser:
     parser = Parser("jaxwright lock", "Pins the official wheels of a JAX release by SHA-256.")
     parser.usage = "%(prog)s [VERSION] [options]"
@@ -207,5 +165,5 @@ _PARSERS: dict[str, Callable[[], Parser]] = {
     "build": _build_parser,
     "fetch": _fetch_parser,
     "lock": _lock_parser,
-    "smoke": _smoke_parser,
+    **checking_arguments.PARSERS,
 }

@@ -3,9 +3,11 @@
 import argparse
 import difflib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from jaxwright.errors import UsageError
+from jaxwright.fetch import offline
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -77,4 +79,25 @@ def add_boolean(group: "argparse._ActionsContainer", name: str, help: str) -> No
     )
     group.add_argument(
         f"--no{name}", action=_Boolean, nargs=0, const=False, dest=name, help=argparse.SUPPRESS
+    )
+
+
+def path_argument(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    try:
+        # A shell leaves the ~ in --flag=~/folder alone.
+        return Path(text).expanduser().absolute()
+    except RuntimeError:
+        return Path(text).absolute()
+
+
+def add_offline(group: "argparse._ActionsContainer") -> None:
+    group.add_argument(
+        "--offline",
+        nargs="?",
+        const=offline.DEFAULT,
+        type=path_argument,
+        metavar="DIR",
+        help=f"use no network, but what `fetch` gathered; default: ./{offline.DEFAULT}",
     )
