@@ -1,17 +1,43 @@
 """The results of checks, as text, JSON and JUnit XML."""
 
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
+from jaxwright.console import Console
 from jaxwright.files import dump_document
+from jaxwright.redact import redact
 
 SCHEMA = 1
 
 Status = Literal["pass", "warn", "fail", "skip"]
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class Verdict(Exception):
+    """Ends a check with something other than a pass."""
+
+    status: Status
+
+    def __init__(self, detail: str, fix: str = "") -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.fix = fix
+
+
+class CheckFailed(Verdict):
+    status = "fail"
+
+
+class CheckWarned(Verdict):
+    status = "warn"
+
+
+class CheckSkipped(Verdict):
+    status = "skip"
 
 
 @dataclass(frozen=True)
@@ -21,9 +47,13 @@ class Result:
     detail: str  # For a skip, the reason.
     fix: str = ""
 
-    def __str__(self) -> str:
-        fix = f"\nfix: {self.fix}" if self.fix else ""
-        return f"{self.status}  {self.id:<16}  {self.detail}{fix}".replace("\n", "\n" + " " * 24)
+    @classmethod
+    def of(cls, id: str, check: Callable[[], str]) -> "Result":
+        """Runs a check, which returns what it saw or raises a Verdict."""
+        try:
+            return cls(id, "pass", redact(check()))
+        except Verdict as verdict:
+            return cls(id, verdict.status, redact(verdict.detail), redact(verdict.fix))
 
 
 @dataclass(frozen=True)
@@ -43,6 +73,21 @@ class Report:
             f"{self.count('pass')} passed, {self.count('fail')} failed, "
             f"{self.count('skip')} skipped{warned}"
         )
+
+    def to_text(self) -> str:
+        width = max((len(result.id) for result in self.results), default=0)
+        lines = []
+        for result in self.results:
+            head = f"{result.status}  {result.id:<{width}}  "
+            body = result.detail + (f"\nfix: {result.fix}" if result.fix else "")
+            lines.append(head + body.replace("\n", "\n" + " " * len(head)))
+        return "\n".join(lines)
+
+    def show(self, console: Console, command: str) -> None:
+        console.say(self.to_text())
+        console.say(f"{command}: {self.totals()}")
+        if self.exit_status and console.log_path:
+            console.say(f"Full log: {console.log_path}")
 
     def to_json(self) -> str:
         return dump_document(SCHEMA, {"checks": [asdict(result) for result in self.results]})

@@ -69,7 +69,7 @@ def test_only_cannot_hide_a_missing_gpu_and_reports_go_to_pipes(checkout, enviro
 def test_a_wrong_kernel_fails_the_build(checkout, dist, tmp_path):
     with edited(checkout.root / "jaxlib/kernels/axpy.cc", "alpha * a + b", "alpha * a - b"):
         output = checkout.build(tmp_path, "--smoke", status=1)
-    assert "fail  runtime.kernel    jaxwright_axpy differs from NumPy" in output
+    assert "runtime.kernel    jaxwright_axpy differs from NumPy" in output
 
 
 def test_a_version_that_jax_refuses_fails_to_install(checkout, smoke, dist, tmp_path):

@@ -22,6 +22,11 @@ def smoke_parser() -> Parser:
     )
     parser.add_argument("--only", metavar="IDS", help="checks or groups, such as cache,gpu.compile")
     add_offline(parser)
+    return add_report_flags(parser)
+
+
+def add_report_flags(parser: Parser) -> Parser:
+    """The flags that `reporting.run_and_save` reads."""
     parser.add_argument(
         "--json", type=path_argument, metavar="FILE", help="write the results as JSON"
     )

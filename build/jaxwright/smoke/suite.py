@@ -70,11 +70,7 @@ def smoke(console: Console, request: SmokeRequest) -> Report:
             results |= _run_checks(console, subject, selected)
 
     report = Report(tuple(results[name] for name in (_INSTALL, *selected)))
-    for result in report.results:
-        console.say(str(result))
-    console.say(f"smoke: {report.totals()}")
-    if report.exit_status:
-        console.say(f"Full log: {console.log_path}")
+    report.show(console, "smoke")
     return report
 
 
