@@ -33,4 +33,9 @@ def describe(packages: Iterable[str]) -> Facts:
 
 
 if __name__ == "__main__":
-    print(json.dumps(describe(sys.argv[1:])))
+    if sys.argv[1:] == ["--search-path"]:
+        # Less this script's own folder, unless the interpreter's options left that out.
+        folders = [folder for folder in sys.path if folder != __file__.rpartition("/")[0]]
+        print(json.dumps({"version": "{}.{}.{}".format(*sys.version_info), "path": folders}))
+    else:
+        print(json.dumps(describe(sys.argv[1:])))

@@ -1,6 +1,8 @@
 """The results of checks, as text, JSON and JUnit XML."""
 
+import itertools
 import re
+import textwrap
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -77,10 +79,16 @@ class Report:
     def to_text(self) -> str:
         width = max((len(result.id) for result in self.results), default=0)
         lines = []
-        for result in self.results:
+        # Neighbours that were skipped for one reason take one entry.
+        for _, run in itertools.groupby(
+            self.results, lambda result: result.detail if result.status == "skip" else result
+        ):
+            result, *likewise = run
             head = f"{result.status}  {result.id:<{width}}  "
-            body = result.detail + (f"\nfix: {result.fix}" if result.fix else "")
-            lines.append(head + body.replace("\n", "\n" + " " * len(head)))
+            body = [result.detail, *([f"fix: {result.fix}"] if result.fix else [])]
+            if likewise:
+                body += textwrap.wrap(f"likewise {', '.join(other.id for other in likewise)}", 72)
+            lines.append(head + "\n".join(body).replace("\n", "\n" + " " * len(head)))
         return "\n".join(lines)
 
     def show(self, console: Console, command: str) -> None:

@@ -1,17 +1,21 @@
 """The Python that runs Bazel's packaging actions, and the tools that it must have."""
 
+import contextlib
 import json
 import os
 import shlex
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jaxwright import describe_python, process
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.files import short_digest
+from jaxwright.inspection.installation import Installation
 from jaxwright.wheel.tags import Python
 
 PACKAGING_TOOLS = ("auditwheel", "build", "packaging", "pyelftools", "setuptools", "wheel")
@@ -53,11 +57,24 @@ def executable_named(name: str, flag: str) -> Path:
 
 
 def describe(console: Console, executable: Path, *packages: str) -> describe_python.Facts:
-    command = [str(executable), "-IB", describe_python.__file__, *packages]
-    try:
-        result = process.run(console, command, timeout=60)
-        facts: describe_python.Facts = json.loads(result.last_lines(1))
-        facts["minor"]
-    except (OSError, LookupError, TypeError, ValueError):
-        raise UsageError(f"{executable} is not a working Python, version 3.8 or later.") from None
+    facts: describe_python.Facts = _ask(console, executable, ["-I"], packages, "minor")
     return facts
+
+
+def installation_of(console: Console, executable: Path, *options: str) -> Installation:
+    """What `executable` can import when it is run with `options`."""
+    facts = _ask(console, executable, options, ["--search-path"], "path")
+    return Installation(executable, facts["version"], [Path(folder) for folder in facts["path"]])
+
+
+def _ask(
+    console: Console, executable: Path, options: Sequence[str], arguments: Sequence[str], key: str
+) -> Any:
+    command = [str(executable), "-B", *options, describe_python.__file__, *arguments]
+    with contextlib.suppress(OSError):
+        # A .pth file or a sitecustomize may print too.
+        for line in reversed(process.run(console, command, timeout=60).output.splitlines()):
+            with contextlib.suppress(ValueError):
+                if isinstance(facts := json.loads(line), dict) and key in facts:
+                    return facts
+    raise UsageError(f"{executable} is not a working Python, version 3.8 or later.")

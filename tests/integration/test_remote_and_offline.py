@@ -166,7 +166,7 @@ def test_offline_in_a_network_namespace(second_checkout, jax_checkouts, dist, tm
     (second_checkout.root / ".jax_configure.bazelrc").unlink()
 
     assert hashes_in(tmp_path / "three") == hashes_in(dist)
-    assert "smoke: 6 passed, 0 failed" in output
+    assert "pass  runtime.kernel" in output
     for clone in clones:
         jaxlib = contents_of(wheels_in(tmp_path / f"from-{clone.name}")["jaxlib"])
         assert b"original pinned" in jaxlib["jaxlib/marker.so"]

@@ -1,6 +1,11 @@
-"""Smoke passes on sound wheels, and each of its checks fails on a planted fault."""
+"""Smoke passes on sound wheels, and the checks of the CUDA wheels fail on planted faults.
 
+The other checks are shown to fail in tests/installed.
+"""
+
+import contextlib
 import json
+import os
 import shutil
 import zipfile
 from xml.etree import ElementTree
@@ -9,16 +14,17 @@ import pytest
 
 from fake_wheels import contents_of
 from harness import CUDA, RELEASE, cached, edited, one_error, replaced, run, wheels_in
+from jaxwright.inspection.installation import has_gpu
 from jaxwright.planning.architectures import SUPPORTED
-from jaxwright.smoke.subject import has_gpu
 
-ON_DEVICE = ["gpu.backend", "gpu.kernel", "gpu.cache"]
+PJRT = "jax_plugins/xla_cuda12"
+KERNELS = "jax_cuda12_plugin/kernels"
 
 
 @pytest.fixture
 def smoke(checkout, tmp_path):
-    def results(*arguments, status):
-        checkout.run("smoke", *arguments, f"--json={tmp_path / 'report.json'}", status=status)
+    def results(*arguments, **options):
+        checkout.run("smoke", *arguments, f"--json={tmp_path / 'report.json'}", **options)
         return {c["id"]: c for c in json.loads((tmp_path / "report.json").read_text())["checks"]}
 
     return results
@@ -30,17 +36,23 @@ def with_status(results, status):
 
 def test_the_built_wheels_pass(smoke, dist, tmp_path):
     results = smoke(f"--junit={tmp_path / 'junit.xml'}", status=0)
-    assert with_status(results, "skip") == ([] if has_gpu() else ON_DEVICE)
+    reasons = {results[name]["detail"] for name in with_status(results, "skip")}
+    assert reasons <= {
+        "no wheel has a plugin.json",
+        "there is only one device" if has_gpu() else "this machine has no NVIDIA GPU",
+    }
     assert "with our kernel" in results["gpu.compile"]["detail"]
-    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == 10
+    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == len(results)
 
 
 @pytest.mark.parametrize("release", ["0.11.2", "0.12.1"])
-def test_another_python_and_cuda_13(checkout, dist, tmp_path, test_tools, monkeypatch, release):
-    monkeypatch.setenv("PATH", str(test_tools / "bin"), prepend=":")
+def test_another_python_and_cuda_13(checkout, smoke, dist, tmp_path, test_tools, release):
+    env = {"PATH": f"{test_tools / 'bin'}:{os.environ['PATH']}"}
     flags = ["--cuda_major_version=13", "--python_version=3.12", f"--base_version={release}"]
-    output = checkout.build(tmp_path, *CUDA, *flags, "--smoke")
-    assert ("10 passed, 0 failed" if has_gpu() else "7 passed, 0 failed, 3 skipped") in output
+    checkout.build(tmp_path, *CUDA, *flags, "--cuda_compute_capabilities=sm_90", env=env)
+    checks = ["install.extensions", "runtime.kernel", "gpu.compile", "gpu.architectures"]
+    results = smoke(tmp_path, f"--only={','.join(checks)}", "--device=cpu", status=0, env=env)
+    assert with_status(results, "pass") == ["install.resolve", *checks]
     assert f"-{release}+jw" in wheels_in(tmp_path)["jax_cuda13_plugin"].name
     listed = run(cached("toolchains/cuda13-*/bin/nvcc"), "--list-gpu-code").split()
     assert sorted(listed) == sorted(f"sm_{number}" for number in SUPPORTED[13])
@@ -48,35 +60,31 @@ def test_another_python_and_cuda_13(checkout, dist, tmp_path, test_tools, monkey
 
 def test_our_kernels_wheel_works_beside_official_wheels(smoke, dist):
     official = [cached(f"bases/*/{name}-{RELEASE}-*.whl") for name in ("jaxlib", "jax_cuda12_pjrt")]
-    results = smoke(*official, wheels_in(dist)["jax_cuda12_plugin"], "--device=cpu", status=0)
-    assert with_status(results, "skip") == ["runtime.kernel", *ON_DEVICE]
+    arguments = ("--device=cpu", "--only=runtime.kernel,gpu.compile")
+    results = smoke(*official, wheels_in(dist)["jax_cuda12_plugin"], *arguments, status=0)
+    assert with_status(results, "skip") == ["runtime.kernel"]
     assert "with our kernel" in results["gpu.compile"]["detail"]
 
 
-def test_device_gpu_fails_where_there_is_none(smoke, environment):
-    # With a GPU it fails as well: this environment has none of NVIDIA's libraries.
-    arguments = ("--python", environment.python, "--device=gpu", "--only=gpu")
-    assert with_status(smoke(*arguments, status=1), "fail") == ON_DEVICE
-
-
 def test_only_cannot_hide_a_missing_gpu_and_reports_go_to_pipes(checkout, environment):
-    arguments = ("--python", environment.python, "--device=gpu", "--only=install")
-    assert '"id": "gpu.backend"' in checkout.run(
-        "smoke", *arguments, "--json=/dev/stdout", status=1
-    )
+    # With a GPU it fails as well: this environment has none of NVIDIA's libraries.
+    arguments = ("--python", environment.python, "--device=gpu", "--only=gpu.fft")
+    output = checkout.run("smoke", *arguments, "--json=/dev/stdout", status=1)
+    assert '"detail": "gpu.backend failed"' in output
 
 
-def test_a_wrong_kernel_fails_the_build(checkout, dist, tmp_path):
+def test_a_wrong_kernel_fails(checkout, smoke, dist, tmp_path):
     with edited(checkout.root / "jaxlib/kernels/axpy.cc", "alpha * a + b", "alpha * a - b"):
-        output = checkout.build(tmp_path, "--smoke", status=1)
-    assert "runtime.kernel    jaxwright_axpy differs from NumPy" in output
+        checkout.build(tmp_path)
+    results = smoke(tmp_path, "--only=runtime.kernel", status=1)
+    assert "jaxwright_axpy differs from NumPy" in results["runtime.kernel"]["detail"]
 
 
-def test_a_version_that_jax_refuses_fails_to_install(checkout, smoke, dist, tmp_path):
-    assert "will not resolve" in checkout.build(tmp_path, "--version_suffix=.post1")
-    results = smoke(tmp_path, status=1)
-    assert with_status(results, "fail") == ["install.resolve"]
-    assert with_status(results, "pass") == []
+def test_a_version_that_jax_refuses_fails_the_build(checkout, dist, tmp_path):
+    output = checkout.build(tmp_path, "--version_suffix=.post1", "--smoke", status=1)
+    assert "will not resolve" in output
+    assert "fail  install.resolve" in output
+    assert "smoke: 0 passed, 1 failed" in output
 
 
 def test_a_file_that_is_not_the_recorded_one_fails(smoke, dist, tmp_path):
@@ -86,37 +94,56 @@ def test_a_file_that_is_not_the_recorded_one_fails(smoke, dist, tmp_path):
             contents_of(original) | {"jax_cuda12_plugin/__init__.py": "#"}
         ).items():
             wheel.writestr(name, content)
-    results = smoke(tmp_path / original.name, "--only=install", "--device=cpu", status=1)
+    results = smoke(tmp_path / original.name, "--only=install.files", "--device=cpu", status=1)
     assert with_status(results, "fail") == ["install.files"]
 
 
-RANDOM_KEY = (
-    "def initialize():\n import jax, os; jax._src.cache_key.custom_hook = lambda: str(os.getpid())"
-)
+SPOILER = """
+import os
+def initialize():
+    from jax._src import cache_key, compilation_cache
+    get_key = compilation_cache.get_cache_key
+    compilation_cache.get_cache_key = lambda *a, **k: get_key(*a, **k) + str(os.getpid())
+    compilation_cache.put_executable_and_time = lambda *_: None
+"""
+
+FORGETFUL = "from jax._src.lib import xla_client\nxla_client._custom_callback.clear()\n"
 
 
 @pytest.mark.parametrize(
-    ("check", "file", "content", "detail"),
+    ("files", "details"),
     [
-        ("plugin.discovery", "jax_plugins/xla_cuda12/xla_cuda_plugin.so", None, "did not register"),
-        ("plugin.discovery", "jax_plugins/xla_cuda12/xla_cuda_plugin.so", "x", "did not start"),
-        ("plugin.discovery", "jaxlib/cache/_libraries.py", None, "could not import jaxlib.cache"),
-        ("runtime.backend", "jaxlib/xla_client.py", "import os; os.abort()", "SIGABRT"),
-        ("runtime.kernel", "jaxlib/kernels/libkernels.so", None, "jaxwright_axpy"),
-        ("cache.hit", "jaxlib/cache/__init__.py", RANDOM_KEY, "compiled again"),
-        ("gpu.compile", "jax_cuda12_plugin/kernels/libkernels.so", None, "jaxwright_axpy"),
+        (
+            {f"{PJRT}/xla_cuda_plugin.so": None},
+            {"plugin.discovery": "did not register", "plugin.api_version": "does not load"},
+        ),
+        ({f"{PJRT}/xla_cuda_plugin.so": "x"}, {"plugin.discovery": "did not start"}),
+        (
+            {f"{KERNELS}/libkernels.so": None},
+            {"gpu.compile": "jaxwright_axpy", "gpu.architectures": "cannot be read"},
+        ),
+        (
+            {f"{KERNELS}/libkernels.so": "x", "jaxlib/kernels/libkernels.so": None},
+            {"gpu.architectures": "no code for sm_50", "runtime.kernel": "jaxwright_axpy"},
+        ),
+        (
+            {"jax_plugins/spoiler.py": SPOILER, "jax_plugins/forgetful.py": FORGETFUL},
+            {
+                "gpu.entry": "was not written",
+                "gpu.key": "another cache key",
+                "plugin.custom_call": "jaxwright_early",
+            },
+        ),
     ],
 )
-def test_a_planted_fault_fails_its_check(smoke, environment, check, file, content, detail):
-    arguments = ("--python", environment.python, f"--only={check}")
-    with replaced(environment.site_packages / file, content):
-        results = smoke(*arguments, status=1)
-    assert detail in results[check]["detail"]
-
-
-def test_the_environment_with_no_fault_passes(smoke, environment):
-    results = smoke("--python", environment.python, "--device=cpu", status=0)
-    assert with_status(results, "skip") == ["install.resolve", "install.files", *ON_DEVICE]
+def test_planted_faults_fail_their_checks(smoke, environment, files, details):
+    with contextlib.ExitStack() as stack:
+        for name, content in files.items():
+            stack.enter_context(replaced(environment.site_packages / name, content))
+        results = smoke("--python", environment.python, f"--only={','.join(details)}", status=1)
+    assert set(with_status(results, "fail")) == set(details)
+    for name, detail in details.items():
+        assert detail in results[name]["detail"]
 
 
 def test_wrong_requests(checkout, dist, tmp_path):

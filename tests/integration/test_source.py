@@ -123,7 +123,7 @@ def test_an_unreleased_version_is_checked_with_its_own_jax(jax, build, tmp_path)
     jax.edit("jax/version.py", RELEASE, next_release)
     output = build("--smoke")
     assert f"There is no base for jaxlib {next_release}" in origins(output)["lib"]
-    assert "smoke: 6 passed, 0 failed" in output
+    assert "pass  runtime.kernel" in output
     assert "jax/edited.py" in contents_of(wheels_in(tmp_path / "out")["jax"])
 
 

@@ -16,9 +16,9 @@ def smoke_parser() -> Parser:
     )
     parser.add_argument(
         "--device",
-        choices=("auto", "cpu", "gpu"),
+        metavar="auto|cpu|gpu|NAME",
         default="auto",
-        help="auto uses a GPU if there is one; gpu fails if there is none",
+        help="auto uses a GPU if there is one; gpu fails if there is none; NAME is a plugin's",
     )
     parser.add_argument("--only", metavar="IDS", help="checks or groups, such as cache,gpu.compile")
     add_offline(parser)

@@ -17,7 +17,7 @@ from jaxwright.fetch.locks import CondaLock, LockedWheel, Locks
 from jaxwright.files import naming, sha256_of
 from jaxwright.job import Job
 from jaxwright.locking import exclusive
-from jaxwright.smoke.install import COMPILE_TOOLS
+from jaxwright.smoke.install import COMPILE_TOOLS, EXPORT_TOOLS
 from jaxwright.wheel.kinds import Kind
 from jaxwright.wheel.tags import Python
 
@@ -90,7 +90,7 @@ def _requirements(job: Job) -> Iterator[tuple[str, Python, list[str]]]:
             yield f"the build tools for Python {python}", python, pins
     if plan.options.smoke and plan.wheels:
         release = plan.wheels[0].base.version.base_version
-        wanted = [f"jax=={release}" if plan.accepted_by_jax else "jax"]
+        wanted = [f"jax=={release}" if plan.accepted_by_jax else "jax", *EXPORT_TOOLS]
         for project in (wheel.project for wheel in plan.wheels):
             if project.kind is Kind.KERNELS and project.cuda_major:
                 pin = f"=={release}" if plan.accepted_by_jax else ""

@@ -1,114 +1,72 @@
-"""The smoke checks. Each returns what it saw, or raises CheckFailed or CheckSkipped.
+"""The list of smoke checks. Each returns what it saw, or raises a Verdict."""
 
-The device checks are written once, so the GPU's differ from the CPU's only by a name.
-"""
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
-from collections.abc import Callable
-from pathlib import Path
+from jaxwright.smoke import cache_checks, gpu_checks, install_checks, plugin_checks, runtime_checks
+from jaxwright.smoke.subject import Device, Subject
 
-from jaxwright.smoke.subject import CheckFailed, CheckSkipped, Subject, has_gpu
-from jaxwright.wheel.kinds import Kind, Project
-
-# With this the plugin loads and compiles, though there is no driver.
-_NO_DRIVER = {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}
+CPU_BACKEND = "runtime.backend"
 
 
-def installed_files(subject: Subject) -> str:
-    wheels = [wheel for wheel in subject.wheels if wheel.project]
-    if not wheels:
-        raise CheckSkipped("no wheels were given to compare with")
-    site_packages = Path(subject.probe("site_packages"))
-    members = [
-        member
-        for wheel in wheels
-        for member in wheel.archive.payload().values()
-        if not member.name.partition("/")[0].endswith(".data")
+@dataclass(frozen=True)
+class Check:
+    id: str
+    run: Callable[[Subject], str]
+    needs: str = ""  # A check whose failure would only be repeated by this one.
+    lane: str = ""  # Checks of one lane run in turn, and may share processes.
+
+
+def device_group(device: str) -> str:
+    """The group of the checks that run on the device that --device names."""
+    return "gpu" if device in ("auto", "cpu", "gpu") else "device"
+
+
+def catalogue(device: str) -> list[Check]:
+    group = device_group(device)
+    return [
+        Check("install.files", install_checks.files),
+        Check("install.extensions", install_checks.extensions),
+        Check("install.headers", install_checks.headers),
+        Check("plugin.discovery", plugin_checks.discovery),
+        Check("plugin.api_version", plugin_checks.api_version),
+        Check("plugin.custom_call", plugin_checks.custom_call, "gpu.compile"),
+        Check("plugin.kernels", plugin_checks.kernels, CPU_BACKEND),
+        # A plugin's device may admit only one process, as a GPU may.
+        Check("plugin.backend", plugin_checks.backend, CPU_BACKEND, "device"),
+        Check("plugin.cache", plugin_checks.cache, "plugin.backend", "device"),
+        *_on(Subject.cpu, "runtime.{}", "cache.{}", "export.roundtrip"),
+        Check("gpu.compile", gpu_checks.compiles, CPU_BACKEND, "compile"),
+        Check("gpu.entry", gpu_checks.entry, "gpu.compile", "compile"),
+        Check("gpu.key", gpu_checks.key, "gpu.compile", "compile"),
+        Check("gpu.architectures", gpu_checks.architectures),
+        *_on(Subject.accelerator, f"{group}.{{}}", f"{group}.cache.{{}}", f"{group}.export"),
     ]
-    for member in members:
-        if not member.matches(site_packages / member.name):
-            raise CheckFailed(f"the installed {member.name} is not the file that RECORD lists")
-    return f"all {len(members)} installed files have the wheels' hashes"
 
 
-def discovery(subject: Subject) -> str:
-    package = subject.pjrt.package.replace("/", ".") if subject.pjrt else ""
-    started = subject.probe("discovery", package, env=_NO_DRIVER)
-    if not started:
-        raise CheckSkipped("these wheels hold no plugin")
-    return f"JAX found {', '.join(started)}"
+def _on(
+    where: Callable[[Subject], Device], runtime: str, cache: str, export: str
+) -> Iterator[Check]:
+    """The runtime, cache and export groups. The other arguments are patterns for their ids."""
+    backend, is_cpu = runtime.format("backend"), where is Subject.cpu
 
+    def lane(name: str) -> str:
+        return name if is_cpu else "device"
 
-def backend(subject: Subject, platform: str) -> str:
-    kind = subject.probe("backend", platform, env={"JAX_PLATFORMS": platform})
-    return f"the {platform} backend started on {kind}, and jit agrees with NumPy"
+    def together(ids: Mapping[str, str], run: Callable[..., str], name: str, it: Subject) -> str:
+        return run(where(it), name, [other for other in ids if ids[other] in it.selected])
 
+    def sharing(ids: Mapping[str, str], run: Callable[..., str], group: str) -> Iterable[Check]:
+        for name, id in ids.items():
+            check = functools.partial(together, ids, run, name)
+            yield Check(id, check, backend, lane(group))
 
-def kernel(subject: Subject, platform: str) -> str:
-    project = _kernels_of(subject) if platform == "cuda" else Project(Kind.JAXLIB)
-    subject.probe("kernel", project.name, env={"JAX_PLATFORMS": platform})
-    return f"jaxwright_axpy ran on {platform}, and agrees with NumPy"
-
-
-def cache_hit(subject: Subject, platform: str) -> str:
-    settings = {"JAX_PLATFORMS": platform, **_new_cache(subject)}
-    first, second = (subject.probe("cached_program", env=settings) for _ in range(2))
-    if (first["hits"], first["misses"]) != (0, 1):
-        raise CheckFailed(f"the first process wrote {first['misses']} entries instead of one")
-    if (second["hits"], second["misses"]) != (1, 0):
-        raise CheckFailed("the second process compiled again instead of using the cache")
-    if first["result"] != second["result"]:
-        raise CheckFailed("the cached program gave another result than the compiled one")
-    return f"a miss, then a hit in a second process with the same result, on {platform}"
-
-
-def gpu_compile(subject: Subject) -> str:
-    with_kernel = subject.probe("compile_for_gpu", _kernels_of(subject).name, env=_NO_DRIVER)
-    return "the plugin compiled for an H100" + (" with our kernel" if with_kernel else "")
-
-
-def _on_gpu(check: Callable[[Subject, str], str]) -> Callable[[Subject], str]:
-    def run(subject: Subject) -> str:
-        if subject.device == "cpu":
-            raise CheckSkipped("--device=cpu")
-        if has_gpu() and subject.pjrt:
-            return check(subject, "cuda")
-        lack = "no CUDA plugin is installed" if has_gpu() else "this machine has no NVIDIA GPU"
-        if subject.device == "gpu":
-            raise CheckFailed(f"--device=gpu, but {lack}")
-        raise CheckSkipped(lack)
-
-    return run
-
-
-def _kernels_of(subject: Subject) -> Project:
-    if subject.pjrt is None:
-        raise CheckSkipped("no CUDA plugin is installed")
-    return Project(Kind.KERNELS, subject.pjrt.cuda_major)
-
-
-def _new_cache(subject: Subject) -> dict[str, str]:
-    return {
-        "JAX_ENABLE_COMPILATION_CACHE": "true",
-        "JAX_COMPILATION_CACHE_DIR": str(subject.new_folder()),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "0",
-        "JAX_COMPILATION_CACHE_MAX_SIZE": "-1",
-        "JAX_RAISE_PERSISTENT_CACHE_ERRORS": "true",
-    }
-
-
-ON_GPU = {
-    "gpu.backend": _on_gpu(backend),
-    "gpu.kernel": _on_gpu(kernel),
-    "gpu.cache": _on_gpu(cache_hit),
-}
-
-CHECKS: dict[str, Callable[[Subject], str]] = {
-    "install.files": installed_files,
-    "plugin.discovery": discovery,
-    "runtime.backend": lambda subject: backend(subject, "cpu"),
-    "runtime.kernel": lambda subject: kernel(subject, "cpu"),
-    "cache.hit": lambda subject: cache_hit(subject, "cpu"),
-    "gpu.compile": gpu_compile,
-    **ON_GPU,
-}
+    yield Check(backend, lambda it: runtime_checks.backend(where(it)), "", lane("runtime"))
+    runtime_ids = {name: runtime.format(name) for name in runtime_checks.COMPUTATIONS}
+    yield from sharing(runtime_ids, runtime_checks.computation, "runtime")
+    cache_ids = {name: cache.format(name) for name in cache_checks.CHECKS}
+    if not is_cpu:
+        cache_ids["hit"] = cache_ids["hit"].removesuffix(".hit")
+    yield from sharing(cache_ids, cache_checks.run, "cache")
+    yield Check(export, lambda it: runtime_checks.export(where(it)), backend, lane("export"))

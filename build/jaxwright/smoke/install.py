@@ -16,7 +16,7 @@ from jaxwright.errors import UsageError
 from jaxwright.fetch.failures import download_failure, is_about_access
 from jaxwright.fetch.uv import Uv
 from jaxwright.process import Result
-from jaxwright.smoke.subject import CheckFailed
+from jaxwright.report import CheckFailed
 from jaxwright.tools import describe
 from jaxwright.wheel import tags
 from jaxwright.wheel.identity import Identity
@@ -25,6 +25,8 @@ from jaxwright.wheel.tags import Python
 
 # ptxas and libdevice: all that a compile needs of NVIDIA's gigabytes.
 COMPILE_TOOLS = {12: ("nvidia-cuda-nvcc-cu12",), 13: ("nvidia-cuda-nvcc", "nvidia-nvvm")}
+# jax.export serializes with these, and jax does not require them.
+EXPORT_TOOLS = ("flatbuffers", "absl-py")
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,11 @@ class WheelSet:
                 raise UsageError(
                     f"{other.archive.path} and {path} are both {wheel.name}. Name one."
                 )
-            if wheel.project and not tags.fits_platform(wheel.tags):
+            is_pure = any(tag.platform == "any" for tag in wheel.tags)
+            if not (is_pure or tags.fits_platform(wheel.tags)):
                 raise UsageError(f"{path} is not for Linux x86-64, so it cannot be run here.")
-        if not any(wheel.project for wheel in wheels):
-            raise UsageError("None of these wheels is jaxlib or one of its CUDA wheels.")
+        if not any(wheel.project or _is_plugin(wheel) for wheel in wheels):
+            raise UsageError("None of these wheels is jaxlib, a CUDA wheel or a plugin for JAX.")
         pythons = {python for wheel in wheels if (python := Python.required_by(wheel.tags))}
         if len(pythons) > 1:
             listing = " and ".join(map(str, sorted(pythons)))
@@ -77,13 +80,13 @@ class WheelSet:
             yield f"{name}{extra if is_kernels else ''} @ {wheel.archive.path.as_uri()}"
 
         ours = {wheel.project: wheel for wheel in self.wheels.values() if wheel.project}
-        release = next(iter(ours.values())).version.base_version
+        pin = f"=={next(iter(ours.values())).version.base_version}" if ours else ""
         if "jax" not in self.wheels:
-            yield f"jax=={release}"
+            yield f"jax{pin}"
         for major in {project.cuda_major for project in ours if project.cuda_major}:
             yield from COMPILE_TOOLS[major]
             if (kernels := Project(Kind.KERNELS, major)) not in ours:
-                yield f"{kernels.name}{extra}=={release}"
+                yield f"{kernels.name}{extra}{pin}"
 
 
 def create(
@@ -117,7 +120,16 @@ def create(
         own_cache = f"--cache-dir={scratch / 'unpacked'}"
         require(uv.run("pip", "install", target, "--no-deps", own_cache, *paths, cwd=scratch))
         require(uv.run("pip", "check", target, cwd=scratch))
+        # Where these cannot be had, only the export checks are skipped.
+        uv.resolve("install", target, "--no-deps", *EXPORT_TOOLS, cwd=scratch)
     return python
+
+
+def _is_plugin(wheel: Identity) -> bool:
+    entry_points = wheel.archive.info("entry_points.txt")
+    if entry_points and "[jax_plugins]" in entry_points.text():
+        return True
+    return any(name.startswith("jax_plugins/") for name in wheel.archive.members)
 
 
 def _interpreters_called(name: str) -> Iterator[Path]:

@@ -1,76 +1,102 @@
-"""The environment under test, and the way to ask it things."""
+"""The environment under test, and the devices that it is tested on."""
 
-import json
-import tempfile
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from jaxwright import process
 from jaxwright.console import Console
+from jaxwright.errors import UsageError
+from jaxwright.inspection import scratch, xla_flags
+from jaxwright.inspection.installation import Installation, has_gpu
+from jaxwright.inspection.plugin_checks import NO_DRIVER
+from jaxwright.inspection.prober import Answer, Call, Prober
+from jaxwright.report import CheckFailed, CheckSkipped
 from jaxwright.wheel.identity import Identity
-from jaxwright.wheel.kinds import PROJECTS, Kind, Project
 
 PROBE_TIMEOUT = 180
 
-_PROBES = Path(__file__).with_name("probes.py")
-_GPU_DEVICES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # The files that JAX goes by.
+T = TypeVar("T")
 
 
-class CheckFailed(Exception):
-    def __init__(self, detail: str, fix: str = "") -> None:
-        super().__init__(detail)
-        self.detail = detail
-        self.fix = fix
+def users_flags() -> list[str]:
+    try:
+        return xla_flags.split(xla_flags.text_of(os.environ.get("XLA_FLAGS", "")))[0]
+    except OSError as error:
+        raise UsageError(f"XLA_FLAGS holds neither flags nor a file of them: {error}.") from None
 
 
-class CheckSkipped(Exception):
-    """Its message says why."""
-
-
-def has_gpu() -> bool:
-    return any(Path(device).exists() for device in _GPU_DEVICES)
+def prober_for(console: Console, installation: Installation, folder: Path) -> Prober:
+    # -E, so that PYTHONPATH cannot stand in for the wheels.
+    command: list[str | Path] = [
+        installation.python,
+        "-E",
+        scratch.bytecode_option(installation, folder),
+    ]
+    flags = xla_flags.join(xla_flags.writing_to(folder, users_flags()))
+    # The user's JAX settings would change what the checks mean.
+    unset = {name for name in os.environ if name.startswith(("JAX_", "JAXLIB_"))} - {*NO_DRIVER}
+    return Prober(console, command, folder, PROBE_TIMEOUT, {"XLA_FLAGS": flags}, unset)
 
 
 @dataclass(frozen=True)
 class Subject:
-    console: Console
-    python: Path
-    scratch: Path
+    prober: Prober
+    installation: Installation
     wheels: Sequence[Identity]  # Those that we installed, if we did.
-    installed: Collection[str]
-    device: str
+    device: str  # As --device gives it.
+    selected: Collection[str]
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Work that the checks of one lane share. A lane has one thread, so this needs no lock."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return cast(T, self._shared[key])
+
+    def cpu(self) -> "Device":
+        return Device(self, "cpu")
+
+    def accelerator(self) -> "Device":
+        if self.device == "cpu":
+            raise CheckSkipped("--device=cpu")
+        if self.device not in ("auto", "gpu"):
+            return Device(self, self.device)
+        if has_gpu() and self.installation.cuda_plugins:
+            return Device(self, "cuda")
+        lack = "no CUDA plugin is installed" if has_gpu() else "this machine has no NVIDIA GPU"
+        if self.device == "gpu":
+            raise CheckFailed(f"--device=gpu, but {lack}")
+        raise CheckSkipped(lack)
+
+
+@dataclass(frozen=True)
+class Device:
+    """A platform of the subject. Checks take one, so a GPU's differ from the CPU's by a name."""
+
+    subject: Subject
+    platform: str
 
     @property
-    def pjrt(self) -> Project | None:
-        found = (p for p in reversed(PROJECTS) if p.kind is Kind.PJRT and p.name in self.installed)
-        return next(found, None)
+    def is_foreign(self) -> bool:
+        """JAX ships kernels and callbacks only for its own platforms."""
+        return self.platform not in ("cpu", "cuda")
 
-    def new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self.scratch))
-
-    def probe(self, name: str, *arguments: str, env: Mapping[str, str] = {}) -> Any:
-        """Calls a function of probes.py in a process of its own, and returns what it returns."""
-        folder = self.new_folder()
-        answer_file = folder / "answer.json"
+    def ask_each(
+        self,
+        calls: Sequence[Call],
+        env: dict[str, str] | None = None,
+        *,
+        flags: Sequence[str] = (),
+        with_cpu: bool = False,
+    ) -> list[Answer]:
+        prober = self.subject.prober
+        added = xla_flags.join(["--xla_force_host_platform_device_count=2", *flags])
         settings = {
-            "JAX_PLATFORMS": "cpu",
-            # None of the user's caches is read or written.
-            "JAX_ENABLE_COMPILATION_CACHE": "false",
-            "XDG_CACHE_HOME": str(self.scratch / "cache"),
-            "CUDA_CACHE_PATH": str(self.scratch / "cache" / "cuda"),
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-            **env,
+            "JAX_PLATFORMS": ",".join(dict.fromkeys([self.platform, *["cpu"] * with_cpu])),
+            "XLA_FLAGS": f"{prober.settings['XLA_FLAGS']} {added}".strip(),
+            **({} if self.platform == "cuda" else NO_DRIVER),
+            **(env or {}),
         }
-        # Isolated, so that neither PYTHONPATH nor a checkout's jaxlib/ stands in for the wheels.
-        command: process.Command = [self.python, "-I", _PROBES, answer_file, name, *arguments]
-        result = process.run(self.console, command, cwd=folder, env=settings, timeout=PROBE_TIMEOUT)
-        if result.status or not answer_file.exists():
-            raise CheckFailed(f"Python {result.ending}\n{result.last_lines(5)}".strip())
-        answer = json.loads(answer_file.read_bytes())
-        if "error" in answer:
-            raise CheckFailed(answer["error"])
-        if "skip" in answer:
-            raise CheckSkipped(answer["skip"])
-        return answer["value"]
+        return prober.ask_each(calls, env=settings, first=("runtime.start", self.platform))

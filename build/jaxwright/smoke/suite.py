@@ -1,117 +1,130 @@
 """Runs the smoke checks on a set of wheels, or on an environment as it is."""
 
-import contextlib
 import functools
 import os
-import shutil
-import tempfile
-import time
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright import process
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
-from jaxwright.files import cache_folder
+from jaxwright.inspection import scratch
+from jaxwright.inspection.installation import Installation, has_gpu
 from jaxwright.redact import redact
-from jaxwright.report import Report, Result
-from jaxwright.smoke import checks, install
-from jaxwright.smoke.subject import CheckFailed, CheckSkipped, Subject, has_gpu
-from jaxwright.tools import describe, executable_named
+from jaxwright.report import CheckFailed, Report, Result
+from jaxwright.smoke import install
+from jaxwright.smoke.checks import Check, catalogue, device_group
+from jaxwright.smoke.subject import Subject, prober_for, users_flags
+from jaxwright.tools import executable_named, installation_of
 from jaxwright.wheel.identity import Identity
-from jaxwright.wheel.kinds import PROJECTS
 
 _INSTALL = "install.resolve"
-_ABANDONED_AFTER = 24 * 3600
 
 
 @dataclass(frozen=True)
 class SmokeRequest:
     wheels: tuple[Path, ...]  # With none, `python` is checked as it is.
     python: str | None = None
-    device: str = "auto"
+    device: str = "auto"  # Or cpu, gpu, or the name of a plugin's platform.
     only: tuple[str, ...] = ()
 
 
 def smoke(console: Console, request: SmokeRequest) -> Report:
-    selected = _select(request.only)
-    if request.device == "gpu" and not any(name in checks.ON_GPU for name in selected):
-        selected.append("gpu.backend")  # Whatever else is left out, a missing GPU must fail.
+    device = "gpu" if request.device == "cuda" else request.device
+    if not re.fullmatch(r"\w[\w.-]*", device):
+        raise UsageError(f"--device={device} is not auto, cpu, gpu or the name of a platform.")
+    selected = select(request.only, device)
+    users_flags()  # Refused now, not after the install.
     wheels = [Identity.of(path) for path in request.wheels]
     python = executable_named(request.python, "--python") if request.python else None
-    results: dict[str, Result] = {}
 
-    with _scratch_folder() as scratch:
+    with scratch.folder() as folder:
         if wheels or python is None:
-            wanted = install.WheelSet.of(wheels)
-            interpreter = wanted.interpreter(console, python)
-            on_gpu = request.device != "cpu" and has_gpu()
-            try:
-                python = install.create(console, wanted, interpreter, scratch, on_gpu=on_gpu)
-                detail = f"{len(wheels)} wheel{'s' * (len(wheels) > 1)} installed, with jax"
-                results[_INSTALL] = Result(_INSTALL, "pass", detail)
-            except CheckFailed as failure:
-                python = None
-                results[_INSTALL] = Result(_INSTALL, "fail", redact(failure.detail), failure.fix)
+            python, installed = _install(console, wheels, python, device, folder)
         else:
-            results[_INSTALL] = Result(_INSTALL, "skip", "the environment is checked as it is")
-
+            installed = Result(_INSTALL, "skip", "the environment is checked as it is")
         if python is None:
-            results |= {
-                name: Result(name, "skip", "the wheels did not install") for name in selected
-            }
+            results = [Result(check.id, "skip", "the wheels did not install") for check in selected]
         else:
-            found = describe(console, python, "jax", *(project.name for project in PROJECTS))
-            installed = {name for name, version in found["packages"].items() if version}
-            if "jax" not in installed:
-                raise UsageError(f"{python} has no jax to check.")
-            subject = Subject(console, python, scratch, wheels, installed, request.device)
-            results |= _run_checks(console, subject, selected)
+            installation = installation_of(console, python, "-E")
+            _require_checkable(installation, device)
+            prober = prober_for(console, installation, folder)
+            subject = Subject(prober, installation, wheels, device, {c.id for c in selected})
+            results = run_checks(console, subject, selected)
 
-    report = Report(tuple(results[name] for name in (_INSTALL, *selected)))
+    report = Report((installed, *results))
     report.show(console, "smoke")
     return report
 
 
-def _select(only: Sequence[str]) -> list[str]:
-    def matches(name: str, wanted: str) -> bool:
-        return wanted in (name, name.partition(".")[0])
+def select(only: Sequence[str], device: str) -> list[Check]:
+    def matches(id: str, wanted: str) -> bool:
+        return f"{id}.".startswith(f"{wanted}.")
 
-    known = [_INSTALL, *checks.CHECKS]
+    checks = catalogue(device)
+    known = [_INSTALL, *(check.id for check in checks)]
     for wanted in only:
-        if not any(matches(name, wanted) for name in known):
+        if not any(matches(id, wanted) for id in known):
             raise UsageError(f"There is no check {wanted!r}.", f"There are: {', '.join(known)}.")
-    return [name for name in checks.CHECKS if not only or any(matches(name, w) for w in only)]
+    if only and device not in ("auto", "cpu"):
+        only = [*only, f"{device_group(device)}.backend"]  # A missing device must always fail.
+    return [check for check in checks if not only or any(matches(check.id, w) for w in only)]
 
 
-def _run_checks(console: Console, subject: Subject, names: Sequence[str]) -> dict[str, Result]:
-    results = {}
+def _install(
+    console: Console, wheels: Sequence[Identity], python: Path | None, device: str, folder: Path
+) -> tuple[Path | None, Result]:
+    wanted = install.WheelSet.of(wheels)
+    interpreter = wanted.interpreter(console, python)
+    on_gpu = device in ("auto", "gpu") and has_gpu()
+    try:
+        python = install.create(console, wanted, interpreter, folder, on_gpu=on_gpu)
+    except CheckFailed as failure:
+        return None, Result(_INSTALL, "fail", redact(failure.detail), failure.fix)
+    count = f"{len(wheels)} wheel{'s' * (len(wheels) > 1)}"
+    return python, Result(_INSTALL, "pass", f"{count} installed, with jax")
+
+
+def _require_checkable(installation: Installation, device: str) -> None:
+    if "jax" not in installation.packages:
+        raise UsageError(f"{installation.python} has no jax to check.")
+    names = ["auto", "cpu", "gpu", *(plugin.platform for plugin in installation.named_plugins)]
+    # Only its code can say which platform a plugin from elsewhere registers.
+    ours = {plugin.package for plugin in installation.named_plugins}
+    ours |= {kernels.package for kernels in installation.kernels}
+    others = [p for p in installation.of_jax if p.is_plugin and not p.project]
+    if device not in names and ours.issuperset(others):
+        raise UsageError(
+            f"No plugin has the platform {device!r}.", f"--device: {', '.join(names)}."
+        )
+
+
+def run_checks(console: Console, subject: Subject, checks: Sequence[Check]) -> list[Result]:
+    """In waves, each of which holds the checks whose needs the ones before have settled."""
+    results: dict[str, Result] = {}
+    blamed: dict[str, str] = {}  # For a check that failed or was held back, the one that failed.
+
     with console.step("Checking") as report:
 
-        def run_one(name: str) -> None:
-            try:
-                results[name] = Result(name, "pass", checks.CHECKS[name](subject))
-            except CheckSkipped as skip:
-                results[name] = Result(name, "skip", str(skip))
-            except CheckFailed as failure:
-                results[name] = Result(name, "fail", redact(failure.detail), failure.fix)
-            report(len(results), len(names))
+        def run_lane(lane: Sequence[Check]) -> None:
+            for check in lane:
+                if cause := blamed.get(check.needs):
+                    result, blamed[check.id] = Result(check.id, "skip", f"{cause} failed"), cause
+                else:
+                    result = Result.of(check.id, functools.partial(check.run, subject))
+                    if result.status == "fail":
+                        blamed[check.id] = check.id
+                results[check.id] = result
+                report(len(results), len(checks))
 
-        # One at a time on a GPU, which may admit only one process.
-        workers = 1 if subject.device != "cpu" and has_gpu() else min(os.cpu_count() or 1, 4)
-        process.in_parallel([functools.partial(run_one, name) for name in names], workers)
-    return results
-
-
-@contextlib.contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    """Beside uv's cache, so that packages are linked from it and not copied."""
-    parent = cache_folder() / "smoke"
-    parent.mkdir(parents=True, exist_ok=True)
-    for folder in parent.iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            if time.time() - folder.stat().st_mtime > _ABANDONED_AFTER:
-                shutil.rmtree(folder, ignore_errors=True)
-    with tempfile.TemporaryDirectory(dir=parent) as scratch:
-        yield Path(scratch)
+        while waiting := {check.id: check for check in checks if check.id not in results}:
+            lanes: dict[str, list[Check]] = {}
+            for check in waiting.values():
+                if check.needs not in waiting:
+                    lanes.setdefault(check.lane or check.id, []).append(check)
+            longest_first = sorted(lanes.values(), key=len, reverse=True)
+            jobs = [functools.partial(run_lane, lane) for lane in longest_first]
+            process.in_parallel(jobs, min(len(os.sched_getaffinity(0)), 4))
+    return [results[check.id] for check in checks]

@@ -1,0 +1,241 @@
+"""What an environment holds, by its metadata alone. None of its code is imported."""
+
+import contextlib
+import csv
+import functools
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from jaxwright.wheel import provenance
+from jaxwright.wheel.kinds import Kind, Project
+
+_GPU_DEVICES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # The files that JAX goes by.
+
+
+def has_gpu() -> bool:
+    return any(Path(device).exists() for device in _GPU_DEVICES)
+
+
+class Recorded(NamedTuple):
+    """A line of RECORD. The last two may be empty."""
+
+    name: str
+    digest: str
+    size: str
+
+
+@dataclass(frozen=True)
+class Package:
+    info: Path  # Its .dist-info folder.
+
+    @property
+    def root(self) -> Path:
+        return self.info.parent
+
+    @functools.cached_property
+    def name(self) -> str:
+        return canonicalize_name(self.info.stem.partition("-")[0])
+
+    @functools.cached_property
+    def version(self) -> Version:
+        with contextlib.suppress(InvalidVersion):
+            return Version(next(iter(self._headers("Version")), ""))
+        with contextlib.suppress(InvalidVersion):
+            return Version(self.info.stem.partition("-")[2])
+        return Version("0")
+
+    @property
+    def release(self) -> str:
+        """The version without suffixes, which differ between the wheels of a sound set."""
+        return self.version.base_version
+
+    @property
+    def project(self) -> Project | None:
+        return Project.named(self.name)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    def read(self, name: str) -> str:
+        try:
+            return (self.info / name).read_text(encoding="utf-8", errors="replace")
+        except OSError:
+            return ""
+
+    @functools.cached_property
+    def requirements(self) -> list[Requirement]:
+        found = []
+        for line in self._headers("Requires-Dist"):
+            with contextlib.suppress(InvalidRequirement):
+                found.append(Requirement(line))
+        return found
+
+    @functools.cached_property
+    def files(self) -> list[Recorded]:
+        lines = self.read("RECORD").replace("\0", "").splitlines()
+        with contextlib.suppress(csv.Error):
+            return [Recorded(*row) for row in csv.reader(lines) if len(row) == 3]
+        return []
+
+    @functools.cached_property
+    def plugin_modules(self) -> list[str]:
+        """Its entry points in the group jax_plugins."""
+        if "jax_plugins" not in self.read("entry_points.txt"):
+            return []
+        with contextlib.suppress(TypeError, ValueError):
+            points = metadata.PathDistribution(self.info).entry_points
+            return [point.value for point in points.select(group="jax_plugins")]
+        return []
+
+    @functools.cached_property
+    def is_plugin(self) -> bool:
+        """JAX finds plugins by entry point, and by path."""
+        return bool(self.plugin_modules) or "\njax_plugins/" in "\n" + self.read("RECORD")
+
+    @functools.cached_property
+    def provenance(self) -> dict[str, Any]:
+        """Empty unless jaxwright built it."""
+        return _json_object(self.info / provenance.FILE_NAME)
+
+    def _headers(self, name: str) -> list[str]:
+        lines = self._core.splitlines()
+        return [line[len(name) + 1 :].strip() for line in lines if line.startswith(f"{name}:")]
+
+    @functools.cached_property
+    def _core(self) -> str:
+        return (self.read("METADATA") or self.read("PKG-INFO")).partition("\n\n")[0]
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A PJRT library, and the module that registers it."""
+
+    package: Package
+    module: str
+    platform: str
+    library: Path
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """A library of FFI handlers, as its targets.json describes it."""
+
+    package: Package
+    library: Path
+    platform: str  # "cpu" or "cuda".
+    targets: list[str]
+    architectures: list[str]  # Those that its build asked for, if it recorded them.
+
+
+@dataclass(frozen=True)
+class Installation:
+    python: Path
+    python_version: str
+    search_path: Sequence[Path]
+
+    @functools.cached_property
+    def every_package(self) -> list[Package]:
+        """In the order of the search path, so a name may come twice."""
+        found = []
+        for folder in dict.fromkeys(path.resolve() for path in self.search_path):
+            with contextlib.suppress(OSError):
+                names = sorted(os.listdir(folder))  # noqa: PTH208
+                found += [folder / n for n in names if n.endswith((".dist-info", ".egg-info"))]
+        return [Package(info) for info in found]
+
+    @functools.cached_property
+    def packages(self) -> dict[str, Package]:
+        return {package.name: package for package in reversed(self.every_package)}
+
+    @functools.cached_property
+    def of_jax(self) -> list[Package]:
+        """jax, jaxlib, and all that plugs into them."""
+        return [
+            package
+            for name, package in sorted(self.packages.items())
+            if name == "jax" or package.project or package.is_plugin
+        ]
+
+    def cuda(self, kind: Kind) -> list[Package]:
+        """The newest CUDA major first, which is the one that jaxlib prefers."""
+        return [p for p in reversed(self.of_jax) if p.project and p.project.kind is kind]
+
+    @property
+    def has_our_cache(self) -> bool:
+        names = {file.name for package in self.of_jax for file in package.files}
+        return bool(names & {"jaxlib/cache/__main__.py", "jax_cache/__main__.py"})
+
+    @functools.cached_property
+    def cuda_plugins(self) -> list[Plugin]:
+        folders = [(p, p.project.package) for p in self.cuda(Kind.PJRT) if p.project]
+        return [
+            Plugin(p, folder.replace("/", "."), "cuda", p.root / folder / "xla_cuda_plugin.so")
+            for p, folder in folders
+        ]
+
+    @functools.cached_property
+    def named_plugins(self) -> list[Plugin]:
+        """Those that `jaxwright plugin` made."""
+        found = []
+        for package, file in self._files_called("plugin.json"):
+            if file.parent.parent == package.root / "jax_plugins":
+                fields, name = _json_object(file), file.parent.name
+                library = file.parent / str(fields.get("library", "plugin.json"))
+                found.append(
+                    Plugin(package, f"jax_plugins.{name}", str(fields.get("name", name)), library)
+                )
+        return found
+
+    @functools.cached_property
+    def kernels(self) -> list[Kernels]:
+        found = []
+        for package, file in self._files_called("targets.json"):
+            fields = _json_object(file)
+            if {"library", "platform", "handlers"} <= fields.keys():
+                library = file.parent / fields["library"]
+                asked = fields.get("architectures", [])
+                for record in package.provenance.get("compiled", ()):
+                    if package.root / record["path"] == library:
+                        asked = record["architectures"]
+                platform = fields["platform"].lower()
+                found.append(Kernels(package, library, platform, list(fields["handlers"]), asked))
+        return found
+
+    def has_our_kernel(self, platform: str) -> bool:
+        """By the build's record too, so that a lost targets.json cannot turn a check off."""
+        compiled = [lib for p in self.of_jax for lib in p.provenance.get("compiled", ())]
+        libraries = [(lib["platform"].lower(), lib["targets"]) for lib in compiled]
+        libraries += [(kernels.platform, kernels.targets) for kernels in self.kernels]
+        return any(on == platform and "jaxwright_axpy" in targets for on, targets in libraries)
+
+    def applies(self, requirement: Requirement, extra: str = "") -> bool:
+        environment = {
+            "python_version": ".".join(self.python_version.split(".")[:2]),
+            "python_full_version": self.python_version,
+            "extra": extra,
+        }
+        return requirement.marker is None or requirement.marker.evaluate(environment)
+
+    def _files_called(self, name: str) -> Iterator[tuple[Package, Path]]:
+        for package in self.of_jax:
+            for file in package.files if package.is_plugin else ():
+                if file.name.endswith(f"/{name}"):
+                    yield package, package.root / file.name
+
+
+def _json_object(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged, which the check of RECORD reports."""
+    try:
+        fields = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return fields if isinstance(fields, dict) else {}

@@ -1,0 +1,44 @@
+"""The commands that mend an environment, as its owner would type them."""
+
+import json
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+from jaxwright.inspection.installation import Installation, Package
+
+
+def pip(installation: Installation, verb: str, *arguments: str) -> str:
+    python = str(installation.python)
+    if "pip" in installation.packages:
+        words = [python, "-m", "pip", verb, *["-y"] * (verb == "uninstall")]
+    elif any(package.read("INSTALLER").strip() == "uv" for package in installation.of_jax):
+        words = ["uv", "pip", verb, f"--python={python}"]
+    else:
+        words = ["pip", f"--python={python}", verb, *["-y"] * (verb == "uninstall")]
+    return shlex.join([*words, *arguments])
+
+
+def reinstall(installation: Installation, packages: Iterable[Package]) -> str:
+    """With --no-deps, or the installer would swap other wheels of the set for the index's."""
+    packages = list(packages)
+    options = ["--force-reinstall", "--no-deps"]
+    if any(package.read("INSTALLER").strip() == "conda" for package in packages):
+        return shlex.join(["conda", "install", options[0], *(p.name for p in packages)])
+    if any(package.read("INSTALLER").strip() == "uv" for package in packages):
+        # uv links files to its cache, so an edit in place has changed the cached copy too.
+        options.append("--no-cache-dir")
+    return pip(installation, "install", *options, *map(_source_of, packages))
+
+
+def _source_of(package: Package) -> str:
+    """The file that it was installed from, if that is still there."""
+    try:
+        origin = json.loads(package.read("direct_url.json"))
+        url = urlparse(origin["url"])
+        if url.scheme == "file" and Path(path := unquote(url.path)).is_file():
+            return path
+    except (AttributeError, KeyError, TypeError, ValueError):
+        pass
+    return f"{package.name}=={package.version}"

@@ -1,0 +1,94 @@
+"""The checks of the CUDA wheels that need no GPU."""
+
+import functools
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxwright.inspection.installation import Kernels
+from jaxwright.inspection.plugin_checks import NO_DRIVER
+from jaxwright.inspection.prober import Answer
+from jaxwright.report import CheckFailed, CheckSkipped
+from jaxwright.smoke.cache_checks import settings_for
+from jaxwright.smoke.subject import Subject
+from jaxwright.wheel import fatbin
+
+_GPUS = ("A100", "H100")
+
+
+def require_cuda_plugin(subject: Subject) -> None:
+    if not subject.installation.cuda_plugins:
+        raise CheckSkipped("no CUDA plugin is installed")
+
+
+@dataclass(frozen=True)
+class _Compiles:
+    subject: Subject
+
+    @classmethod
+    def of(cls, subject: Subject) -> "_Compiles":
+        require_cuda_plugin(subject)
+        return subject.once("compiles", lambda: cls(subject))
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        return self.subject.prober.new_folder()
+
+    @functools.cached_property
+    def first(self) -> list[Answer]:
+        return self.run()
+
+    def run(self) -> list[Answer]:
+        with_kernel = self.subject.installation.has_our_kernel("cuda")
+        calls = [("gpu.compile_for", gpu, with_kernel) for gpu in _GPUS]
+        return self.subject.prober.ask_each(calls, env=NO_DRIVER | settings_for(self.folder))
+
+
+def compiles(subject: Subject) -> str:
+    for answer in _Compiles.of(subject).first:
+        answer.value()
+    with_kernel = " with our kernel" * subject.installation.has_our_kernel("cuda")
+    return f"the plugin compiled for an A100 and an H100{with_kernel}"
+
+
+def entry(subject: Subject) -> str:
+    work = _Compiles.of(subject)
+    is_counted = all(answer.value()["writes"] for answer in work.first)
+    if not (is_counted and any(path.is_file() for path in work.folder.rglob("*"))):
+        raise CheckFailed("a program compiled for a GPU was not written to the cache")
+    return "both programs were written to the cache"
+
+
+def key(subject: Subject) -> str:
+    work = _Compiles.of(subject)
+    first = [answer.value()["keys"] for answer in work.first]
+    if not all(first):
+        raise CheckFailed("JAX made no cache key for a program compiled for a GPU")
+    if first[0] == first[1]:
+        raise CheckFailed("an A100 and an H100 have the same cache key")
+    # Loading an entry needs a GPU. The folder's name stays, since it can be part of the key.
+    shutil.rmtree(work.folder)
+    work.folder.mkdir()
+    if first != [answer.value()["keys"] for answer in work.run()]:
+        raise CheckFailed("a second process has another cache key for the same program and GPU")
+    return "the cache key is the same in a second process, and differs between the two GPUs"
+
+
+def architectures(subject: Subject) -> str:
+    libraries = [found for found in subject.installation.kernels if found.platform == "cuda"]
+    if not libraries:
+        raise CheckSkipped("no wheel lists CUDA kernels in a targets.json")
+    return "\n".join(map(held_architectures, libraries))
+
+
+def held_architectures(kernels: Kernels) -> str:
+    try:
+        held = set(fatbin.architectures(kernels.library.read_bytes()))
+    except OSError as error:
+        raise CheckFailed(f"{kernels.library} cannot be read: {error.strerror}") from None
+    # A fat binary's directory does not tell sm_90a from sm_90.
+    missing = [name for name in kernels.architectures if name.rstrip("af") not in held]
+    if missing or not held:
+        raise CheckFailed(f"{kernels.library} holds no code for {', '.join(missing) or 'any GPU'}")
+    listing = " ".join(kernels.architectures or sorted(held))
+    return f"{kernels.package.name} holds code for {listing}"

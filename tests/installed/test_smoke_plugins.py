@@ -1,0 +1,86 @@
+"""Smoke on sets that hold no jaxlib: a real PJRT plugin, and kernels for stock JAX."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from checking import NEWEST, planted, run, site_packages, wheel
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+PLUGIN = """\
+from pathlib import Path
+def initialize():
+    from jax._src import xla_bridge
+    xla_bridge.register_plugin("acme", library_path=str(Path(__file__).with_name("acme.so")))
+"""
+
+REGISTER = """\
+import ctypes, json
+from pathlib import Path
+failure = None
+def initialize():
+    global failure
+    import jax.ffi
+    folder = Path(__file__).with_name("cpu")
+    targets = json.loads((folder / "targets.json").read_text())
+    try:
+        library = ctypes.CDLL(str(folder / targets["library"]))
+    except OSError as error:
+        failure = str(error)
+        return
+    for name, symbol in targets["handlers"].items():
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[symbol]), "cpu")
+"""
+
+
+def test_every_device_check_runs_through_a_real_plugin(stock_jax, tmp_path):
+    donor = site_packages(stock_jax.new("--no-deps", "xla-cpu-pjrt==0.0.1"))
+    described = {"schema": 1, "name": "acme", "library": "acme.so", "priority": 400}
+    files = {
+        "__init__.py": PLUGIN,
+        "acme.so": (donor / "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so").read_bytes(),
+        "plugin.json": json.dumps(described),
+    }
+    files = {f"jax_plugins/acme/{name}": content for name, content in files.items()}
+    built = wheel(tmp_path, "acme", files, plugin="jax_plugins.acme", requires=[f"jax=={NEWEST}"])
+    arguments = (f"--python={stock_jax.interpreter}", "--device=acme", "--only=plugin,device")
+    results = run(stock_jax, "smoke", built, *arguments, status=0)
+    assert results.with_status("skip") == ["plugin.custom_call", "plugin.kernels", "device.kernel"]
+    # jaxlib's LAPACK and callback handlers are for its own CPU backend.
+    warned = ["device.linalg", "device.callback", "device.cache.damaged"]
+    assert results.with_status("warn") == warned
+    assert "the acme backend started" in results.said("device.backend")
+    assert "plugins: acme 0.81" in results.said("plugin.api_version")
+
+
+def test_a_kernel_wheel_for_stock_jax(stock_jax, tmp_path):
+    headers = site_packages(stock_jax.shared(NEWEST)) / "jaxlib/include"
+    command = ["g++", "-std=c++17", "-shared", "-fPIC", "-w", f"-I{headers}", f"-I{REPOSITORY}"]
+    library = tmp_path / "libkernels.so"
+    subprocess.run([*command, REPOSITORY / "jaxlib/kernels/axpy.cc", "-o", library], check=True)
+    handlers = {"jaxwright_axpy": "JaxwrightAxpy"}
+    targets = {"library": library.name, "platform": "cpu", "handlers": handlers}
+    files = {
+        "jax_plugins/mine/__init__.py": REGISTER,
+        "jax_plugins/mine/cpu/libkernels.so": library.read_bytes(),
+        "jax_plugins/mine/cpu/targets.json": json.dumps(targets),
+    }
+    built = wheel(tmp_path, "mine", files, plugin="jax_plugins.mine")
+    python = stock_jax.new(f"jax=={NEWEST}", built)
+    checks = ["plugin.discovery", "plugin.kernels", "runtime.kernel"]
+    arguments = ("smoke", f"--python={python}", f"--only={','.join(checks)}")
+    assert run(stock_jax, *arguments, status=0).with_status("pass") == checks
+
+    with planted(site_packages(python), {"jax_plugins/mine/cpu/libkernels.so": "?"}):
+        results = run(stock_jax, *arguments, status=1)
+    assert results.with_status("fail") == checks
+    assert "libkernels.so: file too short" in results.said("plugin.discovery")
+    assert "no handler for jaxwright_axpy of mine 1.0" in results.said("plugin.kernels")
+
+
+def test_a_pure_wheel_gets_stock_jax_beside_it(stock_jax, tmp_path):
+    files = {"jax_cache/__init__.py": "def initialize(): pass"}
+    built = wheel(tmp_path, "jax_cache", files, plugin="jax_cache", tag="py3-none-any")
+    results = run(stock_jax, "smoke", built, "--only=install.files,plugin.discovery", status=0)
+    assert results.with_status("pass") == ["install.resolve", "install.files", "plugin.discovery"]
