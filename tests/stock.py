@@ -24,14 +24,14 @@ class StockJax:
     def new(self, *arguments):
         """The python of a new environment. Its files are hard links: replace them, never edit."""
         root = Path(tempfile.mkdtemp(dir=self.folder))
-        self._uv("venv", f"--python={self.interpreter}", root)
+        self.uv("venv", f"--python={self.interpreter}", root)
         self.install(root / "bin/python", *arguments)
         return root / "bin/python"
 
     def install(self, python, *arguments):
-        self._uv("pip", "install", f"--python={python}", *arguments)
+        self.uv("pip", "install", f"--python={python}", *arguments)
 
-    def _uv(self, *arguments):
+    def uv(self, *arguments):
         uv = Uv.configured(Console())
         cache = Path(os.environ.get("JAXWRIGHT_TEST_CACHE") or self.folder) / "uv"
         uv = replace(uv, environment=uv.environment | {"UV_CACHE_DIR": str(cache)})

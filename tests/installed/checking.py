@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import shlex
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,6 +19,10 @@ NEWEST = "0.12.1"
 class Results(dict):
     def with_status(self, status):
         return [name for name, check in self.items() if check["status"] == status]
+
+    def only_fault(self):
+        (name,) = self.with_status("fail") + self.with_status("warn")
+        return name
 
     def said(self, name):
         return "{status}: {detail}\nfix: {fix}".format(**self[name])
@@ -35,6 +41,26 @@ def run(stock_jax, *arguments, status, **env):
         assert main([*map(str, arguments), f"--json={report}"]) == status
         checks = json.loads(report.read_text())["checks"] if report.exists() else []
     return Results({check["id"]: check for check in checks})
+
+
+def mend(stock_jax, fix):
+    """Runs the commands of a fix, and returns the variables that they set."""
+    env = {}
+    for program, *arguments in map(shlex.split, fix.split(" && ")):
+        if program == "uv":
+            stock_jax.uv(*arguments)
+        elif program == "export":
+            env.update([arguments[0].split("=", 1)])
+        elif program != "unset":
+            subprocess.run([program, *arguments], check=True)
+    return env
+
+
+def compiled(library, source):
+    library.parent.mkdir(exist_ok=True)
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(command, input=source, text=True, check=True)
+    return library
 
 
 def site_packages(python):

@@ -45,15 +45,14 @@ def test_the_built_wheels_pass(smoke, dist, tmp_path):
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == len(results)
 
 
-@pytest.mark.parametrize("release", ["0.11.2", "0.12.1"])
-def test_another_python_and_cuda_13(checkout, smoke, dist, tmp_path, test_tools, release):
-    env = {"PATH": f"{test_tools / 'bin'}:{os.environ['PATH']}"}
-    flags = ["--cuda_major_version=13", "--python_version=3.12", f"--base_version={release}"]
-    checkout.build(tmp_path, *CUDA, *flags, "--cuda_compute_capabilities=sm_90", env=env)
+def test_another_python_and_cuda_13(checkout, smoke, dist, tmp_path, test_tools, monkeypatch):
+    monkeypatch.setenv("PATH", str(test_tools / "bin"), prepend=":")
+    flags = ["--cuda_major_version=13", "--python_version=3.12", "--base_version=0.12.1"]
+    checkout.build(tmp_path, *CUDA, *flags, "--cuda_compute_capabilities=sm_90")
     checks = ["install.extensions", "runtime.kernel", "gpu.compile", "gpu.architectures"]
-    results = smoke(tmp_path, f"--only={','.join(checks)}", "--device=cpu", status=0, env=env)
+    results = smoke(tmp_path, f"--only={','.join(checks)}", "--device=cpu", status=0)
     assert with_status(results, "pass") == ["install.resolve", *checks]
-    assert f"-{release}+jw" in wheels_in(tmp_path)["jax_cuda13_plugin"].name
+    assert "-0.12.1+jw" in wheels_in(tmp_path)["jax_cuda13_plugin"].name
     listed = run(cached("toolchains/cuda13-*/bin/nvcc"), "--list-gpu-code").split()
     assert sorted(listed) == sorted(f"sm_{number}" for number in SUPPORTED[13])
 
@@ -73,10 +72,14 @@ def test_only_cannot_hide_a_missing_gpu_and_reports_go_to_pipes(checkout, enviro
     assert '"detail": "gpu.backend failed"' in output
 
 
-def test_a_wrong_kernel_fails(checkout, smoke, dist, tmp_path):
+def test_a_wrong_kernel_fails_on_another_release(checkout, smoke, dist, tmp_path, test_tools):
     with edited(checkout.root / "jaxlib/kernels/axpy.cc", "alpha * a + b", "alpha * a - b"):
-        checkout.build(tmp_path)
-    results = smoke(tmp_path, "--only=runtime.kernel", status=1)
+        path = f"{test_tools / 'bin'}:{os.environ['PATH']}"
+        flags = ("--python_version=3.12", "--base_version=0.11.2")
+        checkout.build(tmp_path, *flags, env={"PATH": path})
+    python = f"--python={test_tools / 'bin/python3.12'}"
+    results = smoke(tmp_path, python, "--only=runtime.backend,runtime.kernel,cache.hit", status=1)
+    assert with_status(results, "pass") == ["install.resolve", "runtime.backend", "cache.hit"]
     assert "jaxwright_axpy differs from NumPy" in results["runtime.kernel"]["detail"]
 
 
@@ -144,6 +147,13 @@ def test_planted_faults_fail_their_checks(smoke, environment, files, details):
     assert set(with_status(results, "fail")) == set(details)
     for name, detail in details.items():
         assert detail in results[name]["detail"]
+
+
+def test_the_doctor_finds_nothing_wrong_with_our_wheels(checkout, environment):
+    # This environment has none of NVIDIA's libraries, so their check is left out.
+    only = "--only=packages,runtime,plugin,cuda.compiler"
+    output = checkout.run("doctor", f"--python={environment.python}", only)
+    assert "doctor: 10 passed, 0 failed, 1 skipped\n" in output
 
 
 def test_wrong_requests(checkout, dist, tmp_path):

@@ -11,10 +11,11 @@ from jaxwright.planning.native_flags import NATIVE_FLAGS
 
 _COMMANDS_HELP = """\
 commands (each has its own --help):
-  build  make wheels; the default
-  smoke  install wheels into a new environment and check them
-  fetch  download all that an --offline build needs; takes build's flags
-  lock   pin a JAX release
+  build   make wheels; the default
+  smoke   install wheels into a new environment and check them
+  doctor  say why an installed JAX is broken, and how to mend it
+  fetch   download all that an --offline build needs; takes build's flags
+  lock    pin a JAX release
 
 Underscores and hyphens are the same in a flag's name.
 A BOOL flag is --x, --x=true, --x false or --nox."""

@@ -20,9 +20,32 @@ def smoke_parser() -> Parser:
         default="auto",
         help="auto uses a GPU if there is one; gpu fails if there is none; NAME is a plugin's",
     )
-    parser.add_argument("--only", metavar="IDS", help="checks or groups, such as cache,gpu.compile")
+    _add_only(parser, "cache,gpu.compile")
     add_offline(parser)
     return add_report_flags(parser)
+
+
+def doctor_parser() -> Parser:
+    parser = Parser("jaxwright doctor", "Says why an installed JAX is broken, and how to mend it.")
+    parser.add_argument("--python", metavar="PATH", help="default: the python on PATH")
+    parser.add_argument(
+        "--cache_dir",
+        type=lambda text: text if "://" in text else str(path_argument(text)),
+        metavar="DIR",
+        help="a compilation cache to look at; default: $JAX_COMPILATION_CACHE_DIR",
+    )
+    _add_only(parser, "packages,cuda.cudnn")
+    return add_report_flags(parser)
+
+
+def _add_only(parser: Parser, example: str) -> None:
+    parser.add_argument(
+        "--only",
+        type=lambda text: tuple(text.replace(",", " ").split()),
+        default=(),
+        metavar="IDS",
+        help=f"checks or groups, such as {example}",
+    )
 
 
 def add_report_flags(parser: Parser) -> Parser:
@@ -37,4 +60,4 @@ def add_report_flags(parser: Parser) -> Parser:
     return parser
 
 
-PARSERS = {"smoke": smoke_parser}
+PARSERS = {"smoke": smoke_parser, "doctor": doctor_parser}

@@ -11,6 +11,5 @@ from jaxwright.wheel.identity import wheel_paths
 
 def run(args: argparse.Namespace, console: Console) -> int:
     paths = args.wheels or ([] if args.python else [Path("dist").absolute()])
-    only = tuple(args.only.replace(",", " ").split()) if args.only else ()
-    request = SmokeRequest(tuple(wheel_paths(paths)), args.python, args.device, only)
+    request = SmokeRequest(tuple(wheel_paths(paths)), args.python, args.device, args.only)
     return run_and_save(args, lambda: smoke(console, request))

@@ -18,6 +18,9 @@ from packaging.version import InvalidVersion, Version
 from jaxwright.wheel import provenance
 from jaxwright.wheel.kinds import Kind, Project
 
+# ptxas and libdevice: all that a compile needs of NVIDIA's gigabytes.
+COMPILE_TOOLS = {12: ("nvidia-cuda-nvcc-cu12",), 13: ("nvidia-cuda-nvcc", "nvidia-nvvm")}
+
 _GPU_DEVICES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # The files that JAX goes by.
 
 
@@ -61,6 +64,14 @@ class Package:
     @property
     def project(self) -> Project | None:
         return Project.named(self.name)
+
+    @property
+    def module(self) -> str:
+        return self.name.replace("-", "_")
+
+    @property
+    def installer(self) -> str:
+        return self.read("INSTALLER").strip()
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -165,6 +176,20 @@ class Installation:
             if name == "jax" or package.project or package.is_plugin
         ]
 
+    @functools.cached_property
+    def of_nvidia(self) -> list[Package]:
+        """Empty unless JAX has a use for them."""
+        names = sorted(self.packages) if self.cuda(Kind.KERNELS) else []
+        return [self.packages[name] for name in names if name.startswith("nvidia-")]
+
+    def owner_of(self, path: Path) -> Package | None:
+        for package in (*self.of_jax, *self.of_nvidia, *self.every_package):
+            if path.is_relative_to(package.root):
+                name = str(path.relative_to(package.root))
+                if name in package.read("RECORD") and any(f.name == name for f in package.files):
+                    return package
+        return None
+
     def cuda(self, kind: Kind) -> list[Package]:
         """The newest CUDA major first, which is the one that jaxlib prefers."""
         return [p for p in reversed(self.of_jax) if p.project and p.project.kind is kind]
@@ -217,13 +242,19 @@ class Installation:
         libraries += [(kernels.platform, kernels.targets) for kernels in self.kernels]
         return any(on == platform and "jaxwright_axpy" in targets for on, targets in libraries)
 
-    def applies(self, requirement: Requirement, extra: str = "") -> bool:
+    def needs_of(self, package: Package, extra: str = "") -> list[Requirement]:
+        """The requirements that apply to this interpreter."""
         environment = {
             "python_version": ".".join(self.python_version.split(".")[:2]),
             "python_full_version": self.python_version,
             "extra": extra,
         }
-        return requirement.marker is None or requirement.marker.evaluate(environment)
+        found = []
+        for requirement in package.requirements:
+            with contextlib.suppress(ValueError):  # A marker that compares what cannot be.
+                if requirement.marker is None or requirement.marker.evaluate(environment):
+                    found.append(requirement)
+        return found
 
     def _files_called(self, name: str) -> Iterator[tuple[Package, Path]]:
         for package in self.of_jax:

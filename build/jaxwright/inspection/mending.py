@@ -13,7 +13,7 @@ def pip(installation: Installation, verb: str, *arguments: str) -> str:
     python = str(installation.python)
     if "pip" in installation.packages:
         words = [python, "-m", "pip", verb, *["-y"] * (verb == "uninstall")]
-    elif any(package.read("INSTALLER").strip() == "uv" for package in installation.of_jax):
+    elif any(package.installer == "uv" for package in installation.of_jax):
         words = ["uv", "pip", verb, f"--python={python}"]
     else:
         words = ["pip", f"--python={python}", verb, *["-y"] * (verb == "uninstall")]
@@ -24,12 +24,24 @@ def reinstall(installation: Installation, packages: Iterable[Package]) -> str:
     """With --no-deps, or the installer would swap other wheels of the set for the index's."""
     packages = list(packages)
     options = ["--force-reinstall", "--no-deps"]
-    if any(package.read("INSTALLER").strip() == "conda" for package in packages):
+    if any(package.installer == "conda" for package in packages):
         return shlex.join(["conda", "install", options[0], *(p.name for p in packages)])
-    if any(package.read("INSTALLER").strip() == "uv" for package in packages):
+    if any(package.installer == "uv" for package in packages):
         # uv links files to its cache, so an edit in place has changed the cached copy too.
         options.append("--no-cache-dir")
     return pip(installation, "install", *options, *map(_source_of, packages))
+
+
+def of_plugin(installation: Installation, package: Package) -> str:
+    """For one that does not start. Somebody else's is likelier to be out of date than damaged."""
+    if package.project:
+        return reinstall(installation, [package])
+    upgrade = pip(installation, "install", "--upgrade", package.name)
+    return f"{upgrade}  # or: {pip(installation, 'uninstall', package.name)}"
+
+
+def setting(variable: str, value: str) -> str:
+    return f"export {variable}={shlex.quote(value)}" if value else f"unset {variable}"
 
 
 def _source_of(package: Package) -> str:

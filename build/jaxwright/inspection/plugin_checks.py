@@ -1,5 +1,6 @@
 """The checks of plugins that both `smoke` and `doctor` make."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,12 +25,15 @@ def owner_of(installation: Installation, module: str) -> Package | None:
     return None
 
 
-def started(installation: Installation, found: Mapping[str, Any]) -> list[str]:
-    """Judges what the probe plugins.discover found, and returns the modules that JAX started."""
+def started(installation: Installation, found: Mapping[str, Any]) -> str:
+    """Judges what the probe plugins.discover found."""
     for module, error in found["errors"].items():
         owner = owner_of(installation, module)
         whose = f"of {owner}" if owner else "which belongs to no package"
-        fix = mending.reinstall(installation, [owner]) if owner else ""
+        if owner is None:
+            fix = shlex.join(["rm", "-r", found["by_path"][module]])
+        else:
+            fix = mending.of_plugin(installation, owner)
         raise CheckFailed(f"{module}, {whose}, {error}", fix)
     for plugin in (*installation.cuda_plugins, *installation.named_plugins):
         fix = mending.reinstall(installation, [plugin.package])
@@ -45,7 +49,9 @@ def started(installation: Installation, found: Mapping[str, Any]) -> list[str]:
             if module not in found["by_entry_point"]:
                 fix = mending.reinstall(installation, [package])
                 raise CheckFailed(f"{module} has no entry point in the group jax_plugins", fix)
-    return sorted({*found["by_path"], *found["by_entry_point"]})
+    if not (modules := sorted({*found["by_path"], *found["by_entry_point"]})):
+        raise CheckSkipped("no plugin is installed")
+    return f"JAX found and started {', '.join(modules)}"
 
 
 def api_versions(installation: Installation, prober: Prober, plugins: Sequence[Plugin]) -> str:

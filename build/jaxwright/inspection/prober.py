@@ -1,10 +1,11 @@
 """Runs probes in child processes, so that a crash or a hang is one answer among others."""
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,14 @@ Call = tuple[Any, ...]
 
 _RUNNER = Path(__file__).with_name("probes") / "__main__.py"
 _FATAL_LOG_LINE = re.compile(r"^(?:F\d{4} |\S+ \S+ F ).*?\] (.*)", re.MULTILINE)
+_STACK_DUMP = "Fatal Python error: "  # faulthandler's opening words.
+_FRAME = re.compile(r'^  File "(/.*)", line', re.MULTILINE)
+
+
+def jax_settings() -> list[str]:
+    """The user's variables that would change what a probe means."""
+    names = {name for name in os.environ if name.startswith(("JAX_", "JAXLIB_"))}
+    return sorted(names - {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK"})
 
 
 class Crashed(CheckFailed):
@@ -28,6 +37,7 @@ class Answer:
     returned: Any = None
     verdict: Verdict | None = None
     output: str = ""  # The end of all that its process printed.
+    files: Sequence[str] = ()  # The stack at a failure, innermost first.
 
     def value(self) -> Any:
         if self.verdict:
@@ -92,13 +102,14 @@ class Prober:
         if result.status or len(answers) < len(calls):
             when = " on its way out" if len(answers) == len(calls) else ""
             answers[len(calls) - 1 :] = []
-            answers.append(Answer(None, _crash(result, when), result.output))
+            stack = _FRAME.findall(result.output.partition(_STACK_DUMP)[2])
+            answers.append(Answer(None, _crash(result, when), result.output, stack))
         return answers
 
 
 def _answer(fields: Mapping[str, Any], output: str) -> Answer:
     if "error" in fields:
-        return Answer(None, CheckFailed(fields["error"]), output)
+        return Answer(None, CheckFailed(fields["error"]), output, fields["files"])
     if "skip" in fields:
         return Answer(None, CheckSkipped(fields["skip"]), output)
     return Answer(fields["value"], None, output)
@@ -107,6 +118,7 @@ def _answer(fields: Mapping[str, Any], output: str) -> Answer:
 def _crash(result: process.Result, when: str) -> Crashed:
     # XLA follows the line that matters with a stack trace.
     fatal = _FATAL_LOG_LINE.search(result.output)
-    said = fatal[1] if fatal else result.last_lines(3)
+    before_dump = replace(result, output=result.output.partition(_STACK_DUMP)[0])
+    said = fatal[1] if fatal else before_dump.last_lines(3)
     lines = [f"Python {result.ending}{when}", *(line[:400] for line in said.splitlines())]
     return Crashed("\n".join(lines))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-MAX_FILE_SIZE = 1 << 20
+MAX_FILE_SIZE = 64 << 10  # They are passed on in a variable, which Linux limits to twice this.
 
 _SPACE = " \t\r\n"
 _FLAG = re.compile(
@@ -12,6 +12,7 @@ _FLAG = re.compile(
     re.DOTALL | re.ASCII,
 )
 _NAMES_AN_OUTPUT = re.compile(r"--xla\w*(dump\w*_to|cache_dir|cache_file)=.+", re.DOTALL)
+_NAMES_AN_INPUT = re.compile(r"--xla\w*(_results_from|_data_dir|_file|_filename|_directory_path)")
 
 
 def text_of(variable: str) -> str:
@@ -21,7 +22,7 @@ def text_of(variable: str) -> str:
     if not Path(variable).is_file():
         raise FileNotFoundError(f"there is no file {variable!r}")
     if Path(variable).stat().st_size > MAX_FILE_SIZE:
-        raise OSError(f"{variable} is larger than the limit of {MAX_FILE_SIZE >> 20} MiB")
+        raise OSError(f"{variable} is larger than the limit of {MAX_FILE_SIZE >> 10} KiB")
     return Path(variable).read_bytes().decode(errors="replace").partition("\0")[0]
 
 
@@ -52,7 +53,12 @@ def join(flags: Iterable[str]) -> str:
 
 
 def writing_to(folder: Path, flags: Iterable[str]) -> Iterator[str]:
-    """The flags, with the dumps and caches that they name moved into `folder`."""
+    """The flags for a process in another folder, with their dumps and caches moved to `folder`."""
     for flag in flags:
-        name = flag.partition("=")[0]
-        yield f"{name}={folder / name.lstrip('-')}" if _NAMES_AN_OUTPUT.fullmatch(flag) else flag
+        name, _, value = flag.partition("=")
+        if _NAMES_AN_OUTPUT.fullmatch(flag):
+            yield f"{name}={folder / name.lstrip('-')}"
+        elif _NAMES_AN_INPUT.fullmatch(name) and value:
+            yield f"{name}={Path(value).absolute()}"
+        else:
+            yield flag

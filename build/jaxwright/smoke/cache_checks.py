@@ -12,6 +12,8 @@ from jaxwright.smoke.subject import Device, users_flags
 
 Outcome = dict[str, Any]
 
+TOLERANT = {"JAX_RAISE_PERSISTENT_CACHE_ERRORS": "false"}  # As JAX is by default.
+
 _JIT = ("cache.jit",)
 
 #: What a first process compiles for each check, and then a second.
@@ -135,15 +137,16 @@ def _damaged(rounds: Rounds) -> str:
         content = file.read_bytes()
         file.unlink()
         file.write_bytes(content[: len(content) // 2])
-    tolerant = {"JAX_RAISE_PERSISTENT_CACHE_ERRORS": "false"}  # As it is by default.
-    if rounds.again(tolerant)["hits"]:
+    if rounds.again(TOLERANT)["hits"]:
         raise CheckFailed("an entry that was cut in half was served")
-    if rounds.again(tolerant)["hits"]:
+    if rounds.again(TOLERANT)["hits"]:
         return "an entry that was cut in half is compiled again and replaced"
     fault = "an entry that was cut in half is never replaced, so every later run compiles again"
     if rounds.device.subject.installation.has_our_cache:
         raise CheckFailed(fault)
-    raise CheckWarned(f"as in all of stock JAX, {fault}", "jaxwright's jaxlib replaces it.")
+    raise CheckWarned(
+        f"as in all of stock JAX, {fault}", "Install jaxwright's jaxlib or jax-cache."
+    )
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -9,7 +9,7 @@ from jaxwright.inspection.installation import Kernels
 from jaxwright.inspection.plugin_checks import NO_DRIVER
 from jaxwright.inspection.prober import Answer
 from jaxwright.report import CheckFailed, CheckSkipped
-from jaxwright.smoke.cache_checks import settings_for
+from jaxwright.smoke.cache_checks import TOLERANT, settings_for
 from jaxwright.smoke.subject import Subject
 from jaxwright.wheel import fatbin
 
@@ -41,7 +41,8 @@ class _Compiles:
     def run(self) -> list[Answer]:
         with_kernel = self.subject.installation.has_our_kernel("cuda")
         calls = [("gpu.compile_for", gpu, with_kernel) for gpu in _GPUS]
-        return self.subject.prober.ask_each(calls, env=NO_DRIVER | settings_for(self.folder))
+        env = NO_DRIVER | settings_for(self.folder) | TOLERANT
+        return self.subject.prober.ask_each(calls, env=env)
 
 
 def compiles(subject: Subject) -> str:
@@ -53,6 +54,8 @@ def compiles(subject: Subject) -> str:
 
 def entry(subject: Subject) -> str:
     work = _Compiles.of(subject)
+    if "serialize_executable(): incompatible" in work.first[0].output:
+        raise CheckSkipped("this JAX is too old to store what it compiles without a device")
     is_counted = all(answer.value()["writes"] for answer in work.first)
     if not (is_counted and any(path.is_file() for path in work.folder.rglob("*"))):
         raise CheckFailed("a program compiled for a GPU was not written to the cache")

@@ -15,6 +15,7 @@ from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.fetch.failures import download_failure, is_about_access
 from jaxwright.fetch.uv import Uv
+from jaxwright.inspection.installation import COMPILE_TOOLS as COMPILE_TOOLS
 from jaxwright.process import Result
 from jaxwright.report import CheckFailed
 from jaxwright.tools import describe
@@ -23,8 +24,6 @@ from jaxwright.wheel.identity import Identity
 from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.tags import Python
 
-# ptxas and libdevice: all that a compile needs of NVIDIA's gigabytes.
-COMPILE_TOOLS = {12: ("nvidia-cuda-nvcc-cu12",), 13: ("nvidia-cuda-nvcc", "nvidia-nvvm")}
 # jax.export serializes with these, and jax does not require them.
 EXPORT_TOOLS = ("flatbuffers", "absl-py")
 

@@ -12,9 +12,7 @@ from jaxwright.smoke.subject import Device, Subject
 
 def discovery(subject: Subject) -> str:
     found = subject.prober.ask("plugins.discover", env=NO_DRIVER)
-    if started := plugin_checks.started(subject.installation, found):
-        return f"JAX found and started {', '.join(started)}"
-    raise CheckSkipped("no plugin is installed")
+    return plugin_checks.started(subject.installation, found)
 
 
 def api_version(subject: Subject) -> str:

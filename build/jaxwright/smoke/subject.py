@@ -11,7 +11,7 @@ from jaxwright.errors import UsageError
 from jaxwright.inspection import scratch, xla_flags
 from jaxwright.inspection.installation import Installation, has_gpu
 from jaxwright.inspection.plugin_checks import NO_DRIVER
-from jaxwright.inspection.prober import Answer, Call, Prober
+from jaxwright.inspection.prober import Answer, Call, Prober, jax_settings
 from jaxwright.report import CheckFailed, CheckSkipped
 from jaxwright.wheel.identity import Identity
 
@@ -35,9 +35,7 @@ def prober_for(console: Console, installation: Installation, folder: Path) -> Pr
         scratch.bytecode_option(installation, folder),
     ]
     flags = xla_flags.join(xla_flags.writing_to(folder, users_flags()))
-    # The user's JAX settings would change what the checks mean.
-    unset = {name for name in os.environ if name.startswith(("JAX_", "JAXLIB_"))} - {*NO_DRIVER}
-    return Prober(console, command, folder, PROBE_TIMEOUT, {"XLA_FLAGS": flags}, unset)
+    return Prober(console, command, folder, PROBE_TIMEOUT, {"XLA_FLAGS": flags}, jax_settings())
 
 
 @dataclass(frozen=True)

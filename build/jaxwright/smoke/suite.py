@@ -1,21 +1,19 @@
 """Runs the smoke checks on a set of wheels, or on an environment as it is."""
 
-import functools
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxwright import process
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.inspection import scratch
 from jaxwright.inspection.installation import Installation, has_gpu
+from jaxwright.inspection.running import Check, run_checks, select
 from jaxwright.redact import redact
 from jaxwright.report import CheckFailed, Report, Result
 from jaxwright.smoke import install
-from jaxwright.smoke.checks import Check, catalogue, device_group
+from jaxwright.smoke.checks import catalogue, device_group
 from jaxwright.smoke.subject import Subject, prober_for, users_flags
 from jaxwright.tools import executable_named, installation_of
 from jaxwright.wheel.identity import Identity
@@ -35,7 +33,7 @@ def smoke(console: Console, request: SmokeRequest) -> Report:
     device = "gpu" if request.device == "cuda" else request.device
     if not re.fullmatch(r"\w[\w.-]*", device):
         raise UsageError(f"--device={device} is not auto, cpu, gpu or the name of a platform.")
-    selected = select(request.only, device)
+    selected = _select(request.only, device)
     users_flags()  # Refused now, not after the install.
     wheels = [Identity.of(path) for path in request.wheels]
     python = executable_named(request.python, "--python") if request.python else None
@@ -59,18 +57,10 @@ def smoke(console: Console, request: SmokeRequest) -> Report:
     return report
 
 
-def select(only: Sequence[str], device: str) -> list[Check]:
-    def matches(id: str, wanted: str) -> bool:
-        return f"{id}.".startswith(f"{wanted}.")
-
-    checks = catalogue(device)
-    known = [_INSTALL, *(check.id for check in checks)]
-    for wanted in only:
-        if not any(matches(id, wanted) for id in known):
-            raise UsageError(f"There is no check {wanted!r}.", f"There are: {', '.join(known)}.")
+def _select(only: Sequence[str], device: str) -> list[Check[Subject]]:
     if only and device not in ("auto", "cpu"):
         only = [*only, f"{device_group(device)}.backend"]  # A missing device must always fail.
-    return [check for check in checks if not only or any(matches(check.id, w) for w in only)]
+    return select(catalogue(device), only, _INSTALL)
 
 
 def _install(
@@ -99,32 +89,3 @@ def _require_checkable(installation: Installation, device: str) -> None:
         raise UsageError(
             f"No plugin has the platform {device!r}.", f"--device: {', '.join(names)}."
         )
-
-
-def run_checks(console: Console, subject: Subject, checks: Sequence[Check]) -> list[Result]:
-    """In waves, each of which holds the checks whose needs the ones before have settled."""
-    results: dict[str, Result] = {}
-    blamed: dict[str, str] = {}  # For a check that failed or was held back, the one that failed.
-
-    with console.step("Checking") as report:
-
-        def run_lane(lane: Sequence[Check]) -> None:
-            for check in lane:
-                if cause := blamed.get(check.needs):
-                    result, blamed[check.id] = Result(check.id, "skip", f"{cause} failed"), cause
-                else:
-                    result = Result.of(check.id, functools.partial(check.run, subject))
-                    if result.status == "fail":
-                        blamed[check.id] = check.id
-                results[check.id] = result
-                report(len(results), len(checks))
-
-        while waiting := {check.id: check for check in checks if check.id not in results}:
-            lanes: dict[str, list[Check]] = {}
-            for check in waiting.values():
-                if check.needs not in waiting:
-                    lanes.setdefault(check.lane or check.id, []).append(check)
-            longest_first = sorted(lanes.values(), key=len, reverse=True)
-            jobs = [functools.partial(run_lane, lane) for lane in longest_first]
-            process.in_parallel(jobs, min(len(os.sched_getaffinity(0)), 4))
-    return [results[check.id] for check in checks]

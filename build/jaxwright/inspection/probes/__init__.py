@@ -43,6 +43,8 @@ def axpy(x: Any, y: Any) -> Any:
 def first_cause(error: BaseException) -> BaseException:
     seen = [error]
     while (cause := seen[-1].__cause__) and cause not in seen:
+        if type(cause).__name__.startswith(("JaxStackTrace", "UnfilteredStackTrace")):
+            break  # JAX chains copies of an error, to show other stacks.
         seen.append(cause)
     return seen[-1]
 

@@ -5,6 +5,7 @@ import sys
 if sys.path[0] == __file__.rpartition("/")[0]:
     del sys.path[0]  # Or the probes would shadow the environment's own modules.
 
+import faulthandler
 import importlib.util
 import json
 import os
@@ -34,11 +35,15 @@ def answer(probes: Any, name: str, arguments: list[Any]) -> dict[str, Any]:
         return {"skip": str(reason)}
     except Exception as error:
         traceback.print_exc()
-        return {"error": probes.describe(error)}
+        cause = probes.first_cause(error)
+        files = [frame.filename for frame in reversed(traceback.extract_tb(cause.__traceback__))]
+        unloadable = cause.path if isinstance(cause, ImportError) else None
+        return {"error": probes.describe(error), "files": [*filter(None, [unloadable]), *files]}
 
 
 def main(folder: Path) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A crash is an answer here.
+    faulthandler.enable(all_threads=False)
     request = json.loads((folder / "request.json").read_bytes())
     for name in request["unset"]:
         os.environ.pop(name, None)

@@ -18,17 +18,30 @@ def discover() -> dict[str, Any]:
 
     namespace = importlib.util.find_spec("jax_plugins")
     folders = list(namespace.submodule_search_locations or ()) if namespace else []
-    by_path = [found.name for found in pkgutil.iter_modules(folders, "jax_plugins.")]
+    by_path = {
+        f"jax_plugins.{found.name}": f"{folder}/{found.name}{'' if found.ispkg else '.py'}"
+        for folder in reversed(folders)
+        for found in pkgutil.iter_modules([folder])
+    }
     by_entry_point = [point.value for point in metadata.entry_points(group="jax_plugins")]
     errors: dict[str, str] = {}
+    libraries: list[list[str]] = []
 
     def watched(name: str, module: Any, initialize: Callable[[], None]) -> None:
-        del errors[name]
+        def noting_library(plugin_name: str, **options: Any) -> Any:
+            if options.get("library_path"):
+                libraries.append([name, plugin_name, str(options["library_path"])])
+            return register(plugin_name, **options)
+
+        errors.pop(name, None)
+        register, xla_bridge.register_plugin = xla_bridge.register_plugin, noting_library
         try:
             initialize()
         except BaseException as error:
             errors[name] = f"did not start: {describe(error)}"
             raise
+        finally:
+            xla_bridge.register_plugin = register
         if failure := getattr(module, "failure", None):  # Our own plugins do not raise.
             errors[name] = f"did not start: {failure}"
 
@@ -44,6 +57,7 @@ def discover() -> dict[str, Any]:
         "by_path": by_path,
         "by_entry_point": by_entry_point,
         "errors": errors,
+        "libraries": libraries,
         "platforms": sorted(xla_bridge._backend_factories),
     }
 

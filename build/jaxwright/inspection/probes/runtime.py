@@ -54,6 +54,12 @@ def linalg() -> str:
     return "a matrix product, solve, cholesky, eigvalsh and svd agree with NumPy"
 
 
+def solve() -> None:
+    """The quickest proof that the LAPACK or cuSOLVER kernels are there."""
+    a = np.diag(_X[:4]) + 1
+    require_close("solve", jnp.linalg.solve(a, _X[:4]), np.linalg.solve(a, _X[:4]), 1e-3)
+
+
 def fft() -> str:
     require_close("the FFT", jax.jit(jnp.fft.fft)(_X), np.fft.fft(_X), 1e-3)
     return "an FFT agrees with NumPy"
@@ -90,6 +96,11 @@ def callback() -> str:
     jax.effects_barrier()
     require_close("what a debug callback saw", seen, [_X])
     return "host callbacks run, and their results come back"
+
+
+def exercise() -> None:
+    jit()
+    callback()
 
 
 def sharded(x: Any) -> Any:

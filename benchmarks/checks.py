@@ -1,0 +1,104 @@
+"""Times `smoke` and `doctor` against what a user would do by hand, in one run.
+
+    python benchmarks/checks.py WHEELS [--repeats N] [--json FILE]
+
+WHEELS is a folder that holds the three wheels, built for this Python. The baseline of `doctor` is
+one jit in a new process. That of `smoke` is the same after `python -m venv` and `pip install`.
+Every package is downloaded before the timing starts: about 3 GB, with NVIDIA's libraries.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+JAXWRIGHT = (sys.executable, Path(__file__).resolve().parents[1] / "build/build.py")
+ONE_JIT = ("-I", "-c", "import jax; jax.jit(lambda x: x + 1)(1)")
+
+
+def run(*command: str | Path) -> None:
+    env = {**os.environ, "JAX_PLATFORMS": "cpu"}
+    result = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    if result.returncode:
+        sys.exit(f"{command} failed:\n{result.stdout}{result.stderr}")
+
+
+def seconds_of(step: Callable[[], None]) -> float:
+    started = time.perf_counter()
+    step()
+    return time.perf_counter() - started
+
+
+def compare(
+    step: Callable[[], None], baseline: Callable[[], None], repeats: int
+) -> dict[str, float]:
+    """Medians. The two take turns, so that the machine's other work slows both alike."""
+    pairs = [(seconds_of(step), seconds_of(baseline)) for _ in range(repeats)]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    return {"seconds": ours, "baseline": theirs, "times_baseline": ours / theirs}
+
+
+def measure(dist: Path, scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
+    wheels = sorted(dist.glob("*.whl"))
+    (jaxlib,), (kernels,) = dist.glob("jaxlib-*.whl"), dist.glob("jax_cuda*_plugin-*.whl")
+    jax = "jax==" + jaxlib.name.split("-")[1].partition("+")[0]
+    downloads, python = scratch / "downloads", scratch / "env/bin/python"
+    with_cuda = f"{kernels}[with-cuda]"
+    others = [wheel for wheel in wheels if wheel != kernels]
+    run(sys.executable, "-Im", "pip", "download", "-d", downloads, jax, *others, with_cuda)
+
+    def install(*wanted: str | Path) -> None:
+        run(sys.executable, "-m", "venv", "--clear", scratch / "env")
+        run(python, "-Im", "pip", "install", "--no-index", "-f", downloads, jax, *wanted)
+
+    def one_jit() -> None:
+        run(python, *ONE_JIT)
+
+    def by_hand() -> None:
+        install(*wheels)
+        one_jit()
+
+    def smoke() -> None:
+        run(*JAXWRIGHT, "smoke", dist, "--device=cpu")
+
+    def doctor() -> None:
+        run(*JAXWRIGHT, "doctor", f"--python={python}")
+
+    smoke()
+    results = {"smoke, three wheels": compare(smoke, by_hand, repeats)}
+    install(jaxlib)
+    results["doctor, CPU"] = compare(doctor, one_jit, repeats)
+    install(*others, with_cuda)
+    results["doctor, CUDA"] = compare(doctor, one_jit, repeats)
+    for bytecode in list(scratch.glob("env/lib/**/__pycache__")):
+        shutil.rmtree(bytecode)
+    results["doctor, CUDA, no bytecode"] = compare(doctor, one_jit, 1)
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("wheels", type=Path)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--json", type=Path)
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        results = measure(args.wheels.resolve(), Path(scratch), args.repeats)
+    for name, figures in results.items():
+        print(f"{name:<28}", "  ".join(f"{key} {value:.3g}" for key, value in figures.items()))
+    if args.json:
+        args.json.write_text(json.dumps(results, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
