@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-import re
+import sys
 import time
 from pathlib import Path
 
@@ -12,18 +12,28 @@ _SETTLED_NS = 2_000_000_000
 # Below this, hashing is as quick as looking the answer up.
 _WORTH_REMEMBERING = 1 << 20
 
+# For a process that asks at each compile, and may have no home folder to leave notes in.
+_known: dict[str, str] = {}
+
 
 def file_digest(path: Path) -> str:
     """The SHA-256 of the file's contents."""
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
         # No program can set ctime, so it also shows an edit that puts the size and mtime back.
-        signature = f"{status.st_dev} {status.st_ino} {status.st_size} {status.st_ctime_ns}"
+        # Windows gives the time of creation instead.
+        changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+        signature = f"{status.st_dev} {status.st_ino} {status.st_size} {changed_ns}"
+        if digest := _known.get(signature):
+            return digest
         note = _note_for(path) if status.st_size >= _WORTH_REMEMBERING else None
         if note and (digest := _recall(note, signature)):
+            _known[signature] = digest
             return digest
-        settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+        settled = time.time_ns() - changed_ns > _SETTLED_NS
         digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if settled:
+        _known[signature] = digest
     if note and settled:
         # No rename is needed: a torn note does not parse, and is then written again.
         with contextlib.suppress(OSError):
@@ -42,7 +52,7 @@ def _note_for(path: Path) -> Path | None:
 
 def _recall(note: Path, signature: str) -> str | None:
     try:
-        match = re.fullmatch(rf"{signature} ([0-9a-f]{{64}})\n", note.read_text())
+        noted, _, digest = note.read_text().rpartition(" ")
     except (OSError, ValueError):
         return None
-    return match[1] if match else None
+    return digest[:64] if noted == signature and digest[64:] == "\n" else None
