@@ -1,34 +1,39 @@
-"""Ties JAX's persistent compilation cache to the native code that compiled each entry.
+"""JAX's persistent compilation cache, with a key that is never stale and a store that mends itself.
 
 JAX's key holds jaxlib's version string but not its code, so a rebuilt compiler with the same
-version would be served the old compiler's executables.
+version would be served the old compiler's executables. Its store keeps a damaged entry for ever.
+
+The package is `jaxlib.cache` in our jaxlib, and `jax_cache` beside a stock one.
 """
 
-import functools
-import hashlib
 import logging
 import os
 
-from . import _jax_adapter
 from ._libraries import native_identity
 
 __all__ = ["initialize", "native_identity"]
 
 logger = logging.getLogger(__name__)
 
+_ACTIVE = "_jaxlib_cache_package"
 
-@functools.cache
+
 def initialize() -> None:
     """JAX calls this through an entry point before its first compile."""
-    if os.environ.get("JAXLIB_CACHE") == "stock":
+    mode = os.environ.get("JAXLIB_CACHE", "")
+    if mode == "stock":
         return
-    if not _jax_adapter.extend_cache_key(_with_native_identity):
-        logger.warning("jaxlib.cache does not know this JAX, and leaves its cache key as it is.")
+    import jax
 
+    # Noted on JAX itself, where the other copy of this package looks too.
+    if hasattr(jax, _ACTIVE):
+        return
+    setattr(jax, _ACTIVE, __name__)
+    if mode:
+        logger.warning("JAXLIB_CACHE=%s means nothing; its one value is 'stock'.", mode)
+    try:
+        from . import _jax_adapter
 
-def _with_native_identity(key: str, platform: str) -> str:
-    identity = native_identity(platform)
-    logger.debug("Native libraries for %s: %s", platform, identity)
-    # Keys become file names, and people look for the program's name at the front.
-    program, separator, _ = key.rpartition("-")
-    return program + separator + hashlib.sha256(f"{key}\0{identity}".encode()).hexdigest()
+        _jax_adapter.install()
+    except (ImportError, LookupError) as error:
+        logger.warning("%s does not know this JAX, and leaves its cache alone: %s", __name__, error)

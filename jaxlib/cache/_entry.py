@@ -75,11 +75,11 @@ def check_fits(data: bytes, cap: int | None) -> None:
 def decode(name: str, data: bytes) -> Entry:
     checksum, length = _unpack_head(data)
     if hashlib.sha256(memoryview(data)[_CHECKED_FROM:]).digest() != checksum:
-        raise DamagedEntryError("its checksum is wrong")
+        raise DamagedEntryError("the entry fails its checksum")
     end = _HEAD.size + length
     label = _parse_label(data[_HEAD.size : end])
     if file_name(label.key) != name:
-        raise DamagedEntryError("it was written under another name")
+        raise DamagedEntryError("the entry was written under another name")
     return Entry(label, data[end:])
 
 
@@ -98,10 +98,10 @@ def is_description(value: object) -> bool:
 
 def _unpack_head(data: bytes) -> tuple[bytes, int]:
     if len(data) < _HEAD.size:
-        raise DamagedEntryError("it is cut short")
+        raise DamagedEntryError("the entry is cut short")
     magic, checksum, length = _HEAD.unpack_from(data)
     if magic != _MAGIC:
-        raise DamagedEntryError("it does not start as an entry does")
+        raise DamagedEntryError("the file does not start as an entry does")
     return checksum, length
 
 
@@ -112,4 +112,4 @@ def _parse_label(text: bytes) -> Label:
             return Label(str(key), float(written), float(seconds), description)
     except (TypeError, ValueError):
         pass
-    raise DamagedEntryError("its label cannot be read")
+    raise DamagedEntryError("the entry has no readable label")

@@ -53,7 +53,10 @@ def plugin_digests(platform: str) -> dict[str, str]:
     loaded = loaded_libraries()
     # jaxlib's own library may export the function too.
     jaxlib = {path.name for path in _files_of(_folders_of(["jaxlib"])).values()}
-    packages = [*(_GPU_PACKAGES if platform != "cpu" else ()), *(() if loaded else _PLUGIN_PACKAGES)]
+    packages = [
+        *(_GPU_PACKAGES if platform != "cpu" else ()),
+        *(() if loaded else _PLUGIN_PACKAGES),
+    ]
     files = _files_of(_folders_of(packages))
     loose = []
     for library in loaded:
