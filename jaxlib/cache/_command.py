@@ -1,6 +1,7 @@
 """The command line: `python -m jaxlib.cache`, `python -m jax_cache` and `jaxwright cache`."""
 
 import argparse
+import itertools
 import json
 import os
 import re
@@ -19,6 +20,7 @@ _SIZES = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmgt", 1)
     for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
 }
+_SHOWN_PER_PART = 5
 _AGES = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -161,10 +163,12 @@ def _explain_lines(report: _Report) -> Iterator[str]:
     if report["earlier_misses"]:
         yield f"({report['earlier_misses']} earlier misses are left out: see --last and --program.)"
     for miss in report["misses"]:
-        yield f"{miss['time']} {miss['program']} ({miss['compile_seconds']:.2f} s): {miss['detail']}"
-        for difference in miss["differences"]:
-            change = _change(difference["was"], difference["now"])
-            yield f"    {difference['part']}: {difference['item']}: {change}"
+        yield "{time} {program} ({compile_seconds:.2f} s): {detail}".format_map(miss)
+        for part, group in itertools.groupby(miss["differences"], lambda found: found["part"]):
+            for found in itertools.islice(group, _SHOWN_PER_PART):
+                yield f"    {part}: {found['item']}: {_change(found['was'], found['now'])}"
+            if more := sum(1 for _ in group):
+                yield f"    {part}: {more} more, which --json lists"
         if miss["not_written"]:
             yield f"    not stored: {miss['not_written']}"
 

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import datetime
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from ._files import Area, list_folder
 from ._journal import Event, Journal
 
 # Items that are digests over much else, and add nothing once a named cause is known.
-_ECHOES = {
+_ECHOES: dict[tuple[str, str], Callable[[str, str], bool]] = {
     ("compile options", "other debug options"): lambda part, item: part == "flags",
     ("computation", "program"): lambda part, item: item == "signature",
     ("backend", "topology"): lambda part, item: item in ("CPU features", "devices"),
@@ -61,7 +61,8 @@ def _labels(area: Area, names: list[str]) -> Iterator[Label]:
 
 
 def _report(miss: Event, was_stored: bool, labels: list[Label]) -> dict[str, Any]:
-    nearest, differences = None, []
+    nearest = None
+    differences: list[Difference] = []
     earlier = [label for label in labels if label.key != miss.key and label.written <= miss.time]
     if miss.unusable:
         cause, detail = "unusable", miss.unusable

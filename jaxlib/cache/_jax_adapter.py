@@ -295,6 +295,9 @@ def _digest_of(text: str) -> str:
 
 def _open_cache(path: str) -> tuple[Any, str]:
     cache = Cache(os.fspath(path), config.compilation_cache_max_size.value, _bucket_path)
+    # A thousand ranks would queue to append to one file. Rank 1 speaks for all that do not write.
+    if distributed.global_state.process_id > 1:
+        cache.journal = None
     if config.compilation_cache_check_contents.value:
         return compilation_cache.VerificationCache(cache), path
     return cache, path

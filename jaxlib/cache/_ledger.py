@@ -2,8 +2,8 @@
 
 An entry's mtime is its last use, so a read needs no lock. The *ledger* holds the running total.
 The *queue* lists all entries, oldest first, as the last survey of the folder found them. Whatever
-was written or read since is newer than all that are unchanged, so the first unchanged one is exactly
-the least recently used. A survey of n entries thus serves for n evictions or hits.
+was written or read since is newer than all that are unchanged, so the first unchanged one is
+exactly the least recently used. A survey of n entries thus serves for n evictions or hits.
 
 Both files can be lost at any time: a survey makes them again. The total goes up before a file
 appears and down after one goes, so a kill can only leave it too high, until the next survey.

@@ -19,6 +19,7 @@ from ._loaded import Loaded, defines, loaded_libraries
 _GPU_PACKAGES = ("jax_cuda12_plugin", "jax_cuda13_plugin", "jax_rocm7_plugin")
 _PLUGIN_PACKAGES = ("jax_plugins", "libtpu")
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$")
+_WITHOUT_LIBRARIES = ("__pycache__", "include")
 _IMPORTED = time.time()
 
 
@@ -96,9 +97,8 @@ def _libraries_in(folder: str) -> Iterator[str]:
             if _LIBRARY_NAME.search(found.name):
                 if found.is_file():
                     yield found.path
-            elif found.is_dir(follow_symlinks=False):
-                if found.name not in ("__pycache__", "include"):
-                    yield from _libraries_in(found.path)
+            elif found.is_dir(follow_symlinks=False) and found.name not in _WITHOUT_LIBRARIES:
+                yield from _libraries_in(found.path)
 
 
 def _digests_as_loaded(files: dict[str, Path]) -> dict[str, str]:
