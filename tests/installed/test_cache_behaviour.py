@@ -1,0 +1,209 @@
+"""The store behind JAX's own settings, on each tested release."""
+
+import json
+import socket
+import subprocess
+
+import pytest
+
+from cache_package import FolderStore, entry_files
+from cache_runs import NEWEST, RELEASES, finish
+from jaxwright.cli.cache import damaged_entries
+
+TWO_DEVICES = "--xla_force_host_platform_device_count=2"
+each_release = pytest.mark.parametrize("release", RELEASES)
+
+PROGRAMS = """
+from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+x = np.arange(4.0).reshape(2, 2)
+rows = NamedSharding(Mesh(np.array(jax.devices()), "i"), P("i"))
+out["jit"] = np.asarray(jax.jit(double)(x)).tolist()
+out["pmap"] = np.asarray(jax.pmap(lambda x: jax.lax.psum(x, "i"), "i")(x)).tolist()
+out["sharded"] = np.asarray(jax.jit(lambda x: x @ x.T, in_shardings=rows)(x)).tolist()
+"""
+
+
+@each_release
+def test_programs_round_trip_through_a_moved_folder_with_jax_events(runner, release, tmp_path):
+    run = runner(release)
+    settings = {"XLA_FLAGS": TWO_DEVICES, "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "all"}
+    first = run(PROGRAMS, **settings)
+    run.folder = run.folder.rename(tmp_path / "moved")
+    second = run("\n\n" + PROGRAMS, **settings)
+
+    assert first.writes == len(entry_files(run.folder)) >= 3
+    assert (first.hits, second.writes, first.stderr, second.stderr) == (0, 0, "", "")
+    events = ["compile_requests_use_cache", "compile_time_saved_sec", "cache_retrieval_time_sec"]
+    assert {second.hits, *(second.events[name] for name in events)} == {first.writes}
+    results = {"jit": [[0, 2], [4, 6]], "pmap": [[2, 4], [2, 4]], "sharded": [[1, 3], [3, 13]]}
+    assert first.out == second.out == results
+
+    command = [run.python, "-m", "jax_cache", "stats", run.folder, "--json"]
+    stats = json.loads(subprocess.check_output(command, env=run.environment, cwd=tmp_path))
+    assert (stats["hits"], stats["misses"], stats["entries"]) == (first.writes,) * 3
+    assert stats["seconds_saved"] > 0
+
+
+@each_release
+def test_entries_that_are_damaged_or_will_not_load_are_replaced(runner, release):
+    run, code = runner(release), "work(1); work(2)"
+    run(code)
+    cut, unloadable = entry_files(run.folder)
+    cut.write_bytes(cut.read_bytes()[:-1])
+    store = FolderStore(run.folder)
+    store.write(store.read(unloadable.stem)._replace(payload=b"sound, but no executable"))
+
+    mending = run(f"{code}; jax.clear_caches(); {code}")
+    assert (mending.writes, mending.hits) == (2, 2)
+    assert mending.stderr.count("Error reading persistent compilation cache entry") == 2
+    details = " ".join(miss["detail"] for miss in run.misses())
+    assert "fails its checksum" in details
+    assert "would not load" in details
+
+
+@each_release
+def test_settings_are_obeyed_and_explain_names_them(runner, release):
+    run = runner(release)
+    outcome = run(
+        """
+        work(1)
+        out["hashed"] = sys.modules["jax_cache._libraries"].jaxlib_digests.cache_info().misses
+        jax.config.update("jax_compilation_cache_dir", sys.argv[1])
+        work(2)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 60)
+        work(3)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_persistent_cache_min_entry_size_bytes", 10**9)
+        work(4)
+        jax.config.update("jax_persistent_cache_min_entry_size_bytes", 0)
+        jax.config.update("jax_compilation_cache_max_size", 100)
+        compilation_cache.reset_cache()
+        work(5)
+        """,
+        run.folder,
+        JAX_COMPILATION_CACHE_DIR=None,
+    )
+    assert outcome.out["hashed"] == 0, "libraries were hashed with no cache to use them for"
+    assert len(entry_files(run.folder)) == 1
+    late, quick, small, large = (miss["not_written"] for miss in run.misses())
+    assert late is None
+    assert "min_compile_time_secs (60)" in quick
+    assert "min_entry_size_bytes" in small
+    assert "jax_compilation_cache_max_size (100)" in large
+    assert run.differences() == [("computation", "signature")]
+
+
+@each_release
+def test_a_callback_is_never_served_another_process_function(runner, release):
+    run = runner(release)
+    code = """
+        like = jax.ShapeDtypeStruct((), "float32")
+        call = lambda x: jax.pure_callback(lambda x: np.float32(x * int(sys.argv[1])), like, x)
+        out["result"] = float(jax.jit(call)(np.float32(1)))
+    """
+    first, second = run(code, "2"), run(code, "3")
+    assert (first.out["result"], second.out["result"]) == (2, 3)
+    assert second.hits == (release != "0.10.2")
+    if not second.hits:
+        assert "host callback" in run.misses()[-1]["not_written"]
+
+
+@pytest.mark.parametrize("release", [RELEASES[0], NEWEST])
+def test_a_partitioning_rule_is_stored_only_when_jax_is_told_to_ignore_it(runner, release):
+    run = runner(release)
+    code = """
+        from jax.experimental.custom_partitioning import custom_partitioning
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+        rows = NamedSharding(Mesh(np.array(jax.devices()), "i"), P("i"))
+        for factor, ignore in (2, False), (3, False), (4, True), (4, True):
+            jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", ignore)
+            f = custom_partitioning(double)
+            rule = lambda mesh, *_: (mesh, lambda x: x * factor, rows, (rows,))
+            f.def_partition(partition=rule, sharding_rule="i -> i")
+            assert np.asarray(jax.jit(f, in_shardings=rows)(np.ones(2)))[0] == factor
+    """
+    outcome = run(code, XLA_FLAGS=TWO_DEVICES)
+    assert (outcome.writes, outcome.hits) == (1, 1)
+    assert "custom_partitioning" in run.misses()[0]["not_written"]
+
+
+def test_the_cap_evicts_the_least_recently_used(runner):
+    run = runner()
+    run("work(1)")
+    cap = int(entry_files(run.folder)[0].stat().st_size * 2.5)
+    code = "for size in 2, 1, 3, 1, 2: work(size); jax.clear_caches()"
+    outcome = run(code, JAX_COMPILATION_CACHE_MAX_SIZE=cap)
+    assert (outcome.writes, outcome.hits, len(entry_files(run.folder))) == (3, 2, 2)
+    assert run.misses()[-1]["cause"] == "removed"
+
+
+def test_errors_are_warnings_unless_jax_is_told_to_raise_them(runner):
+    run = runner()
+    run.folder.write_text("a file, not a folder")
+    assert "Error writing persistent compilation cache entry" in run().stderr
+    assert "NotADirectoryError" in run(status=1, JAX_RAISE_PERSISTENT_CACHE_ERRORS=1).stderr
+    assert run.folder.read_text() == "a file, not a folder"
+
+
+def test_check_contents_compiles_again_and_objects_to_a_difference(runner):
+    run = runner()
+    run("work(1); work(2)")
+    store = FolderStore(run.folder)
+    one, other = (store.read(path.stem) for path in entry_files(run.folder))
+    store.write(one._replace(payload=other.payload))
+    checked = run("work(1); work(2)", status=1, JAX_COMPILATION_CACHE_CHECK_CONTENTS=1)
+    assert checked.hits == 0
+    assert f"inconsistency for key {one.label.key}" in checked.stderr
+
+
+def test_a_folder_is_shared_with_stock_jax(runner):
+    run = runner()
+    assert [run(JAXLIB_CACHE=mode).hits for mode in ("stock", "", "stock", "")] == [0, 0, 1, 1]
+    (stock_entry,) = run.folder.glob("*-cache")
+    assert damaged_entries(run.folder) == []
+    stock_entry.write_bytes(stock_entry.read_bytes()[:100])
+    assert damaged_entries(run.folder) == [stock_entry.name]
+
+
+@pytest.mark.parametrize("release", [RELEASES[0], NEWEST])
+def test_two_ranks_meet_at_the_same_key(runner, release, tmp_path):
+    """With jax_share_binary_between_hosts, rank 1 waits for what rank 0 puts under its key."""
+    run = runner(release)
+    code = """
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+        address, rank = sys.argv[1], int(sys.argv[2])
+        jax.distributed.initialize(
+            address, 2, rank, cluster_detection_method="deactivate", coordinator_bind_address=address
+        )
+        rows = NamedSharding(Mesh(np.array(jax.devices()), "i"), P("i"))
+        get, out["keys"] = cache_key.get, []
+        cache_key.get = lambda *args: out["keys"].append(get(*args)) or out["keys"][-1]
+        x = jax.make_array_from_callback((2,), rows, lambda _: np.float32([rank + 1]))
+        out["result"] = float(np.asarray(jax.jit(double)(x).addressable_data(0))[0])
+    """
+
+    def job():
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            address = f"127.0.0.1:{free.getsockname()[1]}"
+        ranks = [
+            run.start(
+                code,
+                address,
+                str(rank),
+                XLA_FLAGS=f"--xla_dump_to={tmp_path}/dump{rank}",
+                PYTHONHASHSEED=rank,
+                JAX_SHARE_BINARY_BETWEEN_HOSTS=1,
+                JAX_SHARE_BINARY_BETWEEN_HOSTS_TIMEOUT_MS=20_000,
+            )
+            for rank in range(2)
+        ]
+        try:
+            return [finish(rank) for rank in ranks]
+        finally:
+            ranks[1].kill()
+
+    for hits in (0, 1):
+        zero, one = job()
+        assert zero.out["keys"] == one.out["keys"] == [p.stem for p in entry_files(run.folder)]
+        assert (zero.out["result"], one.out["result"]) == (2, 4)
+        assert (zero.hits, one.hits) == (hits, hits)

@@ -1,0 +1,252 @@
+"""Our key against JAX's, and against changes that JAX's cannot see."""
+
+import itertools
+import mmap
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cache_package import lay_out
+from cache_runs import NEWEST, RELEASES, put_in_place, site_packages
+from jaxwright.cli.cache import shipped_module
+
+protobuf = shipped_module("_protobuf")
+xla = shipped_module("_xla_options")
+
+each_release = pytest.mark.parametrize("release", RELEASES)
+
+
+def fields_of(message, library):
+    """Field name -> number, from the descriptor that protobuf keeps inside the library."""
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = data.find(b"\n%c%s\x12" % (len(message), message))
+        # It is field 4 of its file's descriptor: a tag, then a length of two or three bytes.
+        length = data[start - 3 : start].removeprefix(b"\x22")
+        descriptor = data[start : start + protobuf.split(b"\x08" + length)[1][0]]
+    fields = map(protobuf.split, protobuf.split(descriptor)[2])
+    return {field[1][0].decode(): field[3][0] for field in fields}
+
+
+@each_release
+def test_the_table_of_options_is_true_and_whole(stock_jax, release):
+    library = site_packages(stock_jax.shared(release)) / "jaxlib/libjax_common.so"
+    debug = fields_of(b"DebugOptions", library)
+    names = {number: name for name, number in debug.items()}
+    for name, number in (xla.LEFT_OUT | xla.INPUT_FILE_OPTIONS | xla.NAMED_DEBUG_OPTIONS).items():
+        # Either this release has the option under that number, or it has neither.
+        assert (debug.get(name), names.get(number)) in [(number, name), (None, None)], name
+    assert {name for name in debug if "_dump_" in name} <= xla.DUMP_OPTIONS.keys()
+    paths = {name for name in debug if re.search("_(dir|file|filename|path)$", name)}
+    paths -= {"xla_hlo_evaluator_use_fast_path"}
+    assert paths <= xla.LEFT_OUT.keys() | xla.INPUT_FILE_OPTIONS.keys()
+    assert xla.COMPILE_OPTIONS.items() <= fields_of(b"CompileOptionsProto", library).items()
+    assert xla.BUILD_OPTIONS.items() <= fields_of(b"ExecutableBuildOptionsProto", library).items()
+
+
+@each_release
+def test_where_jax_keys_differ_ours_do_but_for_the_documented_cases(runner, release):
+    code = Path(__file__).with_name("generated_keys.py").read_text()
+    outcome = runner(release)(code, XLA_FLAGS="--xla_force_host_platform_device_count=2")
+    cases = outcome.out["cases"]
+    assert outcome.stderr == ""
+    assert len({case["stock"] for case in cases}) > 300
+    forgiven = 0
+    for one, other in itertools.combinations(cases, 2):
+        if one["meaning"] == other["meaning"]:
+            assert one["ours"] == other["ours"], (one, other)
+            forgiven += one["stock"] != other["stock"]
+        elif one["stock"] != other["stock"]:
+            assert one["ours"] != other["ours"], (one, other)
+    assert forgiven > 50
+
+
+@pytest.mark.parametrize("release", [RELEASES[0], NEWEST])
+def test_flags_as_xla_itself_reads_them(runner, release, tmp_path):
+    run, flags = (
+        runner(release),
+        "--xla_cpu_enable_fast_math=false --xla_backend_optimization_level",
+    )
+    (file := tmp_path / "flags").write_text(
+        f"--xla_backend_optimization_level=1\n--xla_cpu_enable_fast_math=0\n"
+        f"--xla_dump_large_constants --xla_dump_to='{tmp_path}/a dump'"
+    )
+    assert [run(XLA_FLAGS=text).hits for text in (f"{flags}=1", file, f"{flags}=2")] == [0, 1, 0]
+    assert ("flags", "--xla_backend_optimization_level") in run.differences()
+
+
+def test_a_flag_that_has_left_the_environment_still_counts(runner):
+    run, code = runner(), "work(1); del os.environ['XLA_FLAGS']; work(2)"
+    assert [run(code, XLA_FLAGS=f"--xla_cpu_enable_fast_math={n}").hits for n in (0, 1)] == [0, 0]
+
+
+def test_debug_logging_shows_each_part(runner):
+    logged = runner()("import logging; logging.basicConfig(level='DEBUG'); work()").stderr
+    parts = re.findall(r"jax_cache._key:jit_double: ([\w ]+): [0-9a-f]{64}", logged)
+    expected = "backend, compile options, compression, computation, custom hook, flags, libraries"
+    assert ", ".join(sorted(parts)) == expected
+
+
+@pytest.mark.parametrize(
+    "pretence",
+    [
+        "jax.__version__ = '0.99.0'",
+        "import platform; platform.machine = lambda: 'riscv64'",
+        "import functools; cache_key.get = functools.singledispatch(cache_key.get)",
+    ],
+    ids=["release", "platform", "patched"],
+)
+def test_what_we_have_not_tested_has_jax_key_mixed_in(runner, pretence):
+    run = runner()
+    # A part that only JAX's key has, as a later release might add.
+    change = "jax.clear_caches(); cache_key.jaxlib_version_str = 'other'"
+    outcome = run(f"{pretence}; work(); jax.clear_caches(); work(); {change}; work()")
+    assert (outcome.writes, outcome.hits) == (2, 1)
+    assert run.differences() == [("JAX's key", "digest")]
+
+
+def test_it_works_without_proc_and_fcntl(runner):
+    """As near to macOS and Windows as Linux gets: a stand-in takes the place of msvcrt."""
+    code = """
+        import pathlib, types, jax_cache._files as files, jax_cache._loaded as loaded
+        sys.modules["fcntl"] = None
+        calls = out["locking"] = []
+        locking = lambda descriptor, mode, size: calls.append(mode)
+        sys.modules["msvcrt"] = types.SimpleNamespace(locking=locking, LK_NBLCK=2, LK_UNLCK=0)
+        files.sys = types.SimpleNamespace(platform="win32")
+        files.Path = loaded.Path = lambda path: pathlib.Path("/no such folder")
+        work(); jax.clear_caches(); work()
+    """
+    outcome = runner()(code, JAX_COMPILATION_CACHE_MAX_SIZE=10**6)
+    assert (outcome.writes, outcome.hits, outcome.stderr) == (1, 1, "")
+    assert outcome.out["locking"] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        "w = compiler._cache_write; compiler._cache_write = lambda *renamed: w(*renamed)",
+        "jax.devices(); sys.modules['jax_cache._jax_adapter'].cache_key = None",
+    ],
+    ids=["at start", "in use"],
+)
+def test_a_moved_seam_warns_once_and_leaves_jax_key(runner, move):
+    run = runner()
+    outcome = run(f"{move}; work(1); work(2); jax.clear_caches(); work(1)")
+    assert (outcome.writes, outcome.hits) == (2, 1)
+    (warning,) = outcome.stderr.splitlines()
+    assert "this JAX" in warning
+
+
+@pytest.fixture(scope="module")
+def own_python(stock_jax):
+    """An environment to spoil, with the package inside jaxlib and a real third-party plugin."""
+    python = stock_jax.new(f"jax=={NEWEST}", f"jaxlib=={NEWEST}", "xla-cpu-pjrt==0.0.1")
+    lay_out(site_packages(python), "jaxlib.cache")
+    return python
+
+
+def test_with_both_packages_it_starts_once_and_shares_entries(runner, own_python, tmp_path):
+    """The second run has another install path and a version label, and the same native code."""
+    runner()()
+    run = runner(own_python)
+    code = """
+        cache_key.jaxlib_version_str = jax._src.lib.version_str = f"{jax.__version__}+rebuilt"
+        work()
+        out["active"] = [name for name in sys.modules if name.endswith("._jax_adapter")]
+    """
+    outcome = run(code)
+    assert (outcome.hits, len(outcome.out["active"])) == (1, 1)
+    command = [own_python, "-m", "jaxlib.cache", "verify", run.folder]
+    assert subprocess.check_output(command, cwd=tmp_path).startswith(b"1 sound")
+
+
+def test_a_changed_library_misses_where_stock_jax_hits(runner, own_python, tmp_path):
+    run, library = runner(own_python), site_packages(own_python) / "jaxlib/libjax_common.so"
+    assert [run(JAXLIB_CACHE=mode).hits for mode in ("", "stock")] == [0, 0]
+    original = library.rename(tmp_path / "original")
+    try:
+        shutil.copy(original, library)
+        with library.open("ab") as file:
+            file.write(b"rebuilt")
+        assert [run(JAXLIB_CACHE=mode).hits for mode in ("", "stock")] == [0, 1]
+        assert run.differences() == [("libraries", "jaxlib/libjax_common.so")]
+        rebuilt = library.rename(tmp_path / library.name)
+    finally:
+        original.replace(library)
+    # What counts is the file that was loaded, not the one that is installed.
+    assert run("work(); work(4)", LD_PRELOAD=rebuilt).hits == 1
+    assert run("work(4)").hits == 0
+
+
+@pytest.mark.parametrize(
+    "reinstall",
+    [
+        "data = path.read_bytes(); path.unlink(); path.write_bytes(data)",
+        "path.rename(sys.argv[1]); path.write_bytes(open(sys.argv[1], 'rb').read())",
+    ],
+    ids=["deleted", "moved away"],
+)
+def test_a_process_that_outlives_a_reinstall_skips_the_cache(runner, own_python, reinstall):
+    run = runner(own_python)
+    run("work(1)")
+    library = "import jaxlib.utils, pathlib; path = pathlib.Path(jaxlib.utils.__file__)"
+    outcome = run(f"{library}; {reinstall}; work(1); work(2)", "old.so")
+    assert (outcome.hits, outcome.writes) == (0, 0)
+    assert outcome.stderr.count("utils.so was replaced on disk") == 1
+    assert "utils.so was replaced" in run.misses()[-1]["not_written"]
+
+
+def test_a_third_party_plugin_counts_for_its_own_backend(runner, own_python, tmp_path):
+    run = runner(own_python)
+    plugin = tmp_path / "plugin.so"
+    shutil.copy(next(site_packages(own_python).glob("xla_plugins/*/*.so")), plugin)
+    code = """
+        devices = {name: jax.devices(name)[0] for name in ("cpu", "third")}
+        if sys.argv[1:]:
+            os.unlink(sys.argv[1])
+        for name, device in devices.items():
+            events.clear()
+            with jax.default_device(device):
+                work()
+            out[name] = events["cache_hits"]
+    """
+    run.environment |= {"PJRT_NAMES_AND_LIBRARY_PATHS": f"third:{plugin}"}
+    assert [run(code).out for _ in range(2)] == [{"cpu": 0, "third": 0}, {"cpu": 1, "third": 1}]
+    with plugin.open("ab") as file:
+        file.write(b"rebuilt")
+    assert run(code).out == {"cpu": 1, "third": 0}
+    assert run.differences() == [("libraries", "plugin.so")]
+    outcome = run(code, plugin)
+    assert outcome.out == {"cpu": 1, "third": 0}
+    assert "plugin.so was replaced" in outcome.stderr
+
+
+def test_gpu_code_depends_on_the_plugin_and_the_cuda_tools(runner, stock_jax):
+    """The real CUDA plugin compiles for a described GPU. Loading the result would need one."""
+    wheels = [f"{name}=={NEWEST}" for name in ("jax", "jax-cuda13-plugin", "jax-cuda13-pjrt")]
+    python = stock_jax.new(*wheels, "nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88")
+    run, site = runner(python), site_packages(python)
+    code = """
+        sys.path.append(sys.argv[1])
+        from probes import gpu
+        out.update(gpu.compile_for("H100", False))
+    """
+    probes = Path(__file__).resolve().parents[2] / "build/jaxwright/inspection"
+    run.environment |= {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": 1, "JAX_PLATFORMS": "cpu"}
+    first, second = (run(code, probes).out for _ in range(2))
+    assert first["writes"] == 1
+    assert first["keys"] == second["keys"]
+
+    changed = ["nvidia/cu13/bin/ptxas", "jax_plugins/xla_cuda13/xla_cuda_plugin.so"]
+    for file in (site / name for name in [*changed, "nvidia/cu13/nvvm/libdevice/libdevice.10.bc"]):
+        put_in_place(file, file.read_bytes() + bytes(4))
+        file.chmod(0o755)
+    run(code, probes)
+    assert run.differences() == [
+        ("backend", "libdevice"),
+        ("backend", "ptxas"),
+        ("libraries", "xla_cuda13/xla_cuda_plugin.so"),
+    ]
