@@ -1,5 +1,6 @@
 """All that this package knows of JAX's private modules."""
 
+import contextlib
 import contextvars
 import functools
 import hashlib
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax._src import cache_key, compilation_cache, compiler, config, distributed, lib, xla_bridge
 from jax._src import path as jax_path
 from jax._src.lib import xla_client
@@ -230,17 +232,17 @@ def _partitions_itself(module: Any) -> bool:
 
 
 def _backend_part(backend: Any, devices: Any, options: Any) -> dict[str, str]:
-    topology = hashlib.sha256()
-    cache_key._hash_accelerator_config(topology, devices)
     part = {
         "platform": backend.platform,
         "version": backend.platform_version,
         "devices": f"{devices.size} x {', '.join(sorted({d.device_kind for d in devices.flat}))}",
-        # For the CPU, this covers its model and its features as LLVM sees them.
-        "topology": topology.hexdigest(),
     }
-    if backend.platform == "cpu":
-        part |= _cpu_features(devices.flat[0])
+    if backend.platform == "cpu" and backend.process_count() > 1:
+        # A CPU's topology names its own rank, so that JAX's ranks never share a key.
+        job = f"{backend.device_count()} devices in {backend.process_count()} processes"
+        part |= _lone_cpu_topology() | {"job": job}
+    else:
+        part |= _topology(devices)
     if _is_cuda(backend):
         data_dir = options.executable_build_options.debug_options.xla_gpu_cuda_data_dir
         data_dir = dict(options.env_option_overrides).get("xla_gpu_cuda_data_dir", data_dir)
@@ -248,14 +250,24 @@ def _backend_part(backend: Any, devices: Any, options: Any) -> dict[str, str]:
     return part
 
 
-def _cpu_features(device: Any) -> dict[str, str]:
-    """Spelt out for `explain`, where JAX gives more of a topology than its fingerprint."""
-    try:
-        topology = xla_client.get_topology_for_devices([device]).serialize()
-    except (AttributeError, RuntimeError):
-        return {}
-    features = re.findall(rb"\+([a-z0-9][a-z0-9.-]*),", topology)
-    return {"CPU features": b" ".join(sorted(set(features))).decode()}
+def _topology(devices: Any) -> dict[str, str]:
+    """For the CPU, this covers its model and its features as LLVM sees them."""
+    digest = hashlib.sha256()
+    cache_key._hash_accelerator_config(digest, devices)
+    items = {"topology": digest.hexdigest()}
+    if devices.flat[0].platform == "cpu":
+        # Spelt out for `explain`. JAX 0.10 gives no more than the fingerprint.
+        with contextlib.suppress(AttributeError, RuntimeError):
+            topology = xla_client.get_topology_for_devices([devices.flat[0]]).serialize()
+            features = set(re.findall(rb"\+([a-z0-9][a-z0-9.-]*),", topology))
+            items["CPU features"] = b" ".join(sorted(features)).decode()
+    return items
+
+
+@functools.cache
+def _lone_cpu_topology() -> dict[str, str]:
+    client = xla_client.make_cpu_client(num_devices=1)
+    return _topology(np.array(client.devices()))
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,11 +52,12 @@ class Runner:
     python: Path
     folder: Path
     environment: dict
+    prefix: Sequence = ()
 
     def start(self, code="work()", *argv, **env):
-        merged = self.environment | {"JAX_COMPILATION_CACHE_DIR": self.folder} | env
+        merged = {"JAX_COMPILATION_CACHE_DIR": self.folder} | self.environment | env
         return subprocess.Popen(
-            [self.python, "-c", PRELUDE + textwrap.dedent(code), *argv],
+            [*self.prefix, self.python, "-c", PRELUDE + textwrap.dedent(code), *argv],
             env={name: str(value) for name, value in merged.items() if value is not None},
             cwd=self.folder.parent,
             stdout=subprocess.PIPE,
@@ -100,7 +102,7 @@ def runner(stock_jax, cache_site, tmp_path):
             "PYTHONPATH": cache_site,
             "PYTHONPYCACHEPREFIX": stock_jax.folder / "bytecode",
             "XDG_CACHE_HOME": stock_jax.folder / "xdg",
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         }
         python = stock_jax.shared(where) if isinstance(where, str) else where
         return Runner(python, tmp_path / "cache", environment)

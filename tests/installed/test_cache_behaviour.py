@@ -98,7 +98,7 @@ def test_a_callback_is_never_served_another_process_function(runner, release):
     run = runner(release)
     code = """
         like = jax.ShapeDtypeStruct((), "float32")
-        call = lambda x: jax.pure_callback(lambda x: np.float32(x * int(sys.argv[1])), like, x)
+        call = lambda x: jax.pure_callback(lambda x: np.float32(sys.argv[1]), like, x)
         out["result"] = float(jax.jit(call)(np.float32(1)))
     """
     first, second = run(code, "2"), run(code, "3")
@@ -172,14 +172,13 @@ def test_two_ranks_meet_at_the_same_key(runner, release, tmp_path):
     code = """
         from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
         address, rank = sys.argv[1], int(sys.argv[2])
-        jax.distributed.initialize(
-            address, 2, rank, cluster_detection_method="deactivate", coordinator_bind_address=address
-        )
+        local = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
+        jax.distributed.initialize(address, 2, rank, **local)
         rows = NamedSharding(Mesh(np.array(jax.devices()), "i"), P("i"))
         get, out["keys"] = cache_key.get, []
         cache_key.get = lambda *args: out["keys"].append(get(*args)) or out["keys"][-1]
         x = jax.make_array_from_callback((2,), rows, lambda _: np.float32([rank + 1]))
-        out["result"] = float(np.asarray(jax.jit(double)(x).addressable_data(0))[0])
+        out["result"] = float(np.asarray(jax.jit(lambda x: x + x.sum())(x).addressable_data(0))[0])
     """
 
     def job():
@@ -205,5 +204,5 @@ def test_two_ranks_meet_at_the_same_key(runner, release, tmp_path):
     for hits in (0, 1):
         zero, one = job()
         assert zero.out["keys"] == one.out["keys"] == [p.stem for p in entry_files(run.folder)]
-        assert (zero.out["result"], one.out["result"]) == (2, 4)
+        assert (zero.out["result"], one.out["result"]) == (4, 5)
         assert (zero.hits, one.hits) == (hits, hits)

@@ -153,6 +153,16 @@ def test_a_changed_compiler_misses_where_stock_jax_hits(environment, hits, mode,
     assert hits(JAXLIB_CACHE=mode) == 1
 
 
+def test_a_new_version_label_keeps_the_hits_and_the_tools_count_them(environment, hits, tmp_path):
+    version = environment.site_packages / "jaxlib/version.py"
+    assert hits() == 0
+    with replaced(version, f"{version.read_text()}\n__version__ = '{RELEASE}+python.only'\n"):
+        assert hits() == 1
+    tool = f"import runpy, sys; sys.argv[1:] = ['stats', {str(tmp_path / 'cache')!r}]\n"
+    tool += "runpy.run_module('jaxlib.cache', run_name='__main__')"
+    assert "Hits:       1 (50%)" in environment.script(tool)
+
+
 def test_a_users_hook_does_not_displace_the_libraries(environment, hits):
     hook = "jax.devices(); jax._src.cache_key.custom_hook = lambda: 'mine'"
     assert [hits(), hits(hook), hits(hook)] == [0, 0, 1]
