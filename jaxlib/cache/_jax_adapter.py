@@ -237,10 +237,9 @@ def _backend_part(backend: Any, devices: Any, options: Any) -> dict[str, str]:
         "version": backend.platform_version,
         "devices": f"{devices.size} x {', '.join(sorted({d.device_kind for d in devices.flat}))}",
     }
-    if backend.platform == "cpu" and backend.process_count() > 1:
+    if backend.platform == "cpu" and 0 < backend.local_device_count() < backend.device_count():
         # A CPU's topology names its own rank, so that JAX's ranks never share a key.
-        job = f"{backend.device_count()} devices in {backend.process_count()} processes"
-        part |= _lone_cpu_topology() | {"job": job}
+        part |= _lone_cpu_topology() | {"devices in the job": str(backend.device_count())}
     else:
         part |= _topology(devices)
     if _is_cuda(backend):

@@ -65,8 +65,8 @@ class Runner:
             text=True,
         )
 
-    def __call__(self, code="work()", *argv, status=0, **env):
-        return finish(self.start(code, *argv, **env), status)
+    def __call__(self, code="work()", *argv, status=0, falls_back=False, **env):
+        return finish(self.start(code, *argv, **env), status, falls_back)
 
     def misses(self):
         return shipped_module("_explain").explain(self.folder, last=100)["misses"]
@@ -76,12 +76,14 @@ class Runner:
         return [(found["part"], found["item"]) for found in self.misses()[-1]["differences"]]
 
 
-def finish(process, status=0):
+def finish(process, status=0, falls_back=False):
     try:
         stdout, stderr = process.communicate(timeout=120)
     finally:
         process.kill()
     assert process.returncode == status, stderr
+    # Falling back to JAX's key would let most tests pass without testing ours.
+    assert ("this JAX" in stderr) == falls_back, stderr
     return Outcome(*json.loads(stdout.splitlines()[-1]), stderr)
 
 

@@ -134,10 +134,9 @@ def test_it_works_without_proc_and_fcntl(runner):
 )
 def test_a_moved_seam_warns_once_and_leaves_jax_key(runner, move):
     run = runner()
-    outcome = run(f"{move}; work(1); work(2); jax.clear_caches(); work(1)")
+    outcome = run(f"{move}; work(1); work(2); jax.clear_caches(); work(1)", falls_back=True)
     assert (outcome.writes, outcome.hits) == (2, 1)
-    (warning,) = outcome.stderr.splitlines()
-    assert "this JAX" in warning
+    assert len(outcome.stderr.splitlines()) == 1
 
 
 @pytest.fixture(scope="module")

@@ -112,6 +112,9 @@ def s3_port(test_tools, tmp_path):
     finally:
         server.kill()
         server.wait()
+        for name in servers:  # It has no flag for the place of these.
+            path = f"/tmp/seaweedfs-{name}-grpc-{ports[f'-{name}.port.grpc']}.sock"
+            Path(path).unlink(missing_ok=True)
 
 
 def test_a_bucket_round_trips_mends_and_keeps_its_cap(runner, bucket_python, s3_port, tmp_path):
