@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 JAXWRIGHT = (sys.executable, Path(__file__).resolve().parents[1] / "build/build.py")
@@ -45,7 +45,7 @@ def compare(
     return {"seconds": ours, "baseline": theirs, "times_baseline": ours / theirs}
 
 
-def measure(dist: Path, scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
+def measure(dist: Path, scratch: Path, repeats: int) -> Iterator[tuple[str, dict[str, float]]]:
     wheels = sorted(dist.glob("*.whl"))
     (jaxlib,), (kernels,) = dist.glob("jaxlib-*.whl"), dist.glob("jax_cuda*_plugin-*.whl")
     jax = "jax==" + jaxlib.name.split("-")[1].partition("+")[0]
@@ -72,15 +72,14 @@ def measure(dist: Path, scratch: Path, repeats: int) -> dict[str, dict[str, floa
         run(*JAXWRIGHT, "doctor", f"--python={python}")
 
     smoke()
-    results = {"smoke, three wheels": compare(smoke, by_hand, repeats)}
+    yield "smoke, three wheels", compare(smoke, by_hand, repeats)
     install(jaxlib)
-    results["doctor, CPU"] = compare(doctor, one_jit, repeats)
+    yield "doctor, CPU", compare(doctor, one_jit, repeats)
     install(*others, with_cuda)
-    results["doctor, CUDA"] = compare(doctor, one_jit, repeats)
+    yield "doctor, CUDA", compare(doctor, one_jit, repeats)
     for bytecode in list(scratch.glob("env/lib/**/__pycache__")):
         shutil.rmtree(bytecode)
-    results["doctor, CUDA, no bytecode"] = compare(doctor, one_jit, 1)
-    return results
+    yield "doctor, CUDA, no bytecode", compare(doctor, one_jit, 1)
 
 
 def main() -> None:
@@ -92,10 +91,11 @@ def main() -> None:
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
 
+    results = {}
     with tempfile.TemporaryDirectory() as scratch:
-        results = measure(args.wheels.resolve(), Path(scratch), args.repeats)
-    for name, figures in results.items():
-        print(f"{name:<28}", "  ".join(f"{key} {value:.3g}" for key, value in figures.items()))
+        for name, row in measure(args.wheels.resolve(), Path(scratch), args.repeats):
+            results[name] = row
+            print(f"{name:<28}", *(f"{key} {value:.3g} " for key, value in row.items()), flush=True)
     if args.json:
         args.json.write_text(json.dumps(results, indent=2) + "\n")
 

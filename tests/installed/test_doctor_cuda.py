@@ -96,7 +96,7 @@ def test_a_damaged_library_and_toolkit(doctor, python):
     assert "nvidia-cuda-nvcc-cu12==" in results["cuda.compiler"]["fix"]
 
 
-def test_wheels_that_do_not_match_and_their_fixes(stock_jax, doctor):
+def test_wheels_that_do_not_match_and_their_fixes(stock_jax, doctor, gpu):
     python = stock_jax.new(f"jax[cuda12-local]=={RELEASE}")
     for change, message in [
         (["install", "--no-deps", "jax-cuda12-plugin==0.10.1"], "works only with jaxlib 0.10.1"),
@@ -113,6 +113,10 @@ def test_wheels_that_do_not_match_and_their_fixes(stock_jax, doctor):
         mend(stock_jax, results[fault]["fix"])
         doctor("packages.versions,packages.cuda_majors", status=0, on=python)
 
+    said = doctor("cuda.driver", status=1, on=python, **gpu(cuda=12040)).said("cuda.driver")
+    assert "jax-cuda13-plugin needs CUDA 13: driver 580 or later" in said
+    assert said.endswith(f"'jax-cuda12-plugin[with-cuda]=={RELEASE}'")
+
 
 def test_the_oldest_jax_without_nvidias_libraries(stock_jax, doctor):
     python = stock_jax.new("jax[cuda12-local]==0.4.38", "nvidia-cuda-nvcc-cu12")
@@ -120,6 +124,10 @@ def test_the_oldest_jax_without_nvidias_libraries(stock_jax, doctor):
     assert "libcudnn is not installed" in results.said(results.only_fault())
     assert results["cuda.libraries"]["fix"].endswith("'jax-cuda12-plugin[with-cuda]==0.4.38'")
     assert results["cuda.compiler"]["status"] == "pass"
+    results = run(
+        stock_jax, "smoke", f"--python={python}", "--only=gpu.compile,gpu.entry", status=0
+    )
+    assert results.with_status("pass") == ["gpu.compile"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The doctor's checks that start no process, on packages that are only laid out on disk."""
 
+import json
 import os
 import shlex
 from pathlib import Path
@@ -125,6 +126,22 @@ def test_damaged_metadata_gives_a_result(site, name, content):
     (info / name).write_bytes(content)
     (site.root / "jaxlib/__init__.py").write_text("changed")
     assert all(site.result(check).detail for check in (*ON_DISK, files.strays))
+
+
+KEYS = st.sampled_from(["library", "platform", "handlers", "architectures", "compiled", "path"])
+JSON = st.recursive(st.none() | st.just("a"), lambda v: st.lists(v) | st.dictionaries(KEYS, v))
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)
+@given(JSON, JSON)
+def test_json_of_the_wrong_shape_is_passed_over(site, described, built):
+    names = ("jax_plugins/a/plugin.json", "jax_plugins/a/cpu/targets.json")
+    info = site.add("a", "1", files=dict.fromkeys(names, json.dumps(described)))
+    (info / "jaxwright.json").write_text(json.dumps(built))
+    installation = Installation(Path("py"), "3.12.1", [site.root])
+    assert [plugin.module for plugin in installation.named_plugins] == ["jax_plugins.a"]
+    assert not installation.has_our_kernel("cpu")
+    assert not installation.packages["a"].built_plugin_modules
 
 
 def test_a_cache_folder_that_cannot_be_written(site, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from jaxwright import process
 from jaxwright.doctor import loader_log, packages
 from jaxwright.doctor.patient import DISCOVER, IMPORT_JAX, PROBE_TIMEOUT, Patient, path_entries
 from jaxwright.inspection import integrity, mending, xla_flags
-from jaxwright.inspection.installation import COMPILE_TOOLS, Package
+from jaxwright.inspection.installation import COMPILE_TOOLS, Package, with_real_folder
 from jaxwright.inspection.plugin_checks import NO_DRIVER
 from jaxwright.inspection.prober import Answer, Call
 from jaxwright.report import CheckFailed, CheckSkipped, CheckWarned
@@ -134,7 +134,7 @@ class CudaLibraries:
 
     def _loaded(self, stem: str) -> Path | None:
         paths = (path for name, path in self._log.loaded.items() if name.startswith(f"{stem}.so"))
-        return next((_tidy(path) for path in paths), None)
+        return next((with_real_folder(path) for path in paths), None)
 
     @functools.cached_property
     def _pips(self) -> dict[str, list[tuple[Path, Package]]]:
@@ -155,7 +155,7 @@ class CudaLibraries:
         for name, found in (*self._log.tried.items(), *self._log.loaded.items()):
             ours = [path for path, _ in self._pips.get(name, ()) if path.exists()]
             if ours and Path(found).is_file() and not any(map(Path(found).samefile, ours)):
-                yield _tidy(found), ours[0]
+                yield with_real_folder(found), ours[0]
 
     def _describe(self, path: Path, ours: Path) -> str:
         if entries := _entries_holding(path):
@@ -172,7 +172,9 @@ class CudaLibraries:
         paths = [*filter(Path.is_file, tried), *(path for path, _ in self._of_pip(stem))]
         if not paths:
             return f"{stem} is not installed"
-        answer = self.patient.prober.ask_each([("nvidia.load_error", str(_tidy(paths[0])))])[0]
+        answer = self.patient.prober.ask_each(
+            [("nvidia.load_error", str(with_real_folder(paths[0])))]
+        )[0]
         why = answer.verdict.detail if answer.verdict else answer.value()
         return f"{stem} does not load: {why or f'the plugin does not look for {paths[0]}'}"
 
@@ -193,11 +195,6 @@ class CudaLibraries:
 def cudnn_version(number: int) -> Version:
     major, rest = divmod(number, 10000 if number >= 90000 else 1000)
     return Version(f"{major}.{rest // 100}.{rest % 100}")
-
-
-def _tidy(path: str | Path) -> Path:
-    """The file's own name is kept, since a library is usually a link."""
-    return Path(path).parent.resolve() / Path(path).name
 
 
 def _named_toolkit() -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxwright.doctor.patient import IMPORT_JAX, Patient
 from jaxwright.inspection import mending, plugin_checks
-from jaxwright.inspection.installation import Plugin, has_gpu
+from jaxwright.inspection.installation import Plugin, has_gpu, with_real_folder
 from jaxwright.inspection.prober import Answer, jax_settings
 from jaxwright.report import CheckFailed, CheckSkipped, CheckWarned
 
@@ -51,7 +51,7 @@ def gpu_backend(patient: Patient) -> str:
     if not patient.installation.cuda_plugins:
         if os.environ.get("JAX_PLATFORMS") == "cpu":
             raise CheckSkipped("JAX_PLATFORMS=cpu")
-        wanted = f"jax[cuda12]=={patient.installation.packages['jax'].release}"
+        wanted = _jax_for_the_driver(patient)
         detail = "this machine has an NVIDIA GPU, but JAX has no CUDA plugin and uses the CPU"
         raise CheckWarned(detail, patient.pip("install", wanted))
     for answer in patient.on_gpu:
@@ -59,6 +59,13 @@ def gpu_backend(patient: Patient) -> str:
             fix = f"jaxwright smoke --python={shlex.quote(str(patient.installation.python))}"
             raise CheckFailed(answer.verdict.detail, f"{fix} --device=gpu  # narrows it down")
     return "jit and a linear solve agree with NumPy on the GPU"
+
+
+def _jax_for_the_driver(patient: Patient) -> str:
+    supported = patient.driver.value().get("cuda", 0) // 1000
+    jax = patient.installation.packages["jax"]
+    has_13 = any(requirement.name == "jax-cuda13-plugin" for requirement in jax.requirements)
+    return f"jax[cuda{13 if has_13 and supported >= 13 else 12}]=={jax.release}"
 
 
 def settings(patient: Patient) -> str:
@@ -91,7 +98,7 @@ def _require(patient: Patient, answer: Answer, what: str) -> None:
     if not answer.verdict:
         return
     installation = patient.installation
-    files = [Path(file).resolve() for file in answer.files]
+    files = [with_real_folder(file) for file in answer.files]
     owners = {file: installation.owner_of(file) for file in files}
     suspects = [
         file

@@ -21,11 +21,18 @@ from jaxwright.wheel.kinds import Kind, Project
 # ptxas and libdevice: all that a compile needs of NVIDIA's gigabytes.
 COMPILE_TOOLS = {12: ("nvidia-cuda-nvcc-cu12",), 13: ("nvidia-cuda-nvcc", "nvidia-nvvm")}
 
+# What JSON of the wrong shape raises. The check of RECORD reports such a file.
+_DAMAGED = (AttributeError, KeyError, TypeError)
 _GPU_DEVICES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # The files that JAX goes by.
 
 
 def has_gpu() -> bool:
     return any(Path(device).exists() for device in _GPU_DEVICES)
+
+
+def with_real_folder(path: str | Path) -> Path:
+    """The file's own name is kept, since a library or an installed file may be a link."""
+    return Path(path).parent.resolve() / Path(path).name
 
 
 class Recorded(NamedTuple):
@@ -116,6 +123,13 @@ class Package:
     def provenance(self) -> dict[str, Any]:
         """Empty unless jaxwright built it."""
         return _json_object(self.info / provenance.FILE_NAME)
+
+    @property
+    def built_plugin_modules(self) -> list[str]:
+        """The entry points that its build recorded."""
+        with contextlib.suppress(*_DAMAGED):
+            return [str(name) for name in self.provenance["entry_points"]["jax_plugins"].values()]
+        return []
 
     def _headers(self, name: str) -> list[str]:
         lines = self._core.splitlines()
@@ -225,21 +239,22 @@ class Installation:
         found = []
         for package, file in self._files_called("targets.json"):
             fields = _json_object(file)
-            if {"library", "platform", "handlers"} <= fields.keys():
+            with contextlib.suppress(*_DAMAGED):
                 library = file.parent / fields["library"]
                 asked = fields.get("architectures", [])
                 for record in package.provenance.get("compiled", ()):
                     if package.root / record["path"] == library:
                         asked = record["architectures"]
                 platform = fields["platform"].lower()
-                found.append(Kernels(package, library, platform, list(fields["handlers"]), asked))
+                found.append(Kernels(package, library, platform, [*fields["handlers"]], [*asked]))
         return found
 
     def has_our_kernel(self, platform: str) -> bool:
         """By the build's record too, so that a lost targets.json cannot turn a check off."""
-        compiled = [lib for p in self.of_jax for lib in p.provenance.get("compiled", ())]
-        libraries = [(lib["platform"].lower(), lib["targets"]) for lib in compiled]
-        libraries += [(kernels.platform, kernels.targets) for kernels in self.kernels]
+        libraries = [(kernels.platform, kernels.targets) for kernels in self.kernels]
+        with contextlib.suppress(*_DAMAGED):
+            compiled = [lib for p in self.of_jax for lib in p.provenance.get("compiled", ())]
+            libraries += [(lib["platform"].lower(), [*lib["targets"]]) for lib in compiled]
         return any(on == platform and "jaxwright_axpy" in targets for on, targets in libraries)
 
     def needs_of(self, package: Package, extra: str = "") -> list[Requirement]:

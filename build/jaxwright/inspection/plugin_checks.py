@@ -45,7 +45,7 @@ def started(installation: Installation, found: Mapping[str, Any]) -> str:
             lack = "" if plugin.library.exists() else f": {plugin.library} is missing"
             raise CheckFailed(f"{plugin.module} did not register {plugin.platform}{lack}", fix)
     for package in installation.of_jax:
-        for module in package.provenance.get("entry_points", {}).get("jax_plugins", {}).values():
+        for module in package.built_plugin_modules:
             if module not in found["by_entry_point"]:
                 fix = mending.reinstall(installation, [package])
                 raise CheckFailed(f"{module} has no entry point in the group jax_plugins", fix)
