@@ -1,8 +1,12 @@
 """The doctor, on real installs of JAX for the CPU."""
 
+import shlex
+import subprocess
+
 import pytest
 
 from checking import NEWEST, compiled, mend, planted, run, site_packages, wheel
+from jaxwright.cli import main
 
 PJRT_API = """
 struct {{ long size, extension, version_size, version_extension; int major, minor;
@@ -167,6 +171,25 @@ def test_a_flag_that_crashes_in_a_file_of_flags(stock_jax, tmp_path):
 def test_a_setting_that_jax_refuses(doctor, name, value):
     results = doctor("--only=runtime.settings", status=1, **{name: value})
     assert results["runtime.settings"]["fix"] == f"unset {name}"
+
+
+def test_a_damaged_cache_entry_and_its_fix(stock_jax, doctor, tmp_path, monkeypatch):
+    settings = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_PLATFORMS": "cpu",
+    }
+    code = "import jax; jax.jit(lambda x: x + 1)(1)"
+    subprocess.run([stock_jax.shared("0.6.0"), "-IBc", code], env=settings, check=True)
+    arguments = ("--only=cache.entries", f"--cache_dir={tmp_path}")
+    assert doctor(*arguments, status=0).with_status("pass") == ["cache.entries"]
+    (entry,) = tmp_path.glob("*-cache")
+    entry.write_bytes(entry.read_bytes()[:100])
+    result = doctor(*arguments, status=0)["cache.entries"]
+    assert (result["status"], result["detail"]) == ("warn", f"{entry} is damaged")
+    monkeypatch.setenv("JAXWRIGHT_CACHE_DIR", str(tmp_path / "ours"))
+    assert main(shlex.split(result["fix"])[1:]) == 0
+    assert not entry.exists()
 
 
 def test_what_is_not_an_installed_jax(stock_jax, tmp_path, capsys):

@@ -82,5 +82,8 @@ def test_a_kernel_wheel_for_stock_jax(stock_jax, tmp_path):
 def test_a_pure_wheel_gets_stock_jax_beside_it(stock_jax, tmp_path):
     files = {"jax_cache/__init__.py": "def initialize(): pass"}
     built = wheel(tmp_path, "jax_cache", files, plugin="jax_cache", tag="py3-none-any")
-    results = run(stock_jax, "smoke", built, "--only=install.files,plugin.discovery", status=0)
+    arguments = (built, "--only=install.files,plugin.discovery,cache.damaged")
+    results = run(stock_jax, "smoke", *arguments, status=1)
     assert results.with_status("pass") == ["install.resolve", "install.files", "plugin.discovery"]
+    # Only a warning for stock JAX, but a wheel of this name has to do better.
+    assert "is never replaced" in results.said("cache.damaged")

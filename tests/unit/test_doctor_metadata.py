@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,21 @@ def test_the_package_that_downgraded_jax_is_named(site):
     result = site.result(packages.versions)
     assert result.detail.endswith("0.10.2\ntrainer 1 pins jax<0.11, and has to change too")
     assert result.fix == "py -m pip install jax-cuda12-pjrt==0.10.2 jax-cuda12-plugin==0.10.2"
+
+
+def test_a_wrong_jaxlib_moves_to_the_release_of_the_cuda_wheels(site):
+    site.add("jaxlib", "0.6.0")
+    assert site.result(packages.versions).fix == "py -m pip install 'jaxlib<=0.10.2,>=0.10.1'"
+    site.add_cuda(12, "0.10.2")
+    assert site.result(packages.versions).fix == "py -m pip install jaxlib==0.10.2"
+
+
+def test_a_jax_from_before_cuda_13_has_to_rise(site):
+    shutil.rmtree(site.root / "jax-0.10.2.dist-info")
+    site.add("jax", "0.6.0", "jaxlib==0.6.0")
+    site.add("jaxlib", "0.6.0")
+    site.add_cuda(13, "0.10.2")
+    assert site.result(packages.versions).fix == "py -m pip install 'jax[cuda13-local]==0.10.2'"
 
 
 def test_two_records_of_one_package(site):

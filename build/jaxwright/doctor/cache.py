@@ -5,7 +5,9 @@ import shlex
 import stat
 from pathlib import Path
 
+from jaxwright.cli.cache import damaged_entries
 from jaxwright.doctor.patient import Patient
+from jaxwright.inspection.integrity import some
 from jaxwright.report import CheckFailed, CheckSkipped, CheckWarned
 
 _ELSEWHERE = 'export JAX_COMPILATION_CACHE_DIR="$HOME/.cache/jax"'
@@ -26,6 +28,24 @@ def folder(patient: Patient) -> str:
             shlex.join(["chmod", "o-w", str(place)]) if _is_mendable(place) else _ELSEWHERE,
         )
     return f"{path} {'is writable' if present == path else 'can be made'}, and not by everyone"
+
+
+def entries(patient: Patient) -> str:
+    path = _path(patient)
+    if not os.path.isdir(path):  # noqa: PTH112
+        raise CheckSkipped(f"there is no folder {path}")
+    try:
+        damaged = damaged_entries(path)
+    except OSError as error:
+        raise CheckFailed(
+            f"{error.filename} cannot be read: {error.strerror}", _ELSEWHERE
+        ) from None
+    if damaged:
+        raise CheckWarned(
+            some([f"{path / name} is damaged" for name in damaged]),
+            shlex.join(["jaxwright", "cache", "prune", str(path), "--damaged"]),
+        )
+    return f"no damaged entry was found in {path}"
 
 
 def _path(patient: Patient) -> Path:

@@ -65,6 +65,7 @@ def catalogue(patient: Patient) -> list[Check[Patient]]:
         Check("gpu.backend", runtime.gpu_backend, (*imports, *on_gpu), "gpu"),
         Check("flags.xla", flags.check, ("runtime.backend",), "gpu" if has_gpu() else ""),
         Check("cache.folder", cache.folder),
+        Check("cache.entries", cache.entries),
     ]
 
 

@@ -16,6 +16,8 @@ from jaxwright.wheel.kinds import CUDA_KINDS, CUDA_MAJORS, Kind, Project
 
 WITH_CUDA = "with-cuda"
 
+_FIRST_WITH_CUDA_13 = Version("0.7.2")
+
 
 def versions(patient: Patient) -> str:
     installation = patient.installation
@@ -27,17 +29,20 @@ def versions(patient: Patient) -> str:
         fix = patient.pip("install", f"jax=={anchor.release}")
         raise CheckFailed(f"{anchor} is installed, but jax is not", fix)
 
-    faults = []
+    faults, majors = [], _cuda_majors(installation)
+    wheels = [package for package in installation.of_jax if package.project]
     wanted = next((r for r in installation.needs_of(jax) if r.name == "jaxlib"), None)
     if jaxlib and (not wanted or _accepts(wanted, jaxlib.version)):
         release, changes = jaxlib.release, []
     else:
-        release = (lowest(wanted) if wanted else None) or jax.release
-        changes = [f"jaxlib=={release}"]
+        wanted = wanted or Requirement(f"jaxlib=={jax.release}")
+        # Not every jax has a jaxlib of its own number, but the lowest that it accepts exists.
+        fitting = [wheel.release for wheel in wheels if _accepts(wanted, wheel.version)]
+        release = next(iter(fitting), lowest(wanted) or jax.release)
+        changes = [f"jaxlib=={release}" if majors else _bare(wanted)]
         found = f"{jaxlib} is installed" if jaxlib else "it is not installed"
-        faults.append(f"{jax} needs {wanted or 'jaxlib'}, but {found}")
+        faults.append(f"{jax} needs {_bare(wanted)}, but {found}")
 
-    majors = _cuda_majors(installation)
     for major in [_major_to_keep(installation, majors)] if majors else ():
         for name in (Project(kind, major).name for kind in (Kind.PJRT, Kind.KERNELS)):
             if name not in packages:
@@ -48,9 +53,11 @@ def versions(patient: Patient) -> str:
                 continue
             changes.append(f"{name}=={release}")
 
-    members = [package for package in installation.of_jax if package is jax or package.project]
+    members = [jax, *wheels]
     if faults:
         newest = max(Version(package.release) for package in members)
+        if majors == {13} and Version(release) < _FIRST_WITH_CUDA_13:
+            changes = [f"jax[cuda13-local]=={newest}"]
         pins = [pin for name in ("jax", "jaxlib") for pin in pins_on(installation, name, newest)]
         installed = [f"installed: {', '.join(map(str, members))}"]
         raise CheckFailed("\n".join(faults + installed + pins), patient.pip("install", *changes))

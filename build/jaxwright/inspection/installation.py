@@ -210,8 +210,8 @@ class Installation:
 
     @property
     def has_our_cache(self) -> bool:
-        names = {file.name for package in self.of_jax for file in package.files}
-        return bool(names & {"jaxlib/cache/__main__.py", "jax_cache/__main__.py"})
+        modules = {module for package in self.of_jax for module in package.plugin_modules}
+        return bool(modules & {"jaxlib.cache", "jax_cache"})
 
     @functools.cached_property
     def cuda_plugins(self) -> list[Plugin]:
