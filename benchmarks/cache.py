@@ -20,6 +20,7 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 PAYLOAD = os.urandom(2000)
+COUNTS = (1000, 3000, 100_000)
 
 
 def seconds_of(action: Callable[..., object], *arguments: object) -> float:
@@ -47,19 +48,28 @@ def stock_writes(folder: str, entries: str) -> list[float]:
     return [seconds_of(cache.put, key_of(count + index), PAYLOAD) for index in range(20)]
 
 
-def our_writes(folder: str, entries: str) -> list[float]:
-    """Seconds for each write of whole turnovers of a full cache, so that surveys count too."""
+def our_writes(folder: str) -> dict[int, list[float]]:
+    """Seconds for each write to full caches, which take turns so as to share the machine's moods.
+
+    There are enough writes to replace all of the largest, so its survey counts in full.
+    """
     import jax
 
     jax.devices()
-    count, open_cache = int(entries), jax._src.compilation_cache.get_file_cache
-    cache = open_cache(folder)[0]
-    for index in range(count):
-        cache.put(key_of(index), PAYLOAD)
-    size = sum(path.stat().st_size for path in Path(folder).rglob("*.entry"))
-    jax.config.update("jax_compilation_cache_max_size", size)
-    cache, writes = open_cache(folder)[0], count * max(1, 12_000 // count)
-    return [seconds_of(cache.put, key_of(count + index), PAYLOAD) for index in range(writes)]
+    open_cache, caches = jax._src.compilation_cache.get_file_cache, {}
+    for count in COUNTS:
+        jax.config.update("jax_compilation_cache_max_size", -1)
+        cache = open_cache(f"{folder}/{count}")[0]
+        for index in range(count):
+            cache.put(key_of(index), PAYLOAD)
+        size = sum(path.stat().st_size for path in Path(folder, str(count)).rglob("*.entry"))
+        jax.config.update("jax_compilation_cache_max_size", size)
+        caches[count] = open_cache(f"{folder}/{count}")[0]
+    seconds: dict[int, list[float]] = {count: [] for count in COUNTS}
+    for index in range(max(COUNTS)):
+        for count in COUNTS if index % 10 == 0 else [max(COUNTS)]:
+            seconds[count].append(seconds_of(caches[count].put, key_of(count + index), PAYLOAD))
+    return seconds
 
 
 def large_program() -> dict[str, float]:
@@ -148,7 +158,7 @@ def measure(python: Path, scratch: Path) -> dict[str, Any]:
         for side, runs in in_turn(large_program, 4).items()
     }
     stock = statistics.mean(under_jax("stock", stock_writes, scratch / "full", 3000))
-    writes = {n: under_jax("ours", our_writes, scratch / str(n), n) for n in (1000, 3000, 100_000)}
+    writes = {int(n): s for n, s in under_jax("ours", our_writes, scratch / "capped").items()}
     mean = {count: statistics.mean(seconds) for count, seconds in writes.items()}
     stress = [sys.executable, str(REPOSITORY / "tests/cache_stress.py"), str(scratch / "s"), "200"]
     return {

@@ -1,58 +1,84 @@
-"""Hashes large files, and remembers the answers so that only a first start pays."""
+"""Hashes files, and remembers the answers so that only a first start pays."""
 
 import contextlib
 import hashlib
 import os
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 # File times advance in ticks. A second write within the same tick would go unnoticed.
 _SETTLED_NS = 2_000_000_000
 # Below this, hashing is as quick as looking the answer up.
-_WORTH_REMEMBERING = 1 << 20
+_WORTH_A_NOTE = 1 << 16
 
-# For a process that asks at each compile, and may have no home folder to leave notes in.
+#: Signature -> digest, for a process that asks at each compile.
 _known: dict[str, str] = {}
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: str | Path) -> str:
     """The SHA-256 of the file's contents."""
-    with path.open("rb") as file:
-        status = os.fstat(file.fileno())
-        # No program can set ctime, so it also shows an edit that puts the size and mtime back.
-        # Windows gives the time of creation instead.
-        changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
-        signature = f"{status.st_dev} {status.st_ino} {status.st_size} {changed_ns}"
-        if digest := _known.get(signature):
-            return digest
-        note = _note_for(path) if status.st_size >= _WORTH_REMEMBERING else None
-        if note and (digest := _recall(note, signature)):
-            _known[signature] = digest
-            return digest
-        settled = time.time_ns() - changed_ns > _SETTLED_NS
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    if settled:
-        _known[signature] = digest
-    if note and settled:
-        # No rename is needed: a torn note does not parse, and is then written again.
+    return file_digests([os.fspath(path)])[0]
+
+
+def file_digests(paths: Sequence[str]) -> list[str]:
+    """For files that are always asked for together, and so share one note."""
+    statuses = [os.stat(path) for path in paths]  # noqa: PTH116 - start-up counts each 0.1 ms.
+    signatures = list(map(_signature, statuses))
+    note = None
+    if not _known.keys() >= set(signatures) and sum(s.st_size for s in statuses) >= _WORTH_A_NOTE:
+        note = _note_for(min(paths))
+        _known.update(_recall(note))
+    is_news = not _known.keys() >= set(signatures)
+    digests = [_known.get(s) or _hash(path) for path, s in zip(paths, signatures, strict=True)]
+    lines = [
+        f"{signature} {_known[signature]}\n" for signature in signatures if signature in _known
+    ]
+    if note and is_news and lines:
+        # No rename is needed: a note that is torn, or mixed with another, fails its own checksum.
         with contextlib.suppress(OSError):
             note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(f"{signature} {digest}\n")
+            note.write_bytes(_sealed("".join(lines).encode()))
+    return digests
+
+
+def _hash(path: str) -> str:
+    with Path(path).open("rb") as file:
+        status = os.fstat(file.fileno())
+        is_settled = time.time_ns() - _changed_ns(status) > _SETTLED_NS
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if is_settled:
+        _known[_signature(status)] = digest
     return digest
 
 
-def _note_for(path: Path) -> Path | None:
+def _signature(status: os.stat_result) -> str:
+    return f"{status.st_dev}:{status.st_ino}:{status.st_size}:{_changed_ns(status)}"
+
+
+def _changed_ns(status: os.stat_result) -> int:
+    # No program can set ctime, so it also shows an edit that puts the size and mtime back.
+    # Windows gives the time of creation in its place.
+    return status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+
+
+def _note_for(path: str) -> Path | None:
     try:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     except RuntimeError:  # No home folder.
         return None
-    return cache / "jaxlib" / "digests-v1" / hashlib.sha256(os.fsencode(path)).hexdigest()
+    return Path(cache, "jaxlib", "digests-v2", hashlib.sha256(os.fsencode(path)).hexdigest())
 
 
-def _recall(note: Path, signature: str) -> str | None:
+def _sealed(lines: bytes) -> bytes:
+    return lines + hashlib.sha256(lines).hexdigest().encode()
+
+
+def _recall(note: Path | None) -> dict[str, str]:
     try:
-        noted, _, digest = note.read_text().rpartition(" ")
-    except (OSError, ValueError):
-        return None
-    return digest[:64] if noted == signature and digest[64:] == "\n" else None
+        content = note.read_bytes() if note else b""
+    except OSError:
+        return {}
+    words = content[:-64].decode().split() if content == _sealed(content[:-64]) else []
+    return dict(zip(words[::2], words[1::2], strict=True))

@@ -16,7 +16,7 @@ from ._entry import SUBFOLDER
 
 # A link planted in a shared folder must not turn our writes on another file.
 _OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
-_DRAFT = re.compile(r"([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{16}\.draft")
+_DRAFT = r"([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{16}\.draft"
 _ABANDONED_AFTER_SECONDS = 3600
 _HELD_BY_ANOTHER = (errno.EACCES, errno.EAGAIN, errno.EDEADLK)
 
@@ -78,15 +78,11 @@ class Area:
             with contextlib.suppress(OSError):
                 path.unlink()
 
-    def replace(self, path: Path, data: bytes) -> None:
-        with self.draft(data) as draft:
-            draft.replace(path)
-
     def sweep_drafts(self) -> None:
         """Removes what killed writers left."""
         for found in list_folder(self._drafts):
             with contextlib.suppress(OSError):
-                if (match := _DRAFT.fullmatch(found.name)) and (
+                if (match := re.fullmatch(_DRAFT, found.name)) and (
                     (match[1] == _host() and _has_ended(int(match[2])))
                     or time.time() - found.stat().st_mtime > _ABANDONED_AFTER_SECONDS
                 ):

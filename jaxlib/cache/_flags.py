@@ -13,7 +13,7 @@ from pathlib import Path
 from ._xla_options import LEFT_OUT
 
 # As XLA reads them: a value may be in quotes, and only double quotes know of backslashes.
-_WORD = re.compile(r"""(-[\w-]*=)(?:'([^']*)'?|"((?:\\.|[^"\\])*)"?)|\S+""", re.DOTALL)
+_WORD = r"""(?s)(-[\w-]*=)(?:'([^']*)'?|"((?:\\.|[^"\\])*)"?)|\S+"""
 _BOOLEANS = {"true": "1", "True": "1", "false": "0", "False": "0"}
 
 
@@ -60,7 +60,7 @@ def _from_file_or_itself(setting: str) -> str:
 
 def _words(text: str) -> list[str]:
     words = []
-    for match in _WORD.finditer(text):
+    for match in re.finditer(_WORD, text) if text else ():
         name, single, double = match.groups()
         if double is not None:
             single = re.sub(r"\\(.)", r"\1", double, flags=re.DOTALL)

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from . import _entry, _ledger
+from . import _entry
 from ._entry import Entry
 from ._files import Area
 
@@ -30,6 +30,8 @@ class FolderStore:
 
     def write(self, entry: Entry) -> None:
         """Replaces any entry of the same key. Nothing is evicted unless the write succeeds."""
+        from . import _ledger  # A start that only reads is spared this import.
+
         name, data = _entry.file_name(entry.label.key), _entry.encode(entry)
         _entry.check_fits(data, self.cap)
         self.area.make_folder(self.area.entries)

@@ -62,8 +62,9 @@ class Journal:
         with contextlib.suppress(OSError):
             descriptor = self._area.open(self._area.path / _CURRENT, os.O_WRONLY | os.O_APPEND)
             try:
-                os.write(descriptor, line.encode())
                 size = os.fstat(descriptor).st_size
+                if size < 2 * _LARGEST:  # In a sticky folder, only its owner can turn it over.
+                    size += os.write(descriptor, line.encode())
             finally:
                 os.close(descriptor)
             if size > self._limit:
@@ -89,7 +90,8 @@ class Journal:
             if current.stat().st_size > self._limit:  # Or another process has just done it.
                 current.replace(previous)
                 totals = self._earlier_totals().plus(_events_in(previous))
-                self._area.replace(self._area.path / _TOTALS, json.dumps(totals._asdict()).encode())
+                with self._area.draft(json.dumps(totals._asdict()).encode()) as draft:
+                    draft.replace(self._area.path / _TOTALS)
 
 
 def _events_in(path: Path) -> Iterator[Event]:

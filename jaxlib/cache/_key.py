@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 Parts = Mapping[str, Mapping[str, str]]
 
 _VERSION = 1
-_DIGEST = re.compile(r"\b([0-9a-f]{10})[0-9a-f]{54}\b")
 _LONGEST_VALUE = 1000
 
 
@@ -61,4 +60,4 @@ def _digest(value: object) -> str:
 def _shorten(value: str) -> str:
     if len(value) > _LONGEST_VALUE:
         return f"{value[:100]}... #{_digest(value)[:10]}"
-    return _DIGEST.sub(r"\1", value)
+    return re.sub(r"\b([0-9a-f]{10})[0-9a-f]{54}\b", r"\1", value)

@@ -95,9 +95,12 @@ class Ledger:
         entries = survey(self._area)
         queue = "".join(f"{used_ns} {size} {name}\n" for used_ns, size, name in entries)
         self._total, self._position = sum(entry.size for entry in entries), 0
-        # In this order: the old queue from its start is harmless, a new one from its middle is not.
+        # First: the old queue from its start is harmless, and a new one from its middle is not.
         self._save()
-        self._area.replace(self._area.path / _QUEUE, queue.encode())
+        # In place, as in a sticky folder only its owner could replace it. A part of it is enough.
+        descriptor = self._area.open(self._area.path / _QUEUE, os.O_WRONLY | os.O_TRUNC)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(queue.encode())
 
     def _evict(self, cap: int, keep: str) -> None:
         try:

@@ -8,17 +8,15 @@ import functools
 import hashlib
 import importlib.util
 import os
-import re
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ._digests import file_digest
+from ._digests import file_digest, file_digests
 from ._loaded import Loaded, defines, loaded_libraries
 
 _GPU_PACKAGES = ("jax_cuda12_plugin", "jax_cuda13_plugin", "jax_rocm7_plugin")
 _PLUGIN_PACKAGES = ("jax_plugins", "libtpu")
-_LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$")
 _WITHOUT_LIBRARIES = ("__pycache__", "include")
 _IMPORTED = time.time()
 
@@ -42,35 +40,34 @@ def native_identity(platform: str = "cpu") -> str:
 @functools.cache
 def jaxlib_digests() -> dict[str, str]:
     files = _files_of(_folders_of(["jaxlib"]))
-    for path in files.values():
+    if not files:
+        raise ReplacedLibraryError("jaxlib")
+    for found in files.values():
         # An overwrite in place leaves no trace in the list of loaded libraries.
-        if _IMPORTED < path.stat().st_mtime <= time.time():
-            raise ReplacedLibraryError(path.name)
+        if _IMPORTED < found.stat().st_mtime <= time.time():
+            raise ReplacedLibraryError(found.name)
     return _digests_as_loaded(files)
 
 
 def plugin_digests(platform: str) -> dict[str, str]:
-    """Every PJRT library that is loaded, wherever it came from, and the libraries beside it."""
+    """Every PJRT library that is loaded, wherever it came from, and the rest of its package."""
     loaded = loaded_libraries()
-    # jaxlib's own library may export the function too.
-    jaxlib = {path.name for path in _files_of(_folders_of(["jaxlib"])).values()}
     packages = [
         *(_GPU_PACKAGES if platform != "cpu" else ()),
         *(() if loaded else _PLUGIN_PACKAGES),
     ]
     files = _files_of(_folders_of(packages))
-    loose = []
+    plugins = []
     for library in loaded:
-        name = Path(library.name).name
-        if name not in jaxlib and defines(library, "GetPjrtApi"):
+        if defines(library, "GetPjrtApi"):
+            path = Path(library.name)
             if library.is_deleted:
-                raise ReplacedLibraryError(name)
-            folder = Path(library.name).parent
-            if folder.is_absolute() and (folder / "__init__.py").exists():
-                files |= _files_of([folder])
-            loose.append((name, file_digest(Path(library.path))))
+                raise ReplacedLibraryError(path.name)
+            if path.is_absolute() and path.with_name("__init__.py").exists():
+                files |= _files_of([path.parent])
+            plugins.append((path.name, file_digest(library.path)))
     digests = _digests_as_loaded(files)
-    for name, digest in sorted(loose):
+    for name, digest in sorted(plugins):
         if digest not in digests.values():
             while name in digests:
                 name += "'"
@@ -80,43 +77,46 @@ def plugin_digests(platform: str) -> dict[str, str]:
 
 def _folders_of(packages: Iterable[str]) -> list[Path]:
     specs = filter(None, map(importlib.util.find_spec, packages))
-    return [Path(folder) for spec in specs for folder in spec.submodule_search_locations or ()]
+    folders = (Path(path) for spec in specs for path in spec.submodule_search_locations or ())
+    return [folder for folder in folders if folder.is_dir()]
 
 
-def _files_of(folders: Iterable[Path]) -> dict[str, Path]:
-    return {
-        folder.name + path[len(str(folder)) :].replace(os.sep, "/"): Path(path)
-        for folder in folders
-        for path in _libraries_in(str(folder))
-    }
+def _files_of(folders: Iterable[Path]) -> dict[str, os.DirEntry[str]]:
+    """By their paths from the package's parent."""
+    files = {}
+    for folder in folders:
+        real = os.path.realpath(folder)
+        for found in _libraries_in(real):
+            files[folder.name + found.path[len(real) :].replace(os.sep, "/")] = found
+    return files
 
 
-def _libraries_in(folder: str) -> Iterator[str]:
+def _libraries_in(folder: str) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as listing:
         for found in listing:
-            if _LIBRARY_NAME.search(found.name):
+            if found.name.endswith((".so", ".dylib", ".dll", ".pyd")) or ".so." in found.name:
                 if found.is_file():
-                    yield found.path
+                    yield found
             elif found.is_dir(follow_symlinks=False) and found.name not in _WITHOUT_LIBRARIES:
                 yield from _libraries_in(found.path)
 
 
-def _digests_as_loaded(files: dict[str, Path]) -> dict[str, str]:
-    digests = {label: file_digest(path) for label, path in files.items()}
+def _digests_as_loaded(files: dict[str, os.DirEntry[str]]) -> dict[str, str]:
+    digests = dict(zip(files, file_digests([found.path for found in files.values()]), strict=True))
     # After hashing, so that a reinstall during it is noticed too.
     by_name: dict[str, list[Loaded]] = {}
     for library in loaded_libraries():
         by_name.setdefault(library.name.rpartition("/")[2], []).append(library)
-    for label, path in files.items():
-        for library in by_name.get(path.name, ()):
-            if library.path == str(path) and not library.is_deleted:
+    for label, found in files.items():
+        for library in by_name.get(found.name, ()):
+            if library.path == found.path and not library.is_deleted:
                 continue
-            is_this_file = os.path.realpath(library.name) == os.path.realpath(path)
-            if is_this_file and (library.is_deleted or not path.samefile(library.path)):
-                raise ReplacedLibraryError(path.name)
-            # The linker finds these by name, so LD_PRELOAD or LD_LIBRARY_PATH can supply another.
-            if not is_this_file and path.name.startswith("lib"):
+            if os.path.realpath(library.name) == os.path.realpath(found):
+                if library.is_deleted or not Path(found).samefile(library.path):
+                    raise ReplacedLibraryError(found.name)
+            elif found.name.startswith("lib"):
+                # The linker finds these by name: LD_PRELOAD or LD_LIBRARY_PATH may supply another.
                 if library.is_deleted:
-                    raise ReplacedLibraryError(path.name)
-                digests[label] = file_digest(Path(library.path))
+                    raise ReplacedLibraryError(found.name)
+                digests[label] = file_digest(library.path)
     return digests

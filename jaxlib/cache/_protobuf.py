@@ -38,6 +38,8 @@ def blobs(values: list[int | bytes]) -> list[bytes]:
 
 
 def _varint(message: bytes, start: int) -> tuple[int, int]:
+    if start < len(message) and message[start] < 0x80:  # Most are this short.
+        return message[start], start + 1
     value = 0
     for index, byte in enumerate(message[start : start + 10]):
         value |= (byte & 0x7F) << 7 * index

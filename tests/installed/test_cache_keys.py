@@ -82,9 +82,22 @@ def test_a_flag_that_has_left_the_environment_still_counts(runner):
     assert [run(code, XLA_FLAGS=f"--xla_cpu_enable_fast_math={n}").hits for n in (0, 1)] == [0, 0]
 
 
+def test_source_locations_count_only_when_jax_is_told_so(runner):
+    code = """
+        for include in False, True:
+            jax.config.update("jax_compilation_cache_include_metadata_in_key", include)
+            events.clear()
+            for line in 0, 1:
+                exec("\\n" * line + "def double(x): return x * 2")
+                work()
+            out[str(include)] = events["cache_hits"]
+    """
+    assert runner()(code).out == {"False": 1, "True": 0}
+
+
 def test_debug_logging_shows_each_part(runner):
-    logged = runner()("import logging; logging.basicConfig(level='DEBUG'); work()").stderr
-    parts = re.findall(r"jax_cache._key:jit_double: ([\w ]+): [0-9a-f]{64}", logged)
+    logged = runner()("jax.config.update('jax_debug_log_modules', 'jax_cache'); work()").stderr
+    parts = re.findall(r"jit_double: ([\w ]+): [0-9a-f]{64}", logged)
     expected = "backend, compile options, compression, computation, custom hook, flags, libraries"
     assert ", ".join(sorted(parts)) == expected
 

@@ -73,6 +73,15 @@ def test_dump_options_are_left_out_and_input_files_are_read(tmp_path):
     assert options({223: [bytes(results)]}) != before
 
 
+def test_on_gpus_the_number_of_devices_counts_and_their_ids_do_not():
+    def part(*ids, any_devices=True):
+        assignment = message({1: [1], 2: [len(ids)], 3: [message({1: [n]}) for n in ids]})
+        return options_part(message({3: [message({9: [assignment]})]}), any_devices=any_devices)
+
+    assert part(0) == part(5) != part(0, 1)
+    assert part(0, any_devices=False) != part(5, any_devices=False)
+
+
 @given(PARTS, PARTS, PARTS, PARTS)
 def test_items_do_not_run_together(a, b, c, d):
     keys = {make_key("f", {"x": a, "y": b}).text, make_key("f", {"y": d, "x": c}).text}
@@ -142,6 +151,16 @@ def test_a_digest_is_remembered_until_the_file_changes(tmp_path, monkeypatch):
     library.write_bytes(b"b" * 2**20)
     os.utime(library, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert digests.file_digest(library) == hashlib.sha256(b"b" * 2**20).hexdigest()
+
+
+def test_a_torn_note_is_not_believed(tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "_SETTLED_NS", 0)
+    (library := tmp_path / "a.so").write_bytes(b"a" * 2**20)
+    digest = digests.file_digest(library)
+    (note,) = tmp_path.glob("xdg/jaxlib/*/*")
+    note.write_text(note.read_text().replace(digest, "0" * 64))
+    digests._known.clear()
+    assert digests.file_digest(library) == digest
 
 
 def test_a_file_that_has_only_just_changed_is_not_remembered(tmp_path):
