@@ -96,7 +96,8 @@ def test_source_locations_count_only_when_jax_is_told_so(runner):
 
 
 def test_debug_logging_shows_each_part(runner):
-    logged = runner()("jax.config.update('jax_debug_log_modules', 'jax_cache'); work()").stderr
+    debug = "logging.getLogger('jax_cache').setLevel('DEBUG')"
+    logged = runner()(f"import logging; logging.basicConfig(); {debug}; work()").stderr
     parts = re.findall(r"jit_double: ([\w ]+): [0-9a-f]{64}", logged)
     expected = "backend, compile options, compression, computation, custom hook, flags, libraries"
     assert ", ".join(sorted(parts)) == expected
