@@ -10,8 +10,12 @@ from jaxwright.smoke.subject import Subject
 from jaxwright.wheel.kinds import Kind
 
 _FFI_HEADERS = ("xla/ffi/api/api.h", "xla/ffi/api/c_api.h", "xla/ffi/api/ffi.h")
-# Official wheels hold a module that imports jaxlib by the name that it has inside Google.
-_NOT_PUBLISHED = "No module named 'jax.jaxlib'"
+#: Errors of an import that come after the library has loaded, and that a sound wheel can give.
+_HARMLESS = {
+    # An official module imports jaxlib by the name that it has inside Google.
+    "No module named 'jax.jaxlib'": "wants jax.jaxlib, which no release of jax has",
+    "does not define module export function": "is a plain library",
+}
 _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 
@@ -56,9 +60,11 @@ def extensions(subject: Subject) -> str:
     faults: dict[str, str] = {}  # One module for each cause.
     remarks = ""
     for module, answer in zip(modules, answers, strict=True):
-        if answer.verdict and _NOT_PUBLISHED in answer.verdict.detail:
-            remarks += f"\n{module} loads, but wants jax.jaxlib, which no release of jax has"
-        elif answer.verdict:
+        if not answer.verdict:
+            continue
+        if known := [why for error, why in _HARMLESS.items() if error in answer.verdict.detail]:
+            remarks += f"\n{module} loads, but {known[0]}"
+        else:
             faults.setdefault(answer.verdict.detail, module)
     if faults:
         raise CheckFailed(integrity.some([f"{module}: {why}" for why, module in faults.items()]))
