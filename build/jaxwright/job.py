@@ -4,21 +4,19 @@ import argparse
 import contextlib
 import functools
 import os
-import platform
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jaxwright import process
-from jaxwright.bazel import caches, configure, locate
+from jaxwright.bazel import caches, locate
 from jaxwright.bazel import run as bazel_run
-from jaxwright.bazel.events import Output
+from jaxwright.bazel.configure import Configuration
 from jaxwright.bazel.locate import Bazel
 from jaxwright.console import Console
-from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.fetch import conda, wheels
+from jaxwright.errors import JaxwrightError
+from jaxwright.fetch import missing
 from jaxwright.fetch.locks import Locks
-from jaxwright.files import cache_folder, sha256_of
+from jaxwright.kernels import editors
 from jaxwright.output.publish import Built
 from jaxwright.planning import architectures, bases
 from jaxwright.planning.options import Options
@@ -27,7 +25,8 @@ from jaxwright.source import finding, preflight
 from jaxwright.source.compiling import Compiler
 from jaxwright.source.machine import Machine
 from jaxwright.tools import ToolPython
-from jaxwright.wheel.tags import ARCHITECTURE
+from jaxwright.wheel import cache_alone, versions
+from jaxwright.wheel.kinds import Kind
 from jaxwright.workspace import Workspace
 
 
@@ -46,13 +45,10 @@ class Job:
         cls, console: Console, args: argparse.Namespace, clone_into: Path
     ) -> Iterator["Job"]:
         """Holds the JAX checkout, if there is one, for as long as the job lasts."""
-        if (platform.system(), platform.machine()) != ("Linux", ARCHITECTURE):
-            raise UsageError(f"Builds run on Linux x86-64, not {platform.platform(terse=True)}.")
         options = Options.from_arguments(args, os.environ)
         remote = caches.remote_options(args.remote_cache, args.remote_executor)
         workspace = Workspace.find()
-        bazel_run.check_path(cache_folder(), "Set JAXWRIGHT_CACHE_DIR to another folder.")
-        bazel_run.check_path(workspace.root, "Move it, or pip install it and run `jaxwright`.")
+        bazel_run.check_machine(workspace.root)
         tools = ToolPython.find(console, args.python_bin_path)
         if options.compute_capabilities == "local":
             options = replace(options, compute_capabilities=architectures.of_local_gpus(console))
@@ -61,7 +57,7 @@ class Job:
         with finding.opened(console, args.jax_source, locks, clone_into=keep) as checkout:
             plan = make_plan(options, tools.python, workspace, os.environ, checkout)
             if plan.unread and not args.dry_run:
-                _prepare(console, [base.source for base in plan.unread if base.source])
+                missing.fetch(console, [base.source for base in plan.unread])
                 plan = make_plan(options, tools.python, workspace, os.environ, checkout)
             if plan.source and plan.source.checkout.bazel_release < (8,):
                 bazel_run.check_path(plan.source.checkout.root, "Move the JAX checkout.")
@@ -102,21 +98,15 @@ class Job:
     def configure_checkout(self, compiler: Compiler) -> Bazel:
         version = compiler.build.checkout.bazel_version
         bazel = locate.choose(self.console, version, compiler.root, self.bazel_path, self.locks)
-        if bazel.lock and not conda.is_ready(bazel.lock):
-            conda.install(self.console, bazel.lock)
+        missing.fetch(self.console, (), [bazel.lock])
         bazel.make_runnable()
         compiler.configure()
         return bazel
 
     def fetch(self, bazel: Bazel) -> None:
         """All that our own workspace needs, at once."""
-        locks = [lock for lock in (bazel.lock, *self.plan.toolchains.values()) if lock]
-        installs = [
-            functools.partial(conda.install, self.console, lock)
-            for lock in locks
-            if not conda.is_ready(lock)
-        ]
-        _prepare(self.console, [base.source for base in self.plan.bases if base.source], installs)
+        locks = [bazel.lock, *self.plan.kernels.toolchains.values()]
+        missing.fetch(self.console, [base.source for base in self.plan.bases], locks)
         bazel.make_runnable()
 
     def compile(self, compiler: Compiler, bazel: Bazel) -> list[Built]:
@@ -126,14 +116,34 @@ class Job:
         paths = {project: outputs[target].path for project, target in build.bases.items()}
         for project, path in paths.items():
             bases.check_compiled(path, project, self.plan.python, build.checkout.version)
-        _prepare(self.console, list(paths.values()))
+        missing.fetch(self.console, paths.values())
         self.plan = self.plan.with_compiled(paths)
         finished = [outputs[target].path for target in build.pass_through.values()]
         # The checkout's Bazel may use another hash function for its events.
-        return [Built(Output(path, sha256_of(path)), "source", "") for path in finished]
+        return [Built.of(path, "source") for path in finished]
+
+    @property
+    def configuration(self) -> Configuration:
+        plan, suffix = self.plan, self.plan.options.version_suffix
+        settings = (
+            {} if suffix is None else {"version_suffix": suffix} if suffix else {"release": "true"}
+        )
+        options = [f"--repo_env={name}={value}" for name, value in plan.version_settings.items()]
+        options += [*self.remote_options, *plan.bazel_options]
+        return Configuration(
+            self.workspace, self.tools, plan.kernels, plan.bases, options, plan.wheels, settings
+        )
 
     def configure(self) -> None:
-        configure.configure(self.plan, self.tools, self.workspace, self.remote_options)
+        for base in (base for base in self.plan.bases if base.project.kind is Kind.JAXLIB):
+            editors.write(self.console, self.plan.kernels, self.plan.users_kernels, base.path)
+        self.configuration.write()
+
+    def cache_alone(self, folder: Path) -> Built:
+        timestamp = versions.source_date_epoch(self.plan.version_settings)
+        return Built.of(
+            cache_alone.write(self.workspace.source, folder, self.plan.suffix, timestamp)
+        )
 
     def program(self, bazel: Bazel) -> list[str]:
         """Two workspaces cannot share an output base, so with a checkout that option is its."""
@@ -155,13 +165,3 @@ class Job:
                 )
             built.append(Built(files[0], wheel.base.origin, wheel.base.reason))
         return built
-
-
-def _prepare(
-    console: Console,
-    sources: list[wheels.Source],
-    also: list["functools.partial[None]"] | None = None,
-) -> None:
-    missing = [source for source in sources if not wheels.is_ready(source)]
-    jobs = [functools.partial(wheels.prepare, console, source) for source in missing]
-    process.in_parallel([*jobs, *(also or ())])

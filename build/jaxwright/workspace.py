@@ -64,7 +64,9 @@ class Workspace:
     def _refresh_copy(self) -> None:
         wanted = {self.root / path.relative_to(self.source): path for path in _files(self.source)}
         library = self.root / "build" / "jaxwright"
-        for path in (*PACKAGE.glob("*.py"), *PACKAGE.glob("wheel/*.py")):
+        for path in (
+            p for folder in (".", "kernels", "wheel") for p in (PACKAGE / folder).glob("*.py")
+        ):
             wanted[library / path.relative_to(PACKAGE)] = path
         for copy, original in wanted.items():
             write_if_changed(copy, original.read_bytes())

@@ -1,6 +1,6 @@
 // The FFI target "jaxwright_axpy" for the CPU.
 
-#include "jaxlib/kernels/axpy.h"
+#include "axpy.h"
 
 #include <algorithm>
 

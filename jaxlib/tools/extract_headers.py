@@ -4,10 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from jaxwright.errors import BadWheelError, exit_status_of
+from jaxwright.errors import exit_status_of
+from jaxwright.wheel import ffi
 from jaxwright.wheel.archive import read_wheel
-
-INCLUDE = "jaxlib/include/"
 
 
 def main() -> None:
@@ -16,14 +15,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     args = parser.parse_args()
 
-    members = read_wheel(args.wheel).members
-    if f"{INCLUDE}xla/ffi/api/ffi.h" not in members:
-        raise BadWheelError(f"The base of jaxlib has no XLA FFI headers under {INCLUDE}.")
-    for name, member in members.items():
-        if name.startswith(INCLUDE):
-            header = args.folder / name.removeprefix(INCLUDE)
-            header.parent.mkdir(parents=True, exist_ok=True)
-            header.write_bytes(member.read())
+    for name, member in ffi.headers_in(read_wheel(args.wheel)).items():
+        header = args.folder / name
+        header.parent.mkdir(parents=True, exist_ok=True)
+        header.write_bytes(member.read())
 
 
 if __name__ == "__main__":

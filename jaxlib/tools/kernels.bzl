@@ -9,7 +9,7 @@ load(":settings.bzl", "configured", "setting", "setting_attrs")
 
 KernelsInfo = provider(
     "A library of kernels.",
-    fields = {"record": "A JSON file that says how it was compiled."},
+    fields = {"record": "The file among its outputs that says how it was compiled."},
 )
 
 _CXX = "/bin/x86_64-conda-linux-gnu-g++"
@@ -51,81 +51,76 @@ def _gencode(architecture):
     code = "sm_{0}" if kind == "sm" else "[sm_{0},compute_{0}]"
     return ("--generate-code=arch=compute_{0},code=" + code).format(number)
 
-def _compile(ctx, source):
-    output = ctx.actions.declare_file("{}.objects/{}.o".format(ctx.label.name, source.short_path))
+def _compile(ctx, job, sources):
+    name, platform, _ = job.basename.split(".")
+    output = ctx.actions.declare_file("{}.objects/{}.o".format(ctx.label.name, name))
     cxx = _toolchain(ctx, "cxx") + _CXX
-    arguments = ctx.actions.args()
-    if source.extension == "cu":
-        compiler = _toolchain(ctx, "nvcc") + "/bin/nvcc"
-        arguments.add("--compiler-bindir", cxx).add("--threads=0")
+    arguments = ctx.actions.args().add("--job", job).add("--output", output)
+    arguments.add("--headers", ctx.file._headers.path).add("--")
+    if platform == "cuda":
+        arguments.add(_toolchain(ctx, "nvcc") + "/bin/nvcc")
+        arguments.add("--compiler-bindir", cxx).add("--threads=0").add("-Wno-deprecated-gpu-targets")
         arguments.add_all(_host_options(ctx), format_each = "--compiler-options=%s")
         arguments.add_all(setting(ctx, "cuda_compute_capabilities"), map_each = _gencode)
-
-        # Without these nvcc embeds its process id and the source's real path.
-        arguments.add("--objdir-as-tempdir")
-        arguments.add(source, format = "-Xcudafe=--orig_src_path_name=%s")
-        arguments.add(source, format = "-Xcicc=--orig_src_path_name,%s")
         if ctx.var["COMPILATION_MODE"] == "dbg":
             arguments.add("--device-debug")
     else:
-        compiler = cxx
-        arguments.add_all(_host_options(ctx))
-    arguments.add("-std=c++17").add("-I.").add("-isystem", ctx.file._headers.path)
-    arguments.add("-c", source).add("-o", output)
+        arguments.add(cxx).add_all(_host_options(ctx))
+    arguments.add("-std=c++17")
+
+    # Not through run_program: an edit to our library is no reason to compile again.
     ctx.actions.run(
-        executable = compiler,
-        arguments = [arguments],
-        inputs = [source, ctx.file._headers] + ctx.files.hdrs,
+        executable = configured(ctx, setting(ctx, "python")),
+        arguments = ["-IBS", "-Xutf8", ctx.file._compiler.path, arguments],
+        inputs = [ctx.file._compiler, ctx.file._headers, job] + sources,
         outputs = [output],
-        # PWD keeps the sandbox's path out of debug information. nvcc runs rm from PATH.
-        env = {"PATH": "/usr/bin:/bin", "PWD": "/proc/self/cwd"},
         mnemonic = "KernelCompile",
-        progress_message = "Compiling %{input}",
+        progress_message = "Compiling a {} kernel".format(platform),
     )
     return output
 
 def _ffi_kernels_impl(ctx):
-    objects = [_compile(ctx, source) for source in ctx.files.srcs]
+    # The driver names a source's job NAME.PLATFORM.json, and the files that it reads NAME.N.
+    jobs, sources = {}, {}
+    for file in configured(ctx, ctx.files.jobs):
+        name = file.basename.partition(".")[0]
+        if file.extension == "json":
+            jobs[name] = file
+        else:
+            sources.setdefault(name, []).append(file)
+    link = jobs.pop("link")
+    objects = [_compile(ctx, job, sources[name]) for name, job in jobs.items()]
     library = ctx.actions.declare_file(ctx.label.name + "/libkernels.so")
     targets = ctx.actions.declare_file(ctx.label.name + "/targets.json")
-    record = ctx.actions.declare_file(ctx.label.name + ".record.json")
+    record = ctx.actions.declare_file(ctx.label.name + "/record.json")
 
     arguments = ctx.actions.args()
-    arguments.add_all(objects)
-    arguments.add("--cxx", _toolchain(ctx, "cxx") + _CXX)
-    arguments.add("--handlers", json.encode(ctx.attr.handlers))
+    arguments.add_all(objects).add("--job", link).add("--cxx", _toolchain(ctx, "cxx") + _CXX)
     arguments.add("--library", library).add("--targets", targets).add("--record", record)
     arguments.add_all(ctx.fragments.cpp.linkopts, format_each = "--linkopt=%s")
     if setting(ctx, "debug_symbols"):
         arguments.add("--debug_symbols")
-    if [source for source in ctx.files.srcs if source.extension == "cu"]:
+    if ctx.attr.cuda:
         arguments.add("--cuda", _toolchain(ctx, "nvcc"))
         arguments.add_all("--architectures", setting(ctx, "cuda_compute_capabilities"))
     run_program(
         ctx,
         arguments,
-        inputs = objects,
+        inputs = objects + [link],
         outputs = [library, targets, record],
         mnemonic = "KernelLink",
         progress_message = "Linking %{label}",
     )
-    return [DefaultInfo(files = depset([library, targets])), KernelsInfo(record = record)]
+    return [DefaultInfo(files = depset([library, targets, record])), KernelsInfo(record = record)]
 
 ffi_kernels = rule(
     _ffi_kernels_impl,
     doc = "A self-contained library of handlers, and the list that registers them.",
     attrs = {
-        "handlers": attr.string_dict(
-            doc = "The C symbol of each FFI target.",
-            mandatory = True,
-        ),
-        "hdrs": attr.label_list(allow_files = [".h", ".cuh"]),
-        "srcs": attr.label_list(
-            doc = "With any .cu file among them, the handlers are for CUDA.",
-            allow_files = [".cc", ".cu"],
-            mandatory = True,
-        ),
-        "_headers": attr.label(default = "//jaxlib/tools:ffi_headers", allow_single_file = True),
+        "cuda": attr.bool(),
+        "jobs": attr.label(doc = "What build/jaxwright/kernels/plan.py wrote.", mandatory = True),
+        "_compiler": attr.label(default = "compile_kernel.py", allow_single_file = True),
+        "_headers": attr.label(default = "ffi_headers", allow_single_file = True),
     } | program_attrs("link_kernels.py") | setting_attrs(
         "cuda_compute_capabilities",
         "cxx",

@@ -15,11 +15,13 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     args = parser.parse_args()
 
+    listing = json.loads(args.listing.read_bytes())
     files = [
         overlay.OverlayFile(entry["path"], args.listing.parent / link, entry["executable"])
-        for link, entry in json.loads(args.listing.read_bytes()).items()
+        for link, entry in listing.items()
     ]
-    overlay.pack(files, args.output)
+    in_layer = [entry["path"] for entry in listing.values() if entry["in_layer"]]
+    overlay.pack(files, args.output, in_layer)
 
 
 if __name__ == "__main__":

@@ -22,10 +22,11 @@ def _layer_impl(ctx):
     arguments.add_all("--file", [ctx.file.pyproject, "pyproject.toml"])
     kernels = {}
     for target, folder in ctx.attr.contents.items():
-        for file in target.files.to_list():
-            arguments.add_all("--file", [file, folder + "/" + file.basename])
         if KernelsInfo in target:
             kernels[folder] = target[KernelsInfo].record
+        for file in target[DefaultInfo].files.to_list():
+            if file != kernels.get(folder):
+                arguments.add_all("--file", [file, folder + "/" + file.basename])
     run_program(
         ctx,
         arguments,

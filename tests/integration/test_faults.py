@@ -111,7 +111,7 @@ def test_a_compile_error_names_the_file(checkout, own_dist, source):
     before = hashes_in(own_dist)
     with edited(checkout.root / source, "x.element_count()", "no_such_name"):
         message = one_error(checkout.build(own_dist, *CUDA, status=1))
-    assert message.startswith(f"Compiling {source} failed")
+    assert message.startswith(f"Compiling {checkout.root / source} failed")
     assert "no_such_name" in message
     assert hashes_in(own_dist) == before
 

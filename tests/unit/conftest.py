@@ -34,7 +34,7 @@ def isolated(request, monkeypatch, tmp_path):
 def workspace(tmp_path):
     root = tmp_path / "workspace"
     (root / "build" / "inputs").mkdir(parents=True)
-    return Workspace(root, root, root)
+    return Workspace(root, Workspace.find().source, root)
 
 
 @pytest.fixture

@@ -151,7 +151,7 @@ def test_the_command_line_beats_the_checkouts_user_rc(tree):
 
 def test_gpus_given_as_a_bazel_option_reach_our_kernel_too(tree):
     option = "--bazel_options=--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_87"
-    assert tree.three(option).architectures == ("sm_87",)
+    assert tree.three(option).kernels.architectures == ("sm_87",)
 
 
 def test_a_reason_holds_no_credential(tree):

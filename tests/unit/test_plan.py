@@ -4,7 +4,6 @@ import pytest
 
 from fake_wheels import LINUX, base_wheel
 from jaxwright.errors import NeedsSourceError, UsageError
-from jaxwright.planning import overlays
 
 
 @pytest.mark.parametrize(
@@ -23,9 +22,9 @@ def test_the_base_follows_the_python(plan, minor, argv, file):
 
 def test_only_what_a_wheel_needs_is_fetched(plan):
     pjrt, kernels = plan("--wheels=jax-cuda-pjrt"), plan("--wheels=jax-cuda-plugin")
-    assert (len(pjrt.bases), pjrt.toolchains) == (1, {})
+    assert (len(pjrt.bases), pjrt.kernels.toolchains) == (1, {})
     assert [base.project.name for base in kernels.bases] == ["jax-cuda12-plugin", "jaxlib"]
-    assert set(kernels.toolchains) == {"cxx", "nvcc"}
+    assert set(kernels.kernels.toolchains) == {"cxx", "nvcc"}
 
 
 def test_a_file_sets_the_release_and_cuda_of_the_rest(plan, tmp_path):
@@ -123,7 +122,7 @@ def test_a_named_rc_file_is_judged_too(plan, tmp_path):
 
 def test_architectures_are_normalised(plan):
     made = plan("--enable_cuda", "--cuda_compute_capabilities=SM_90a, 8.0;sm_80,sm_100")
-    assert made.architectures == ("compute_80", "sm_90a", "sm_100")
+    assert made.kernels.architectures == ("compute_80", "sm_90a", "sm_100")
 
 
 def write(folder, *names):
@@ -170,7 +169,7 @@ def test_an_overlay_file_with_no_place_is_refused(plan, tmp_path, name, message)
     ],
 )
 def test_an_overlay_that_cannot_be_read_is_refused(plan, tmp_path, monkeypatch, make, message):
-    monkeypatch.setattr(overlays, "MAX_FILES", 2)
+    monkeypatch.setattr("jaxwright.wheel.overlay.MAX_FILES", 2)
     make(write(tmp_path / "o", "jaxlib/a.py") / "jaxlib" / "odd")
     with pytest.raises(UsageError, match=message):
         plan(f"--overlay={tmp_path / 'o'}")

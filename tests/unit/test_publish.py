@@ -171,5 +171,5 @@ def test_the_output_folder_cannot_swallow_an_input(build, dist):
     (entry,) = build(["jaxlib"]).built
     with pytest.raises(UsageError, match="would replace it"):
         check_folder(dist, [dist / entry.file], [])
-    with pytest.raises(UsageError, match="inside the overlay"):
+    with pytest.raises(UsageError, match="which is being packed"):
         check_folder(dist, [], [dist.parent])

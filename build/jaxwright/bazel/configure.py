@@ -1,70 +1,77 @@
-"""Turns a plan into what Bazel reads: `.jax_configure.bazelrc`, and links in `build/inputs`."""
+"""Writes what Bazel reads: `.jax_configure.bazelrc`, and the files of `build/inputs`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxwright.bazel import caches, rcfile
 from jaxwright.fetch import conda
 from jaxwright.files import signature_of, write_if_changed
-from jaxwright.planning.plan import Plan
+from jaxwright.kernels.plan import KernelPlan
+from jaxwright.planning.bases import Base
+from jaxwright.planning.plan import WheelPlan
 from jaxwright.tools import ToolPython
 from jaxwright.workspace import Workspace
 
 
-def rc_text(
-    plan: Plan, tools: ToolPython, workspace: Workspace, remote_options: Sequence[str]
-) -> str:
-    settings: dict[str, object] = {"python": tools.executable, "python_tools": tools.digest}
-    settings |= {name: conda.prefix_of(lock) for name, lock in plan.toolchains.items()}
-    if plan.architectures:
-        settings["cuda_compute_capabilities"] = ",".join(plan.architectures)
-    if plan.options.version_suffix:
-        settings["version_suffix"] = plan.options.version_suffix
-    elif plan.options.version_suffix is not None:
-        settings["release"] = "true"
+@dataclass(frozen=True)
+class Configuration:
+    workspace: Workspace
+    tools: ToolPython
+    kernels: KernelPlan
+    bases: Sequence[Base]
+    options: Sequence[str]
+    wheels: Sequence[WheelPlan] = ()
+    settings: Mapping[str, object] = field(default_factory=dict)  # Those of //jaxlib/tools.
 
-    options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items()]
-    options += [f"--repo_env={name}={value}" for name, value in plan.version_settings.items()]
-    own = rcfile.RcOptions.read([workspace.user_rc], workspace.root)
-    if "--disk_cache" not in rcfile.last_values(own.always):
-        options += caches.disk_options(tuple(map(int, workspace.bazel_version.split(".")[:2])))
-    options += [*remote_options, *plan.bazel_options]
-    return rcfile.generated(caches.startup_options(own), options)
+    def rc_text(self) -> str:
+        workspace, tools, toolchains = self.workspace, self.tools, self.kernels.toolchains
+        settings: dict[str, object] = {"python": tools.executable, "python_tools": tools.digest}
+        settings |= {k: conda.prefix_of(toolchains[k]) for k in ("cxx", "nvcc") if k in toolchains}
+        if self.kernels.architectures:
+            settings["cuda_compute_capabilities"] = ",".join(self.kernels.architectures)
+        settings |= self.settings
 
+        options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items()]
+        own = rcfile.RcOptions.read([workspace.user_rc], workspace.root)
+        if "--disk_cache" not in rcfile.last_values(own.always):
+            options += caches.disk_options(tuple(map(int, workspace.bazel_version.split(".")[:2])))
+        return rcfile.generated(caches.startup_options(own), [*options, *self.options])
 
-def configure(
-    plan: Plan, tools: ToolPython, workspace: Workspace, remote_options: Sequence[str]
-) -> None:
-    """Touches only what differs, so that Bazel redoes only what it must."""
-    inputs = workspace.inputs
-    links = {inputs / b.project.stem / "base.whl": b.path for b in plan.bases}
-    listings = {}
-    for wheel in plan.wheels:
-        folder, listing = inputs / wheel.project.stem, {}
-        for number, file in enumerate(wheel.overlay):
-            link = folder / f"overlay{number}"
-            links[link] = file.source
-            listing[link.name] = {
-                "path": file.installed_path,
-                "executable": file.executable,
-                # A file saved during a build is packed under the digest that it had before.
-                # If the edit were undone, Bazel would reuse that wrong result but for this.
-                "signature": signature_of(file.source),
-            }
-        if listing:
-            listings[folder / "overlay.json"] = json.dumps(listing, indent=2)
+    def write(self) -> None:
+        """Touches only what differs, so that Bazel redoes only what it must."""
+        folder = self.workspace.inputs
+        wanted = {folder / name: content for name, content in self._inputs()}
+        for stale in set(folder.glob("*/*")) - wanted.keys():
+            stale.unlink()
+        for path, content in wanted.items():
+            if isinstance(content, Path):
+                _point(path, content)
+            else:
+                write_if_changed(path, content)
+        # For the owner alone: Bazel options can hold credentials.
+        write_if_changed(self.workspace.root / rcfile.GENERATED, self.rc_text(), 0o600)
 
-    for stale in set(inputs.glob("*/*")) - links.keys() - listings.keys():
-        stale.unlink()
-    for link, target in links.items():
-        _point(link, target)
-    for path, text in listings.items():
-        write_if_changed(path, text)
-    # For the owner alone: Bazel options can hold credentials.
-    write_if_changed(
-        workspace.root / rcfile.GENERATED, rc_text(plan, tools, workspace, remote_options), 0o600
-    )
+    def _inputs(self) -> Iterator[tuple[str, Path | str]]:
+        """A link to each Path, and a text file for each string."""
+        yield from self.kernels.inputs()
+        for base in self.bases:
+            yield f"{base.project.stem}/base.whl", base.path
+        for wheel in self.wheels:
+            listing = {}
+            for number, file in enumerate((*wheel.packages, *wheel.overlay)):
+                yield f"{wheel.project.stem}/overlay{number}", file.source
+                listing[f"overlay{number}"] = {
+                    "path": file.installed_path,
+                    "executable": file.executable,
+                    "in_layer": number < len(wheel.packages),
+                    # A file saved during a build is packed under the digest that it had before.
+                    # If the edit were undone, Bazel would reuse that wrong result but for this.
+                    "signature": signature_of(file.source),
+                }
+            if listing:
+                yield f"{wheel.project.stem}/overlay.json", json.dumps(listing, indent=2)
 
 
 def _point(link: Path, target: Path) -> None:

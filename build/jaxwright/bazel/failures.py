@@ -70,6 +70,9 @@ def explain(result: Result, action_output: Sequence[str]) -> BaseException:
     errors = re.findall(r"(?m)^(?:\[?FATAL|ERROR|Error in \w+)\b.*", output)
     if action_output:
         printed = action_output[0].strip()
+        heading, _, rest = printed.partition("\n")
+        if heading.startswith("error: Compiling "):
+            return JaxwrightError(f"{heading.removeprefix('error: ')}\n{_excerpt(rest)}")
         if printed.startswith("error: "):  # One of our own programs, which has said it all.
             return JaxwrightError(printed.removeprefix("error: "))
         step = re.search(r": ([^:]+) failed: ", "\n".join(errors))
@@ -86,4 +89,7 @@ def _excerpt(printed: str) -> str:
     lines = printed.splitlines()
     is_error = re.compile(r"\berror\b|undefined reference").search
     first = next((number for number, line in enumerate(lines) if is_error(line)), 0)
-    return "\n".join(lines[max(first - 2, 0) :][:_ERROR_LINES])
+    start = max(first - 2, 0)
+    # For an error inside a template, this is the user's own line.
+    origin = [line for line in lines[:start] if line.endswith("required from here")][-1:]
+    return "\n".join([*origin, *lines[start:][:_ERROR_LINES]])

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,12 +13,22 @@ from jaxwright.bazel.events import BuildEvents, Output
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.files import cache_folder
+from jaxwright.wheel.tags import ARCHITECTURE
+
+_COMPILER_WARNING = "kernel warning: "  # From jaxlib/tools/compile_kernel.py.
 
 
 def check_path(path: Path, fix: str) -> None:
     """Bazel 7 crashes on other letters, except on the few machines with a Latin-1 locale."""
     if not str(path).isascii():
         raise UsageError(f"Bazel cannot work in {path}: it has non-ASCII letters.", fix)
+
+
+def check_machine(workspace: Path) -> None:
+    if (platform.system(), platform.machine()) != ("Linux", ARCHITECTURE):
+        raise UsageError(f"Builds run on Linux x86-64, not {platform.platform(terse=True)}.")
+    check_path(cache_folder(), "Set JAXWRIGHT_CACHE_DIR to another folder.")
+    check_path(workspace, "Move it, or pip install it and run `jaxwright`.")
 
 
 def build_command(bazel: Sequence[str], arguments: Sequence[str], verb: str = "build") -> list[str]:
@@ -46,6 +57,8 @@ def build(
             elif line.startswith("WARNING: Remote Cache:") and not cache_warnings:
                 cache_warnings.append(line.removeprefix("WARNING: Remote Cache:").strip())
                 console.warn(f"The remote cache failed, and the build goes on: {cache_warnings[0]}")
+            elif line.startswith(_COMPILER_WARNING) and not console.verbose:
+                console.warn(line.removeprefix(_COMPILER_WARNING))
             return False
 
         command = [*build_command(bazel, arguments, verb), f"--build_event_json_file={events_file}"]

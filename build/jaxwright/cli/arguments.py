@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Sequence
 
-from jaxwright.cli import checking_arguments
+from jaxwright.cli import checking_arguments, standalone_arguments
 from jaxwright.cli.parser import Parser, add_boolean, add_offline, path_argument
 from jaxwright.errors import RequirementsUpdateError
 from jaxwright.fetch import offline
@@ -11,11 +11,14 @@ from jaxwright.planning.native_flags import NATIVE_FLAGS
 
 _COMMANDS_HELP = """\
 commands (each has its own --help):
-  build   make wheels; the default
-  smoke   install wheels into a new environment and check them
-  doctor  say why an installed JAX is broken, and how to mend it
-  fetch   download all that an --offline build needs; takes build's flags
-  lock    pin a JAX release
+  build    make wheels; the default
+  smoke    install wheels into a new environment and check them
+  doctor   say why an installed JAX is broken
+  cache    look after a compilation cache
+  kernels  make a wheel of FFI kernels for stock JAX
+  plugin   make a plugin wheel of a PJRT library
+  fetch    download all that an --offline build needs; takes build's flags
+  lock     pin a JAX release
 
 Underscores and hyphens are the same in a flag's name.
 A BOOL flag is --x, --x=true, --x false or --nox."""
@@ -54,7 +57,7 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
         "--wheels",
         action="append",
         metavar="LIST",
-        help="any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin",
+        help="any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin,jax-cache",
     )
     group.add_argument(
         "--cuda_major_version",
@@ -97,6 +100,14 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
         default=[],
         metavar="DIR",
         help="lay files over the wheels by installed path; a later folder wins",
+    )
+    group.add_argument(
+        "--kernels",
+        action="append",
+        type=path_argument,
+        default=[],
+        metavar="DIR",
+        help="compile this folder's .cc files into jaxlib, and its .cu files into the CUDA kernels",
     )
     group.add_argument("--version_suffix", metavar="S", help="such as +mybuild or .dev20270101")
     add_boolean(group, "release", "give the wheels the bare version")
@@ -167,4 +178,5 @@ _PARSERS: dict[str, Callable[[], Parser]] = {
     "fetch": _fetch_parser,
     "lock": _lock_parser,
     **checking_arguments.PARSERS,
+    **standalone_arguments.PARSERS,
 }

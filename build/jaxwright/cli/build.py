@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import shlex
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from jaxwright.console import Console
 from jaxwright.files import cache_folder
 from jaxwright.job import Job
 from jaxwright.output import publish, summary
+from jaxwright.plugins import library
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
@@ -21,7 +23,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
         with Job.planned(console, args, cache_folder()) as job:
             plan, folder = job.plan, job.plan.options.output_path
             files = [base.source for base in plan.bases if isinstance(base.source, Path)]
-            publish.check_folder(folder, files, plan.options.overlays)
+            packages = [path for found in plan.users_kernels for path in found.package_folders]
+            publish.check_folder(folder, files, [*plan.options.overlays, *packages])
             if args.dry_run or args.configure_only:
                 lines = dry_run.lines(job, args) if args.dry_run else _configure_only(job)
                 for line in lines:
@@ -44,6 +47,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
 def _built(job: Job) -> Iterator[list[publish.Built]]:
     """The wheels, which stay where Bazel put them for as long as this lasts."""
     compiler, workspace = job.compiler, job.workspace
+    library.check_overlaid(job.console, (f for wheel in job.plan.wheels for f in wheel.overlay))
     theirs = job.ready_to_compile(compiler) if compiler else None
     ours = None
     if job.plan.wheels:
@@ -52,7 +56,9 @@ def _built(job: Job) -> Iterator[list[publish.Built]]:
             ours = job.bazel_for_workspace()
         job.fetch(ours)
     finished = job.compile(compiler, theirs) if compiler and theirs else []
-    with workspace.reserved(job.console):
+    with workspace.reserved(job.console), tempfile.TemporaryDirectory() as scratch:
+        if job.plan.options.cache_alone:
+            finished.append(job.cache_alone(Path(scratch)))
         yield [*(job.package(ours) if ours else ()), *finished]
 
 
@@ -61,6 +67,9 @@ def _configure_only(job: Job) -> Iterator[str]:
         bazel = job.ready_to_compile(compiler)
         yield from _by_hand(bazel, compiler.program(bazel), compiler.arguments(), compiler.root)
         yield "That makes the bases. Without --configure_only they get our layer too."
+        return
+    if not job.plan.wheels:
+        yield "There is nothing to configure: that wheel is made without Bazel."
         return
     with job.workspace.reserved(job.console):
         bazel = job.bazel_for_workspace()

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from jaxwright import process
-from jaxwright.bazel import configure, locate, rcfile
+from jaxwright.bazel import locate, rcfile
 from jaxwright.bazel.locate import Bazel
 from jaxwright.bazel.run import build_command
 from jaxwright.fetch import conda, wheels
 from jaxwright.fetch.locks import LockedWheel
 from jaxwright.job import Job
 from jaxwright.output.summary import table
+from jaxwright.wheel import cache_alone
 from jaxwright.wheel.kinds import Kind
 
 
@@ -19,21 +20,23 @@ def lines(job: Job, args: argparse.Namespace) -> Iterator[str]:
     plan, workspace, compiler = job.plan, job.workspace, job.compiler
     yield f"Plan, for Python {plan.python}, into {plan.options.output_path}:"
     yield from table([("wheel", "version", "base", "compiled here", "overlay"), *_rows(job)])
+    for kernels in plan.users_kernels:
+        sources = [s.name for s in kernels.sources if s.platform in plan.kernels.destinations]
+        yield f"  Kernels from {kernels.path}: {', '.join(sources)}"
     for base in plan.unread:
         yield f"  This could change once {base.project.name} is downloaded and read."
 
     if compiler:
         yield from _rc_file(compiler.root, compiler.rc_text())
     if plan.wheels:
-        text = configure.rc_text(plan, job.tools, workspace, job.remote_options)
-        yield from _rc_file(workspace.root, text)
+        yield from _rc_file(workspace.root, job.configuration.rc_text())
 
     yield "\nCommands:"
     for base in plan.bases:
         if isinstance(base.source, LockedWheel) and not wheels.is_ready(base.source):
             folder = wheels.path_of(base.source).parent
             yield f"  {process.pasteable(wheels.download_command(base.source, folder))}"
-    for lock in plan.toolchains.values():
+    for lock in plan.kernels.toolchains.values():
         if not conda.is_ready(lock):
             yield f"  {process.pasteable(conda.install_command(lock))}"
     if compiler:
@@ -50,14 +53,16 @@ def lines(job: Job, args: argparse.Namespace) -> Iterator[str]:
 def _rows(job: Job) -> Iterator[tuple[str, ...]]:
     plan = job.plan
     kernels = {
-        Kind.JAXLIB: "CPU kernel",
+        Kind.JAXLIB: "CPU kernels",
         Kind.PJRT: "nothing",
-        Kind.KERNELS: f"CUDA kernel ({' '.join(plan.architectures)})",
+        Kind.KERNELS: f"CUDA kernels ({' '.join(plan.kernels.architectures)})",
     }
     for wheel in plan.wheels:
         version = str(plan.version or f"{wheel.base.version.public}+<fingerprint>")
         what = kernels[wheel.project.kind] if wheel.base.source else "everything"
         yield wheel.project.name, version, str(wheel.base), what, str(len(wheel.overlay))
+    if plan.options.cache_alone:
+        yield cache_alone.NAME, "its own", "none", "nothing", "0"
     for name in plan.options.pass_through:
         yield name, str(plan.version or "+selfbuilt"), "source", "everything", "0"
 

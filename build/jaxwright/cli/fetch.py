@@ -45,7 +45,7 @@ def _downloads(job: Job, folder: Path) -> Iterator[Callable[[], None]]:
     for base in {*job.plan.bases, *job.plan.unread}:
         if isinstance(base.source, LockedWheel):
             yield functools.partial(_copy_base, job.console, base.source, folder / offline.WHEELS)
-    locks = [*job.plan.toolchains.values(), *_bazels(job, folder)]
+    locks = [*job.plan.kernels.toolchains.values(), *_bazels(job, folder)]
     yield functools.partial(_download_packages, job.console, locks, folder / offline.CHANNEL)
 
 

@@ -49,6 +49,7 @@ def _lock_toolchains(console: Console, locks: Locks, bazel_version: str) -> None
     bazel = replace(
         locks.toolchain("bazel"), version=bazel_version, specs=(f"bazel=={bazel_version}",)
     )
-    compilers = [locks.toolchain(name) for name in ("gcc", *(f"cuda{m}" for m in CUDA_MAJORS))]
+    cuda = [f"cuda{major}{part}" for major in CUDA_MAJORS for part in ("", "-libraries")]
+    compilers = [locks.toolchain(name) for name in ("gcc", *cuda)]
     for lock in [conda.solve_again(console, lock) for lock in (bazel, *compilers)]:
         console.say(f"Pinned {len(lock.packages)} packages in {locks.save(lock)}")

@@ -108,6 +108,9 @@ def _solve(lock: CondaLock) -> CondaLock:
         CondaPackage(r.file_name, (r.sha256 or b"").hex(), r.subdir, r.size or 0)
         for r in asyncio.run(solving)
     ]
+    if not lock.with_dependencies:
+        named = {spec.partition("=")[0] for spec in lock.specs}
+        packages = [package for package in packages if package.name in named]
     return dataclasses.replace(lock, packages=tuple(sorted(packages, key=lambda p: p.file)))
 
 

@@ -74,6 +74,14 @@ class CondaPackage(_LockedFile):
     subdir: str
     size: int
 
+    @property
+    def name(self) -> str:
+        return self.file.rsplit("-", 2)[0]
+
+    @property
+    def version(self) -> str:
+        return self.file.rsplit("-", 2)[1]
+
 
 @dataclass(frozen=True)
 class CondaLock:
@@ -81,11 +89,13 @@ class CondaLock:
     version: str
     specs: tuple[str, ...]  # What `lock --toolchains` solves.
     packages: tuple[CondaPackage, ...]
+    with_dependencies: bool = True  # False keeps only the packages that `specs` names.
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "CondaLock":
         packages = tuple(CondaPackage(**package) for package in fields["packages"])
-        return cls(fields["name"], fields["version"], tuple(fields["specs"]), packages)
+        specs, with_dependencies = tuple(fields["specs"]), fields.get("with_dependencies", True)
+        return cls(fields["name"], fields["version"], specs, packages, with_dependencies)
 
     def dumps(self) -> str:
         return dump_document(SCHEMA, asdict(self))

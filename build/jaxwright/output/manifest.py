@@ -11,6 +11,7 @@ from jaxwright.wheel.provenance import Provenance
 
 FILE_NAME = "jaxwright-manifest.json"
 SCHEMA = 1
+NO_BASE = "none"  # The origin of a wheel that has no base.
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Entry:
     mtime_ns: int
     origin: str  # Of its base.
     reason: str  # What decided the origin, when there was a choice.
-    contents: Provenance | None  # None for a checkout's wheel that we added nothing to.
+    contents: Provenance | None  # None unless it is a base with our layer.
     #: It is being put in place. If a build is killed here, the next knows that it is ours.
     pending: bool = False
 

@@ -31,6 +31,10 @@ class Built:
     origin: str
     reason: str = ""
 
+    @classmethod
+    def of(cls, path: Path, origin: str = manifest.NO_BASE) -> "Built":
+        return cls(Output(path, sha256_of(path)), origin)
+
 
 @dataclass(frozen=True)
 class Published:
@@ -56,7 +60,7 @@ def check_folder(folder: Path, bases: Iterable[Path], overlays: Iterable[Path]) 
             )
     for overlay in overlays:
         if folder.resolve().is_relative_to(overlay.resolve()):
-            raise UsageError(f"--output_path={folder} is inside the overlay {overlay}.")
+            raise UsageError(f"--output_path={folder} is inside {overlay}, which is being packed.")
 
 
 def reserved(console: Console, folder: Path) -> AbstractContextManager[None]:
@@ -138,9 +142,10 @@ def _clash(first: str, second: str) -> bool:
         parsed = [parse_wheel_filename(first), parse_wheel_filename(second)]
     except InvalidWheelFilename:
         return False
+    if names[0] == names[1]:
+        return True
     return all(map(_OF_JAX.fullmatch, names)) and (
-        names[0] == names[1]
-        or len(set(re.findall(r"(?:cuda|rocm)[0-9]+|oneapi", " ".join(names)))) > 1
+        len(set(re.findall(r"(?:cuda|rocm)[0-9]+|oneapi", " ".join(names)))) > 1
         or len({version.public for _, version, _, _ in parsed}) > 1
         or len({Python.required_by(tags) for _, _, _, tags in parsed} - {None}) > 1
     )

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from jaxwright.output.manifest import Entry
+from jaxwright.output.manifest import NO_BASE, Entry
 from jaxwright.output.publish import Published
 from jaxwright.wheel.kinds import Kind, Project
+from jaxwright.wheel.provenance import CompiledLibrary
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -27,7 +28,7 @@ def lines(published: Published, accepted_by_jax: bool) -> Iterator[str]:
             (
                 "-".join(entry.file.split("-")[:2]),
                 f"{entry.size / 1e6:.0f} MB",
-                f"{entry.origin} {_base_version(entry)}",
+                _base(entry),
                 _compiled_here(entry),
                 "new" if entry in published.changed else state,
             )
@@ -47,10 +48,22 @@ def lines(published: Published, accepted_by_jax: bool) -> Iterator[str]:
         yield "No wheel changed, so there is nothing to reinstall."
 
 
-def _base_version(entry: Entry) -> str:
+def describe(library: CompiledLibrary) -> str:
+    gpus = f", for {' '.join(library.architectures)}" if library.architectures else ""
+    debug = ", with debug symbols" if library.debug_symbols else ""
+    return f"{library.platform.upper()} kernels{gpus}{debug}: {', '.join(library.targets)}."
+
+
+def install_command(folder: Path, entries: Iterable[Entry]) -> str:
+    return shlex.join(["pip", "install", *_arguments(folder, entries, with_cuda=True)])
+
+
+def _base(entry: Entry) -> str:
+    if entry.origin == NO_BASE:
+        return NO_BASE
     if entry.contents and entry.origin != "source":
-        return entry.contents.base.version
-    return parse_wheel_filename(entry.file)[1].base_version
+        return f"{entry.origin} {entry.contents.base.version}"
+    return f"{entry.origin} {parse_wheel_filename(entry.file)[1].base_version}"
 
 
 def _project(entry: Entry) -> Project | None:
@@ -58,10 +71,12 @@ def _project(entry: Entry) -> Project | None:
 
 
 def _compiled_here(entry: Entry) -> str:
+    if entry.origin == NO_BASE:
+        return "-"
     if entry.contents is None or entry.origin == "source":
         return "everything"
     return (
-        ", ".join(f"{lib.platform.upper()} kernel" for lib in entry.contents.compiled) or "nothing"
+        ", ".join(f"{lib.platform.upper()} kernels" for lib in entry.contents.compiled) or "nothing"
     )
 
 
@@ -70,17 +85,17 @@ def _details(entry: Entry) -> Iterator[str]:
         return
     if entry.reason.startswith("STALE"):
         yield f"{entry.contents.base.name} is {entry.reason}."
-    for library in entry.contents.compiled:
-        if library.architectures:
-            yield f"The CUDA kernel is for {' '.join(library.architectures)}."
-        if library.debug_symbols:
-            yield f"The {library.platform.upper()} kernel has debug symbols."
+    yield from map(describe, entry.contents.compiled)
     if count := len(entry.contents.overlay):
         yield f"{entry.contents.base.name} has {count} overlay file{'s' * (count > 1)}."
 
 
 def _first_install(folder: Path, entries: Sequence[Entry], accepted_by_jax: bool) -> Iterator[str]:
-    version = parse_wheel_filename(entries[0].file)[1]
+    of_jax = [entry for entry in entries if entry.origin != NO_BASE]
+    if not of_jax:
+        yield from ("Install it beside JAX:", f"  {install_command(folder, entries)}")
+        return
+    version = parse_wheel_filename(of_jax[0].file)[1]
     jax = f"jax=={version.base_version}"
     has_jax = any(entry.file.startswith("jax-") for entry in entries)
     words = [jax] if accepted_by_jax and not has_jax else []

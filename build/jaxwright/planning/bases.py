@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from jaxwright.errors import BadWheelError, JaxwrightError, UsageError
 from jaxwright.fetch import wheels
@@ -18,6 +18,7 @@ from jaxwright.wheel.tags import Python
 from jaxwright.wheel.versions import commit_in
 
 _JAXLIB = Project(Kind.JAXLIB)
+_FIRST_WITH_STABLE_FFI = Version("0.6.0")
 
 
 class NoBaseError(UsageError):
@@ -113,6 +114,28 @@ def for_headers(
     if can_compile:
         return Base(_JAXLIB, release, None, reason)
     return _released(_JAXLIB, release, python, locks)
+
+
+def for_standalone_headers(oldest: str, python: Python, locks: Locks) -> Base:
+    """Headers are alike in all wheels of a release. That for `python` may be here already."""
+    try:
+        version = Version(oldest)
+    except InvalidVersion:
+        raise UsageError(f"--min_jaxlib={oldest} is not a version such as 0.6.0.") from None
+    if version < _FIRST_WITH_STABLE_FFI:
+        raise UsageError(
+            f"--min_jaxlib={oldest} is too old: the oldest is {_FIRST_WITH_STABLE_FFI}."
+        )
+    lock = locks.find_release(version)
+    if lock is None:
+        raise UsageError(
+            f"--min_jaxlib={oldest} is not pinned: {', '.join(locks.release_versions())} are.",
+            f"Run `jaxwright lock {version}` to pin it.",
+        )
+    listed = [w for w in lock.wheels if w.project == _JAXLIB and tags.fits_platform(w.tags)]
+    if not listed:
+        raise UsageError(f"JAX {version} has no jaxlib wheel for Linux x86-64.")
+    return Base(_JAXLIB, version, max(listed, key=lambda wheel: python.runs(wheel.tags)))
 
 
 def unused(files: Iterable[Identity], bases: Iterable[Base]) -> list[str]:

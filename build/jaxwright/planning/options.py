@@ -14,6 +14,7 @@ from jaxwright.bazel.rcfile import split_options
 from jaxwright.errors import RequirementsUpdateError, UsageError
 from jaxwright.fetch import offline
 from jaxwright.planning.native_flags import NATIVE_FLAGS
+from jaxwright.wheel import cache_alone
 from jaxwright.wheel.kinds import CUDA_MAJORS, Kind
 from jaxwright.wheel.tags import Python
 
@@ -28,6 +29,7 @@ _OTHER_CPUS = ("aarch64", "darwin_arm64", "darwin_x86_64", "ppc")
 class Options:
     kinds: tuple[Kind, ...]
     pass_through: tuple[str, ...]  # Wheels that a checkout builds and we add nothing to.
+    cache_alone: bool
     platform: str | None  # Of the GPU wheels.
     from_source: tuple[Kind, ...] | None  # None for auto.
     cuda_major: int | None  # None leaves it to the bases.
@@ -36,6 +38,7 @@ class Options:
     base_version: Version | None
     base_wheels: tuple[Path, ...]
     overlays: tuple[Path, ...]
+    kernels: tuple[Path, ...]
     version_suffix: str | None  # Empty for the bare version.
     native_flags: Mapping[str, str | bool]
     bazel_options: tuple[str, ...]
@@ -55,6 +58,7 @@ class Options:
         return cls(
             kinds=tuple(kind for kind in Kind if kind.value in names),
             pass_through=tuple(sorted(filter(_PASS_THROUGH.fullmatch, names))),
+            cache_alone=cache_alone.NAME in names,
             platform=_platform(names),
             from_source=_from_source(args.from_source, names),
             cuda_major=_cuda_major(args),
@@ -63,6 +67,7 @@ class Options:
             base_version=_base_version(args.base_version),
             base_wheels=tuple(args.base_wheels),
             overlays=tuple(args.overlay),
+            kernels=tuple(args.kernels),
             version_suffix="" if args.release else args.version_suffix or None,
             native_flags=_native_flags(args, environment),
             bazel_options=split_options(args.bazel_options),
@@ -158,7 +163,7 @@ def _wheel_names(args: argparse.Namespace, notes: list[str]) -> set[str]:
 
 
 def _listed(flag: str, text: str) -> set[str]:
-    kinds = [kind.value for kind in Kind]
+    kinds = [*(kind.value for kind in Kind), cache_alone.NAME]
     names = set()
     for word in text.replace(",", " ").replace("_", "-").split() or [""]:
         name = f"jax-{word}" if word.partition("-")[0] in _PLATFORMS else word

@@ -190,7 +190,7 @@ class Origins:
             root, options = self.checkout.root, self.options
             # Our own inputs and outputs may lie in the checkout, but are not part of JAX.
             ours = [options.output_path, options.offline_folder, self.locks.folder, cache_folder()]
-            ours += [*options.overlays, *options.base_wheels]
+            ours += [*options.overlays, *options.base_wheels, *options.kernels]
             inside = [path.resolve() for path in ours if path.resolve() != root]
             self._changes[commit] = [
                 change

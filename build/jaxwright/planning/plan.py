@@ -7,20 +7,27 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright.errors import NeedsSourceError
-from jaxwright.fetch.locks import CondaLock, Locks
-from jaxwright.planning import architectures, bases, bazel_options, demands, overlays
+from jaxwright.fetch.locks import Locks
+from jaxwright.kernels.folder import KernelFolder
+from jaxwright.kernels.plan import KernelPlan
+from jaxwright.planning import (
+    architectures,
+    bases,
+    bazel_options,
+    demands,
+    kernel_folders,
+    overlays,
+)
 from jaxwright.planning.bases import Base
 from jaxwright.planning.options import Options
 from jaxwright.planning.origins import Origins
 from jaxwright.source.checkout import Checkout
 from jaxwright.source.translate import SourceBuild, translate
 from jaxwright.wheel import versions
-from jaxwright.wheel.kinds import Kind, Project
+from jaxwright.wheel.kinds import DEFAULT_CUDA_MAJOR, Kind, Project
 from jaxwright.wheel.overlay import OverlayFile
 from jaxwright.wheel.tags import Python
 from jaxwright.workspace import Workspace
-
-DEFAULT_CUDA_MAJOR = 12
 
 _JAXLIB = Project(Kind.JAXLIB)
 
@@ -29,6 +36,7 @@ _JAXLIB = Project(Kind.JAXLIB)
 class WheelPlan:
     base: Base
     overlay: tuple[OverlayFile, ...]
+    packages: tuple[OverlayFile, ...]  # The Python that comes with kernel folders.
 
     @property
     def project(self) -> Project:
@@ -49,14 +57,14 @@ class Plan:
     #: The plan rests on guesses about these. Download them and plan again.
     unread: tuple[Base, ...]
     source: SourceBuild | None
-    #: By the name of the Bazel setting that each is for.
-    toolchains: Mapping[str, CondaLock]
+    kernels: KernelPlan
+    users_kernels: tuple[KernelFolder, ...]
     bazel_options: tuple[str, ...]  # Those for our own workspace.
-    architectures: tuple[str, ...]
     #: None when each wheel gets its own fingerprint.
     version: Version | None
     #: The ML_WHEEL_* and SOURCE_DATE_EPOCH values, from wherever they were set.
     version_settings: Mapping[str, str]
+    suffix: str | None  # Of `version`.
     accepted_by_jax: bool
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -93,11 +101,16 @@ def make_plan(
         options, given.in_effect if checkout else (), cuda_major, notes
     )
 
+    destinations = kernel_folders.destinations(projects)
+    users_kernels = kernel_folders.users(options.kernels, destinations, notes)
+
     origins = Origins(options, python, files, locks, checkout)
     origins.decide(projects, [*flag_demands, *given.demands], asked_gpus)
     needed = {project: origins.bases[project] for project in projects}
-    release = next((b.version for b in needed.values()), checkout.version if checkout else None)
-    assert release is not None
+    release = next(
+        (base.version for base in needed.values()),
+        checkout.version if checkout else bases.default_version(python),
+    )
     if Kind.KERNELS in options.kinds and _JAXLIB not in needed:
         needed[_JAXLIB] = bases.for_headers(release, python, files, locks, bool(checkout))
     notes += [*origins.notes, *bases.unused(files, needed.values())]
@@ -126,37 +139,41 @@ def make_plan(
         ]
     if asked_gpus and not (source and source.platform):
         notes.append(
-            "--cuda_compute_capabilities applies only to the kernel that is compiled here. The "
+            "--cuda_compute_capabilities applies only to the kernels that are compiled here. The "
             "bases already have code for those GPUs."
         )
 
     overlay = overlays.assign(options.overlays, projects, origins.overlays)
     if options.overlays and not any(overlay.values()):
         notes.append("--overlay has no effect: it holds no files.")
-    has_kernels = Kind.KERNELS in options.kinds
+    kernels = KernelPlan.of(
+        [*kernel_folders.ours(workspace.source, destinations), *users_kernels],
+        destinations,
+        (needed[_JAXLIB].version if destinations else release).base_version,
+        cuda_major,
+        asked_gpus or architectures.DEFAULT[cuda_major],
+        locks,
+    )
     return Plan(
         options=options,
         python=python,
-        wheels=tuple(WheelPlan(needed[project], overlay[project]) for project in projects),
+        wheels=tuple(
+            WheelPlan(needed[p], overlay[p], kernel_folders.packages(users_kernels, p))
+            for p in projects
+        ),
         bases=tuple(needed.values()),
         unread=tuple(origins.unread),
         source=source,
-        toolchains=_toolchains(options.kinds, cuda_major, locks),
+        kernels=kernels,
+        users_kernels=tuple(users_kernels),
         bazel_options=tuple(given.ours),
-        architectures=(asked_gpus or architectures.DEFAULT[cuda_major]) if has_kernels else (),
         version=version,
         version_settings=settings,
+        suffix=suffix,
         accepted_by_jax=is_accepted,
         notes=tuple(notes),
         warnings=tuple(origins.warnings),
     )
-
-
-def _toolchains(kinds: Sequence[Kind], cuda_major: int, locks: Locks) -> dict[str, CondaLock]:
-    toolchains = {"cxx": locks.toolchain("gcc")} if set(kinds) - {Kind.PJRT} else {}
-    if Kind.KERNELS in kinds:
-        toolchains["nvcc"] = locks.toolchain(f"cuda{cuda_major}")
-    return toolchains
 
 
 def _suffix(options: Options, environment: Mapping[str, str], notes: list[str]) -> str | None:

@@ -21,6 +21,7 @@ from typing import Any, BinaryIO
 
 from jaxwright.errors import BadWheelError
 from jaxwright.files import naming
+from jaxwright.wheel import deflate
 
 MAX_MEMBERS = 50_000
 MAX_READ_SIZE = 16 << 20  # For the text files that we edit in memory.
@@ -66,14 +67,18 @@ class Member:
     @classmethod
     def from_file(cls, name: str, source: Path, mode: int, spool: Path) -> "Member":
         """Compresses `source` onto the end of `spool`, which must outlive the member."""
-        compressor, digest, crc, size = zlib.compressobj(wbits=-15), hashlib.sha256(), 0, 0
+        digest, crc, size = hashlib.sha256(), 0, 0
+
+        def blocks(file: BinaryIO) -> Iterator[bytes]:
+            nonlocal crc, size
+            while block := file.read(_CHUNK):
+                digest.update(block)
+                crc, size = deflate.crc32(block, crc), size + len(block)
+                yield block
+
         with source.open("rb") as file, naming(spool), spool.open("ab") as out:
             start = out.tell()
-            while chunk := file.read(_CHUNK):
-                digest.update(chunk)
-                crc, size = zlib.crc32(chunk, crc), size + len(chunk)
-                out.write(compressor.compress(chunk))
-            out.write(compressor.flush())
+            out.writelines(deflate.in_parallel(blocks(file)))
             stored = out.tell() - start
         span = Span(spool, start)
         return cls(
@@ -180,6 +185,11 @@ def is_safe_name(name: str) -> bool:
         re.search(r"[\\\x00-\x1f\ud800-\udfff]|^[A-Za-z]:", name)
         or {"", ".", ".."} & set(name.split("/"))
     )
+
+
+def fingerprint_of(members: Iterable[Member]) -> str:
+    lines = sorted(f"{member.name}\0{member.mode:o}\0{member.digest}\n" for member in members)
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def read_wheel(path: Path) -> Archive:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 CUDA_MAJORS = (12, 13)
+DEFAULT_CUDA_MAJOR = 12
 
 
 class Kind(enum.Enum):

@@ -5,7 +5,7 @@ Edits touch single lines, so whatever else the base says survives byte for byte.
 
 import configparser
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from jaxwright.errors import BadWheelError
 
@@ -47,6 +47,27 @@ def repin(text: str, project: str, version: str) -> str:
         return f"{match[1]}=={version}{line[match.end() :]}" if match else line
 
     return edit(text, "Requires-Dist", pin)
+
+
+def with_requirements(text: str, requirements: Sequence[str]) -> str:
+    """Adds them, and declares the extras that they belong to."""
+    headers, rest = _split(text)
+    extras = {extra for line in requirements for extra in re.findall(r'extra == "(.+?)"', line)}
+    declared = {extra.replace("_", "-") for extra in values(text, "Provides-Extra")}
+    lines = [f"Provides-Extra: {extra}\n" for extra in sorted(extras - declared)]
+    lines += [f"Requires-Dist: {requirement}\n" for requirement in requirements]
+    if lines and not headers.endswith("\n"):
+        headers += "\n"
+    return headers + "".join(lines) + rest
+
+
+def without_requirements(text: str, requirements: Sequence[str]) -> str:
+    """Takes out those that `with_requirements` added."""
+    headers, rest = _split(text)
+    for requirement in requirements:
+        before, _, after = headers.rpartition(f"Requires-Dist: {requirement}\n")
+        headers = before + after
+    return headers + rest
 
 
 class _EntryPointParser(configparser.ConfigParser):

@@ -1,6 +1,6 @@
 """`jaxwright.json`, the file in which each wheel records its base and what we changed."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from packaging.version import Version
@@ -30,6 +30,7 @@ class CompiledLibrary:
     toolchains: list[str]
     debug_symbols: bool
     platform_needed: str
+    requires: list[str] = field(default_factory=list)  # Added to the wheel's requirements.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Provenance:
     overlay: list[str]
     renamed: dict[str, str]
     stamped: list[str]
+
+    @property
+    def requirements(self) -> list[str]:
+        return [requirement for library in self.compiled for requirement in library.requires]
 
     def dumps(self) -> str:
         return dump_document(SCHEMA, asdict(self))

@@ -1,7 +1,6 @@
 """Makes a finished wheel of a base, our thin layer and an overlay, compressing almost nothing."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -11,7 +10,7 @@ from packaging.version import Version
 from jaxwright.errors import BadWheelError, UsageError
 from jaxwright.files import sha256_of
 from jaxwright.wheel import metadata, provenance, tags, versions
-from jaxwright.wheel.archive import Archive, Member, write_wheel
+from jaxwright.wheel.archive import Archive, Member, fingerprint_of, write_wheel
 from jaxwright.wheel.identity import Identity
 from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.overlay import PackedOverlay
@@ -63,11 +62,13 @@ def splice(
     timestamp: int = 0,
 ) -> Path:
     """Writes the wheel into `output_folder`. With no `suffix` the version gets a fingerprint."""
-    payload, overlaid = _merge_payloads(project, base, layer, overlay)
+    laid_over = dict(overlay.members) if overlay else {}
+    added = layer.payload() | {n: laid_over.pop(n) for n in (overlay.in_layer if overlay else ())}
+    payload, overlaid = _merge_payloads(project, base, added, laid_over)
     compiled = [library for library in compiled if library.path not in overlaid]
     record = Provenance(
         base=_base_record(base),
-        layer=sorted(layer.payload()),
+        layer=sorted(added),
         entry_points=_entry_points(layer),
         compiled=list(compiled),
         overlay=sorted(overlaid),
@@ -80,7 +81,7 @@ def splice(
     contents = _Contents(project, payload, info, data_folder)
 
     if suffix is None:
-        fingerprint = _fingerprint(contents.stamped(Version(base.base_version.public)))
+        fingerprint = fingerprint_of(contents.stamped(Version(base.base_version.public)))
         version = versions.with_fingerprint(base.base_version, fingerprint)
     else:
         version = versions.with_suffix(base.base_version, suffix)
@@ -92,7 +93,7 @@ def splice(
 
 
 def _merge_payloads(
-    project: Project, base: Identity, layer: Archive, overlay: PackedOverlay | None
+    project: Project, base: Identity, layer: dict[str, Member], overlay: dict[str, Member]
 ) -> tuple[dict[str, Member], set[str]]:
     """Every file outside .dist-info, and the names of those that came from an overlay."""
     payload = base.archive.payload()
@@ -105,11 +106,11 @@ def _merge_payloads(
     else:
         payload = {project.renames.get(name, name): m for name, m in payload.items()}
 
-    if shared := sorted(payload.keys() & layer.payload().keys()):
+    if shared := sorted(payload.keys() & layer.keys()):
         raise BadWheelError(f"The base of {project.name} has its own {shared[0]}, which we add.")
-    payload |= layer.payload()
+    payload |= layer
 
-    for name, member in (overlay.members if overlay else {}).items():
+    for name, member in overlay.items():
         name = project.renames.get(name, name)
         # A file that has to be executable stays so, however its replacement was saved.
         kept_mode = payload[name].mode if name in payload else 0
@@ -140,6 +141,11 @@ def _merge_info(base: Identity, record: Provenance, needs: Sequence[str]) -> dic
         python_and_abi, _, platform = line.strip().rpartition("-")
         return f"{python_and_abi}-{tags.raised_to(platform, needs)}"
 
+    core = info["METADATA"].text()
+    if base.provenance:
+        core = metadata.without_requirements(core, base.provenance.requirements)
+    core = metadata.with_requirements(core, record.requirements)
+    info["METADATA"] = _with_text(info["METADATA"], core)
     info["WHEEL"] = _with_text(info["WHEEL"], metadata.edit(info["WHEEL"].text(), "Tag", true_tag))
     for name, text in (
         ("entry_points.txt", metadata.format_entry_points(groups)),
@@ -166,11 +172,6 @@ def _version_file(project: Project) -> str:
 
 def _with_text(member: Member, text: str) -> Member:
     return Member.from_bytes(member.name, text.encode(), member.mode)
-
-
-def _fingerprint(members: Iterable[Member]) -> str:
-    lines = sorted(f"{member.name}\0{member.mode:o}\0{member.digest}\n" for member in members)
-    return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def _tags_in_file_name(wheel_file: str) -> str:

@@ -67,3 +67,8 @@ def fits_platform(tags: Iterable[Tag]) -> bool:
 def raised_to(platform: str, needs: Iterable[str]) -> str:
     """`platform`, or the strictest of `needs` if that would make it untrue."""
     return max((platform, *needs), key=lambda tag: glibc_floor(tag) or _ANY_GLIBC)
+
+
+def for_own_wheel(needs: Iterable[str]) -> str:
+    """The tag of a wheel with no base. No jaxlib runs on a glibc older than 2.17."""
+    return raised_to(f"manylinux_2_17_{ARCHITECTURE}", needs)

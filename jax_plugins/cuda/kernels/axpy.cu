@@ -17,7 +17,7 @@ __global__ void AxpyKernel(float alpha, const float* x, const float* y, float* o
 
 #include <algorithm>
 
-#include "jaxlib/kernels/axpy.h"
+#include "axpy.h"
 
 namespace jaxwright {
 

@@ -1,0 +1,1 @@
+"""Folders of XLA FFI kernels, ours and users' alike."""

@@ -1,0 +1,70 @@
+"""Finds the headers that a source may read, so that only their edits recompile it.
+
+Conditions are not evaluated, so it finds too many rather than too few. One that it misses is a
+compile error and never a stale object: the compiler sees only what is found here.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from jaxwright.errors import UsageError
+
+MAX_HEADERS = 10_000
+MAX_FILE_SIZE = 64 << 20
+
+# Macros count too, because `#include MACRO` is allowed.
+_NAMED = re.compile(
+    rb"""(?:\#\s*(?:include(?:_next)?|define\s+\w+(?:\(\))?)|__has_include\s*\()
+        (?:\s|\\\r?\n|/\*[^*]*\*/)* ["<]([^">\r\n\0]{1,1000})[">]""",
+    re.VERBOSE,
+)
+
+
+def read_source(path: Path) -> bytes:
+    try:
+        if path.stat().st_size <= MAX_FILE_SIZE:
+            return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    raise UsageError(f"{path} is larger than the limit of {MAX_FILE_SIZE >> 20} MiB.")
+
+
+class Scanner:
+    """Files go by their path from the kernel folder, which is the same wherever that lies."""
+
+    def __init__(self, search: Mapping[str, Path], defines: Iterable[str]) -> None:
+        self._search = search
+        macros = "".join(f"#define {define.replace('=', ' ', 1)}\n" for define in defines)
+        self._in_defines = _names_in(macros.encode())
+        self._direct: dict[str, dict[str, Path]] = {}
+
+    def reach(self, name: str, path: Path) -> dict[str, Path]:
+        """The source, and every file that it may include."""
+        found, waiting = {name: path}, [name]
+        while waiting:
+            includer = waiting.pop()
+            for header, place in self._included_by(includer, found[includer]).items():
+                if header not in found:
+                    found[header] = place
+                    waiting.append(header)
+            if len(found) > MAX_HEADERS:
+                raise UsageError(f"{path} reaches more than {MAX_HEADERS} headers, the limit.")
+        return found
+
+    def _included_by(self, name: str, path: Path) -> dict[str, Path]:
+        if name not in self._direct:
+            folders = {posixpath.dirname(name): path.parent, **self._search}
+            self._direct[name] = {
+                posixpath.normpath(posixpath.join(prefix, spelled)): folder / spelled
+                for spelled in (*_names_in(read_source(path)), *self._in_defines)
+                for prefix, folder in folders.items()
+                if os.path.isfile(folder / spelled)  # noqa: PTH113 (Path raises on long names)
+            }
+        return self._direct[name]
+
+
+def _names_in(text: bytes) -> list[str]:
+    return sorted({os.fsdecode(name) for name in _NAMED.findall(text)})

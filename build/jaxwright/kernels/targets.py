@@ -1,0 +1,89 @@
+"""Finds the handlers in compiled objects, and gives each its target name."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxwright.errors import UsageError
+from jaxwright.wheel import elf
+
+# XLA_FFI_DEFINE_HANDLER_SYMBOL(F, ...) keeps a static called `handler` inside the C function F.
+# Unlike a search of the text, that sees through comments, #if and the user's own macros.
+_STATIC_IN_HANDLER = re.compile(r"_ZZ[0-9]+(\w+)E7handler")
+
+# What jaxlib and its plugins register, and what XLA rewrites before it looks a target up.
+_TAKEN = re.compile(
+    r"""(lapack|blas|cu|cuhybrid|cusolver|cusparse|cublas|hip|hipsolver|hipsparse|hiphybrid)_.*
+    |(xla_(ffi|buffer|python)_|mosaic_gpu|__|xla\.|stablehlo\.|mhlo\.).*|cpu_\w+_ffi
+    |tridiagonal_solve_perturbed_ffi|dce_sink|shape_assertion|annotate_device_placement
+    |tpu_custom_call|triton_kernel_call|Sharding|CustomSPMDPartitioning|InspectSharding
+    |SPMDFullToShardShape|SPMDShardToFullShape|(Approx)?TopK|Eigh|Qr|LuDecomposition|Pin|Unpin
+    |ProductOfElementaryHouseholderReflectors|LayoutConstraint|(Allocate|Create)Buffer
+    |MoveTo(Host|Device)|PadToStatic|SliceToDynamic""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class CompiledFolder:
+    name: str
+    objects: Mapping[Path, str]  # The source that each is from.
+    named: Mapping[str, str]  # The handlers that kernels.toml gives target names to.
+
+
+def is_taken_by_jax(target: str) -> bool:
+    return bool(_TAKEN.fullmatch(target))
+
+
+def handlers_of(folders: Iterable[CompiledFolder], suffix: str) -> dict[str, str]:
+    """The handler of each target. `suffix` is that of the sources, for messages."""
+    handlers: dict[str, str] = {}
+    origins: dict[tuple[str, str], str] = {}
+    for folder in folders:
+        for target, symbol, origin in _targets_in(folder, suffix):
+            for key in (("handlers", symbol), ("targets", target)):
+                earlier = origins.setdefault(key, origin)
+                is_alias = key[0] == "handlers" and earlier == origin
+                if not is_alias and (earlier != origin or target in handlers):
+                    raise UsageError(
+                        f"Two {key[0]} are called {key[1]}: in {earlier} and {origin}."
+                    )
+            if is_taken_by_jax(target):
+                raise UsageError(
+                    f"The target name {target}, in {origin}, is one that JAX uses or keeps.",
+                    "Rename the handler, or give it another target name in kernels.toml.",
+                )
+            handlers[target] = symbol
+    return dict(sorted(handlers.items()))
+
+
+def _targets_in(folder: CompiledFolder, suffix: str) -> Iterator[tuple[str, str, str]]:
+    found: list[tuple[str, str]] = []
+    for path, source in folder.objects.items():
+        symbols, origin = elf.defined_symbols(path), f"{folder.name}/{source}"
+        by_macro = {match[1] for name in symbols if (match := _STATIC_IN_HANDLER.fullmatch(name))}
+        for symbol in sorted((by_macro | set(folder.named.values())) & symbols.keys()):
+            if not symbols[symbol]:
+                raise UsageError(
+                    f"The handler {symbol} in {origin} is hidden.",
+                    "Drop -fvisibility=hidden: nothing but the handlers is exported in any case.",
+                )
+            found.append((symbol, origin))
+
+    symbols_found = sorted({symbol for symbol, _ in found})
+    for target, symbol in folder.named.items():
+        if symbol not in symbols_found:
+            raise UsageError(
+                f"{folder.name}/kernels.toml gives {target} the handler {symbol}, which no "
+                f"{suffix} file defines.",
+                f"They define: {', '.join(symbols_found) or 'none'}.",
+            )
+    if not found:
+        raise UsageError(
+            f"The {suffix} files in {folder.name} define no handler.",
+            "Use XLA_FFI_DEFINE_HANDLER_SYMBOL. A CUDA handler's host code belongs in a .cu file.",
+        )
+    for symbol, origin in found:
+        targets = [target for target, named in folder.named.items() if named == symbol]
+        yield from ((target, symbol, origin) for target in targets or [symbol])

@@ -1,0 +1,74 @@
+"""Checks that a file is a PJRT plugin, and finds what it needs in order to load."""
+
+import fnmatch
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxwright import pjrt
+from jaxwright.console import Console
+from jaxwright.errors import UsageError
+from jaxwright.files import cache_folder, short_digest, signature_of, write_if_changed
+from jaxwright.wheel import elf, tags
+from jaxwright.wheel.overlay import OverlayFile
+
+#: They must match the machine's kernel module, so no wheel may hold them.
+DRIVERS = ("libcuda.so*", "libnvidia-*")
+
+_FROM_PIP = ("libcu*", "libnv*", "libnccl*")
+_CUDA_PLUGIN = "/xla_cuda_plugin.so"
+
+
+@dataclass(frozen=True)
+class Library:
+    api_version: str | None
+    platform: str
+    to_bundle: dict[str, Path]
+    excluded: list[str]
+
+
+def check(console: Console, path: Path, exclude: Sequence[str]) -> Library:
+    if not path.is_file():
+        raise UsageError(f"There is no library at {path}.")
+    platform = elf.platform_needed(path, str(path))
+    if platform is None:
+        raise UsageError(f"{path} is not a shared library for Linux.")
+
+    needed = elf.libraries_needed(path, exclude)
+    excluded = [name for name in needed if any(fnmatch.fnmatchcase(name, p) for p in exclude)]
+    for name in (name for name, found in needed.items() if not found and name not in excluded):
+        raise UsageError(
+            f"{path} needs {name}, which is not found.", "Add its folder to LD_LIBRARY_PATH."
+        )
+
+    version = None
+    if absent := [name for name in excluded if not needed[name]]:
+        if not elf.exports(path, "GetPjrtApi"):
+            raise UsageError(f"{path} has no GetPjrtApi, so it is not a PJRT plugin.")
+        console.warn(f"{path.name} has not been loaded to check it: {absent[0]} is not here.")
+    else:
+        version = pjrt.api_version(console, path)
+        if version.major != 0:
+            console.warn(f"{path.name} has PJRT API {version}, and JAX loads only 0.x.")
+    bundled = {name: found for name, found in needed.items() if found and name not in excluded}
+    return Library(version and str(version), tags.for_own_wheel([platform]), bundled, excluded)
+
+
+def check_overlaid(console: Console, overlay: Iterable[OverlayFile]) -> None:
+    """Checks a replacement for XLA's GPU plugin, once for each time that it is written."""
+    overlay = list(overlay)
+    for file in (file for file in overlay if file.installed_path.endswith(_CUDA_PLUGIN)):
+        receipt = cache_folder() / "checked" / short_digest("plugin", str(file.source))
+        signature = signature_of(file.source)
+        if receipt.exists() and receipt.read_text() == signature:
+            continue
+        found = check(console, file.source, (*DRIVERS, *_FROM_PIP))
+        if found.api_version:
+            console.say(f"{file.source} has PJRT API version {found.api_version}.")
+        beside = {Path(other.installed_path).name for other in overlay}
+        if lacking := sorted(found.to_bundle.keys() - beside):
+            raise UsageError(
+                f"{file.source} needs {lacking[0]}, which another machine may not have.",
+                "Put that beside it in the overlay, and link it with an RPATH of $ORIGIN.",
+            )
+        write_if_changed(receipt, signature)

@@ -1,0 +1,117 @@
+"""PJRT libraries made into wheels: a real one, and small ones that go wrong."""
+
+import json
+
+import pytest
+
+from fake_wheels import contents_of
+from harness import cached, hashes_in, one_error, run, wheels_in
+
+API = """
+struct { unsigned long size; void* next; unsigned long s; void* n; int major, minor; } api = {64};
+extern int minor_version(void);
+void* GetPjrtApi(void) { api.minor = MINOR; return &api; }
+"""
+
+
+@pytest.fixture
+def compiled(first_build, tmp_path):
+    def make(name, source, *options):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        compiler = cached("toolchains/gcc-*/bin/*-gnu-gcc")
+        # conda's own specs would add an RPATH into the toolchain.
+        (tmp_path / "specs").write_text(run(compiler, "-dumpspecs"))
+        flags = (f"-specs={tmp_path / 'specs'}", "-shared", "-fPIC", "-o", path)
+        run(compiler, *flags, "-xc", "-", "-xnone", *options, input=source)
+        return path
+
+    return make
+
+
+@pytest.fixture
+def plugin(checkout, first_build, tmp_path):
+    def make(library, *arguments, **options):
+        out = f"--output_path={tmp_path / 'out'}"
+        return checkout.run("plugin", library, "--name=toy", out, *arguments, **options)
+
+    return make
+
+
+@pytest.fixture
+def with_dependency(compiled):
+    """A plugin that finds a library of its own by a relative RPATH."""
+    helper = compiled(
+        "my lïbs/libhelper.so", "int minor_version(void) { return 77; }", "-Wl,-soname,libhelper.so"
+    )
+    options = ("-DMINOR=minor_version()", helper, "-Wl,-rpath,$ORIGIN/../my lïbs")
+    return compiled("bin/libtoy.so", API, *options), helper
+
+
+def test_a_real_library_from_end_to_end(plugin, stock_jax, tmp_path):
+    python = stock_jax.new("--no-deps", "xla-cpu-pjrt==0.0.1")
+    (library,) = python.parents[1].glob("lib/*/site-packages/xla_plugins/*/xla_cpu_pjrt.so")
+    output = plugin(library, "--option=cpu_device_count=3")
+    assert "PJRT API version 0." in output
+    (wheel,) = (tmp_path / "out").glob("toy-*-py3-none-manylinux_2_*_x86_64.whl")
+
+    python = stock_jax.new("jax==0.10.2", wheel)
+    count = "import jax; print(len(jax.devices()), len(jax.devices('cpu')))"
+    assert run(python, "-Ic", count).endswith("3 1\n")
+
+
+def test_smoke_proves_a_real_plugin(checkout, plugin, stock_jax, tmp_path):
+    python = stock_jax.new("--no-deps", "xla-cpu-pjrt==0.0.1")
+    plugin(next(python.parents[1].glob("lib/*/site-packages/xla_plugins/*/xla_cpu_pjrt.so")))
+    checkout.run("smoke", tmp_path / "out", f"--json={tmp_path / 'report.json'}")
+    checks = json.loads((tmp_path / "report.json").read_text())["checks"]
+    print(*(f"{c['id']} {c['status']} {c['detail']}" for c in checks), sep="\n")
+    assert 0
+
+
+def test_its_own_libraries_are_bundled(plugin, with_dependency, tmp_path):
+    library, helper = with_dependency
+    assert "PJRT API version 0.77." in plugin(library)
+    first = hashes_in(tmp_path / "out")
+    plugin(library, umask=0o077)
+    assert hashes_in(tmp_path / "out") == first
+
+    helper.unlink()
+    assert "needs libhelper.so, which is not found" in one_error(plugin(library, status=2))
+    run("unzip", "-q", wheels_in(tmp_path / "out")["toy"], "-d", tmp_path / "site")
+    assert "PJRT API version 0.77." in plugin(tmp_path / "site/jax_plugins/toy/libtoy.so")
+
+
+def test_an_excluded_library_is_left_to_the_machine(plugin, with_dependency, tmp_path):
+    library, helper = with_dependency
+    helper.unlink()
+    output = plugin(library, "--exclude=libhelp*")
+    assert "has not been loaded to check it" in output
+    assert "It needs the machine's own libhelper.so." in output
+    assert not [name for name in contents_of(wheels_in(tmp_path / "out")["toy"]) if "help" in name]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("int other;", "has no GetPjrtApi"),
+        ("__attribute__((constructor)) void f(void) { *(volatile int*)0 = 1; }", "SIGSEGV"),
+        ("void* GetPjrtApi(void) { return 0; }", "returns no API"),
+    ],
+)
+def test_a_bad_library_is_refused_alone_and_in_an_overlay(
+    checkout, plugin, compiled, tmp_path, source, expected
+):
+    library = compiled("overlay/jax_plugins/xla_cuda12/xla_cuda_plugin.so", source)
+    assert expected in one_error(plugin(library, status=2))
+    flags = ("--wheels=jax-cuda-pjrt", f"--overlay={tmp_path / 'overlay'}")
+    assert expected in one_error(checkout.build(tmp_path / "out", *flags, status=2))
+    assert not list(tmp_path.glob("out/*.whl"))
+
+
+def test_a_gpu_plugin_in_an_overlay(checkout, compiled, tmp_path):
+    name = "jax_plugins/xla_cuda12/xla_cuda_plugin.so"
+    library = compiled(f"overlay/{name}", API, "-DMINOR=99")
+    flags = ("--wheels=jax-cuda-pjrt", f"--overlay={tmp_path / 'overlay'}")
+    assert "has PJRT API version 0.99." in checkout.build(tmp_path / "out", *flags)
+    assert contents_of(wheels_in(tmp_path / "out")["jax_cuda12_pjrt"])[name] == library.read_bytes()
