@@ -6,49 +6,38 @@ The baseline is `python -m build -w` on the staged trees, which is what upstream
 compiled everything. The work is done on a copy of the checkout, with an empty cache folder.
 """
 
-import argparse
 import contextlib
+import hashlib
 import itertools
-import json
-import os
 import shutil
-import statistics
-import subprocess
 import sys
-import tempfile
 import threading
 import time
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-REPOSITORY = Path(__file__).resolve().parents[1]
+from common import Figures, Sandbox, main, run
 
 SETUP_PY = """\
 from setuptools import find_namespace_packages, setup
 packages = find_namespace_packages(include=["jax*"])
-setup(name="baseline", version="1", packages=packages, package_data={"": ["*"]})
+setup(name="NAME", version="1", packages=packages, package_data={"": ["*"]})
 """
 
 
-def run(*command: str | Path, cwd: Path) -> float:
-    started = time.perf_counter()
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
-    if result.returncode:
-        sys.exit(f"{command} failed:\n{result.stdout}{result.stderr}")
-    return time.perf_counter() - started
-
-
-def baseline(wheel: Path, python: Path, tree: Path) -> float:
+def baseline(wheel: Path, python: Path, tree: Path, edited: Path | None = None) -> float:
+    shutil.rmtree(tree, ignore_errors=True)
     with zipfile.ZipFile(wheel) as archive:
         payload = [name for name in archive.namelist() if ".dist-info/" not in name]
         archive.extractall(tree, payload)
-    (tree / "setup.py").write_text(SETUP_PY)
+    if edited:
+        shutil.copy(edited, tree / "jaxlib")
+    (tree / "setup.py").write_text(SETUP_PY.replace("NAME", wheel.name.split("-")[0]))
     seconds = run(python, "-I", "-m", "build", "-n", "-w", cwd=tree)
     with zipfile.ZipFile(next(tree.glob("dist/*.whl"))) as built:
         if missing := set(payload) - set(built.namelist()):
             sys.exit(f"The baseline left out {sorted(missing)}.")
-    shutil.rmtree(tree)
     return seconds
 
 
@@ -105,15 +94,43 @@ def jax_checkout(root: Path, jaxlib: Path) -> Path:
     return root
 
 
-def measure(scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
-    checkout, cache, dist = scratch / "checkout", scratch / "cache", scratch / "dist"
-    numbers = itertools.count()
+def edit_loop(sandbox: Sandbox, overlay: Path, tools: Path) -> dict[str, float]:
+    """From a Python edit to a program that has run on it."""
+    scratch, numbers = sandbox.scratch, itertools.count()
+    python, base = scratch / "env/bin/python", next(sandbox.cache.glob("bases/*/jaxlib*.whl"))
+    run(sys.executable, "-m", "venv", "env", cwd=scratch)
+    run(python, "-m", "pip", "install", f"jax=={base.name.split('-')[1]}", cwd=scratch)
+    program = "import jax, jaxlib.edited; assert jaxlib.edited.n == {}; jax.numpy.ones(2).sum()"
+
+    def ours() -> float:
+        overlay.write_text(f"n = {(number := next(numbers))}")
+        seconds = sandbox.build("--overlay=overlay", "--install=env", "--output_path=loop")
+        return seconds + run(python, "-Ic", program.format(number), cwd=scratch)
+
+    ours()
+    seconds, tree = sandbox.median(ours), scratch / "tree"
+    overlay.write_text("n = -1")
+    against = baseline(base, tools, tree, overlay)
+    reinstall = ("install", "--force-reinstall", "--no-deps", str(next(tree.glob("dist/*.whl"))))
+    against += run(python, "-Im", "pip", *reinstall, cwd=scratch)
+    against += run(python, "-Ic", program.format(-1), cwd=scratch)
+    return {"seconds": seconds, "baseline": against, "ratio": against / seconds, "target": 5}
+
+
+def copy_and_hash(dist: Path) -> float:
+    started = time.perf_counter()
+    for wheel in dist.glob("*.whl"):
+        with shutil.copyfile(wheel, dist.with_name("copy")).open("rb") as copy:
+            hashlib.file_digest(copy, "sha256")
+    return time.perf_counter() - started
+
+
+def measure(sandbox: Sandbox) -> Figures:
+    scratch, checkout, cache = sandbox.scratch, sandbox.checkout, sandbox.cache
+    dist, median, numbers = scratch / "dist", sandbox.median, itertools.count()
 
     def build(*flags: str) -> float:
-        launcher = checkout / "build/build.py"
-        return run(
-            sys.executable, launcher, "--enable_cuda", "--build_gpu_plugin", *flags, cwd=scratch
-        )
+        return sandbox.build("--enable_cuda", "--build_gpu_plugin", *flags)
 
     def edit(file: Path, *flags: str) -> float:
         def cuda_wheels() -> set[tuple[Path, int]]:
@@ -126,9 +143,6 @@ def measure(scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
         if cuda_wheels() != before or jaxlib.exists():
             sys.exit("An edit in jaxlib must change jaxlib, and neither of the other wheels.")
         return seconds
-
-    def median(step: Callable[[], float]) -> float:
-        return statistics.median(step() for _ in range(repeats))
 
     with peak_python_memory(scratch) as peak:
         cold = build()
@@ -150,7 +164,7 @@ def measure(scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
         "all three repackaged": (
             lambda: build(f"--version_suffix=+n{next(numbers)}"),
             all_three,
-            8,
+            15,
         ),
     }
     results = {"from an empty cache": {"seconds": cold, "peak_python_mb": peak[0]}}
@@ -162,6 +176,7 @@ def measure(scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
             "ratio": against / seconds,
             "target": target,
         }
+    results["copying and hashing the three"] = {"seconds": median(lambda: copy_and_hash(dist))}
 
     jax = jax_checkout(scratch / "jax", next(cache.glob("bases/*/jaxlib*.whl")))
     in_jax = f"--jax_source={jax}"
@@ -184,33 +199,9 @@ def measure(scratch: Path, repeats: int) -> dict[str, dict[str, float]]:
         "baseline": against,
         "ratio": against / seconds,
     }
+    results["an edit, installed and run"] = edit_loop(sandbox, overlay, python)
     return results
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--json", type=Path)
-    args = parser.parse_args()
-
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        ignored = shutil.ignore_patterns(".git", ".venv", ".jax_*", ".*.user", "bazel-*", "dist")
-        shutil.copytree(REPOSITORY, scratch / "checkout", symlinks=True, ignore=ignored)
-        os.environ["JAXWRIGHT_CACHE_DIR"] = str(scratch / "cache")
-        try:
-            results = measure(scratch, args.repeats)
-        finally:
-            bazel = next(scratch.glob("cache/toolchains/*/launcher/bazel"), None)
-            run(bazel or shutil.which("bazel") or "bazelisk", "shutdown", cwd=scratch / "checkout")
-
-    for name, figures in results.items():
-        print(f"{name:<32}", "  ".join(f"{key} {value:.3g}" for key, value in figures.items()))
-    if args.json:
-        args.json.write_text(json.dumps(results, indent=2) + "\n")
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, measure)

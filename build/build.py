@@ -13,9 +13,6 @@ if __name__ == "__main__":
             file=sys.stderr,
         )
         sys.exit(2)
-    if not sys.platform.startswith("linux"):
-        print(f"error: jaxwright runs on Linux, not on {sys.platform}.", file=sys.stderr)
-        sys.exit(2)
 
     from pathlib import Path
 

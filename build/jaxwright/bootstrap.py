@@ -1,6 +1,5 @@
 """Makes the hash-pinned tool environment and starts the driver in it. Standard library only."""
 
-import fcntl
 import importlib.util
 import os
 import shutil
@@ -10,6 +9,9 @@ from pathlib import Path
 from jaxwright.errors import JaxwrightError, exit_status_of
 from jaxwright.files import cache_folder, short_digest
 from jaxwright.redact import redact
+
+#: The virtual environment that ran the launcher, if one did.
+LAUNCHED_FROM = "JAXWRIGHT_LAUNCHED_FROM"
 
 _BUILD_FOLDER = Path(__file__).resolve().parents[1]
 _REQUIREMENTS = _BUILD_FOLDER / "requirements.txt"
@@ -26,6 +28,7 @@ def launch(argv: list[str]) -> int:
 
 
 def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
+    os.environ[LAUNCHED_FROM] = sys.prefix if sys.prefix != sys.base_prefix else ""
     interpreter = os.path.realpath(sys.executable)
     digest = short_digest(_REQUIREMENTS.read_bytes(), interpreter, sys.version)
     folder = cache_folder() / "tools" / f"python3.{sys.version_info.minor}-{digest}"
@@ -40,11 +43,15 @@ def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
                 return _dry_run(folder, argv)
             _create_once(folder, argv)
     command = _driver_command(folder, argv)
+    if sys.platform == "win32":  # There execv returns to the shell at once.
+        import subprocess
+
+        return subprocess.call(command)
     os.execv(command[0], command)
 
 
 def _python(folder: Path) -> Path:
-    return folder / "bin" / "python"
+    return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
 def _driver_command(folder: Path, argv: list[str], *python_options: str) -> list[str]:
@@ -67,13 +74,28 @@ def _dry_run(folder: Path, argv: list[str]) -> int:
 def _create_once(folder: Path, argv: list[str]) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_name(f"{folder.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        held = _hold(lock.fileno())
         if (folder / _COMPLETE).exists() and _python(folder).exists():
             return
         shutil.rmtree(folder, ignore_errors=True)
-        # pip inherits the lock, so that it is held even if this process alone is killed.
-        _create(folder, argv, keep_open=(lock.fileno(),))
+        _create(folder, argv, keep_open=held)
         (folder / _COMPLETE).touch()
+
+
+def _hold(descriptor: int) -> tuple[int, ...]:
+    """Returns what pip should inherit, so that the lock is held even if we alone are killed."""
+    if sys.platform == "win32":
+        import contextlib
+        import msvcrt
+
+        while True:
+            with contextlib.suppress(OSError):  # It gives up every ten seconds.
+                msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
+                return ()
+    import fcntl
+
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return (descriptor,)
 
 
 def _create(folder: Path, argv: list[str], keep_open: tuple[int, ...] = ()) -> None:
@@ -86,7 +108,7 @@ def _create(folder: Path, argv: list[str], keep_open: tuple[int, ...] = ()) -> N
 
     print("Setting up the build tools ...", flush=True)
     started = time.monotonic()
-    venv.create(folder, symlinks=True)
+    venv.create(folder, symlinks=sys.platform != "win32")
     command = [sys.executable, *_pip(), "--python", str(_python(folder)), "install"]
     command += ["--require-hashes", "--only-binary=:all:", "--no-deps", "--no-user"]
     command += ["--no-cache-dir", "--no-input", "--disable-pip-version-check"]

@@ -30,6 +30,8 @@ class UsageError(JaxwrightError):
 class BadWheelError(UsageError):
     """A wheel that we were given cannot be used."""
 
+    why = ""  # The fault alone, without the wheel's name, where the archive is at fault.
+
 
 class NeedsSourceError(UsageError):
     """The request can only be met by compiling JAX or XLA."""

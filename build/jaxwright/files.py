@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxwright.errors import JaxwrightError
 
@@ -22,6 +22,15 @@ def cache_folder() -> Path:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class HashedFile(NamedTuple):
+    path: Path
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "HashedFile":
+        return cls(path, sha256_of(path))
 
 
 def signature_of(path: Path) -> str:

@@ -1,11 +1,12 @@
-"""One request, taken from its command line to wheels. `build` and `fetch` share the first steps."""
+"""One request, taken from its command line to wheels. `build`, `release` and `fetch` share it."""
 
 import argparse
 import contextlib
 import functools
 import os
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jaxwright.bazel import caches, locate
@@ -15,18 +16,22 @@ from jaxwright.bazel.locate import Bazel
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError
 from jaxwright.fetch import missing
-from jaxwright.fetch.locks import Locks
+from jaxwright.fetch.locks import CondaLock, Locks
 from jaxwright.kernels import editors
+from jaxwright.output import publish
 from jaxwright.output.publish import Built
 from jaxwright.planning import architectures, bases
 from jaxwright.planning.options import Options
 from jaxwright.planning.plan import Plan, make_plan
+from jaxwright.plugins import library
 from jaxwright.source import finding, preflight
+from jaxwright.source.checkout import Checkout
 from jaxwright.source.compiling import Compiler
 from jaxwright.source.machine import Machine
 from jaxwright.tools import ToolPython
 from jaxwright.wheel import cache_alone, versions
 from jaxwright.wheel.kinds import Kind
+from jaxwright.wheel.targets import NATIVE
 from jaxwright.workspace import Workspace
 
 
@@ -38,14 +43,21 @@ class Job:
     plan: Plan
     bazel_path: str | None
     remote_options: list[str]
+    checkout: Checkout | None = None
+    bazel_locks: list[CondaLock] = field(default_factory=list)  # Of the Bazels that we brought.
+    _output_base: Path | None = None  # Set for a build that is to use no cache.
 
     @classmethod
     @contextlib.contextmanager
     def planned(
-        cls, console: Console, args: argparse.Namespace, clone_into: Path
+        cls,
+        console: Console,
+        args: argparse.Namespace,
+        clone_into: Path,
+        options: Options | None = None,
     ) -> Iterator["Job"]:
         """Holds the JAX checkout, if there is one, for as long as the job lasts."""
-        options = Options.from_arguments(args, os.environ)
+        options = options or Options.from_arguments(args, os.environ)
         remote = caches.remote_options(args.remote_cache, args.remote_executor)
         workspace = Workspace.find()
         bazel_run.check_machine(workspace.root)
@@ -72,7 +84,7 @@ class Job:
                     console.say(f"  {base.project.name}: {base.origin} ({base.reason.strip(',')})")
             if (args.remote_cache or args.remote_executor) and not args.dry_run:
                 remote = caches.reachable_options(console, args.remote_cache, args.remote_executor)
-            yield cls(console, workspace, tools, plan, args.bazel_path, remote)
+            yield cls(console, workspace, tools, plan, args.bazel_path, remote, checkout)
 
     @property
     def locks(self) -> Locks:
@@ -81,7 +93,45 @@ class Job:
     @functools.cached_property
     def compiler(self) -> Compiler | None:
         source = self.plan.source
+        if source and self._output_base:
+            source = replace(
+                source,
+                startup_options=(*source.startup_options, *_fresh(self._output_base / "jax")),
+                command_options=(*source.command_options, *caches.NONE),
+            )
         return Compiler(source, Machine.read(), self.remote_options) if source else None
+
+    def forget_caches(self, folder: Path) -> None:
+        """Makes the build do all of its work again, in `folder`."""
+        self._output_base = folder
+
+    def check_output_folder(self) -> None:
+        plan = self.plan
+        files = [base.source for base in plan.bases if isinstance(base.source, Path)]
+        packages = [path for found in plan.users_kernels for path in found.package_folders]
+        publish.check_folder(plan.options.output_path, files, [*plan.options.overlays, *packages])
+
+    @contextlib.contextmanager
+    def built(self) -> Iterator[list[Built]]:
+        """The wheels, which stay where Bazel put them for as long as this lasts."""
+        compiler, workspace, plan = self.compiler, self.workspace, self.plan
+        if plan.options.target == NATIVE:
+            library.check_overlaid(self.console, (f for w in plan.wheels for f in w.overlay))
+        theirs = self.ready_to_compile(compiler) if compiler else None
+        ours = None
+        if plan.wheels:
+            # Before the compile, so that a failed download does not come after hours.
+            with workspace.reserved(self.console):
+                ours = self.bazel_for_workspace()
+            self.fetch(ours)
+        self.bazel_locks = [bazel.lock for bazel in (ours, theirs) if bazel and bazel.lock]
+        finished = self._compile(compiler, theirs) if compiler and theirs else []
+        with workspace.reserved(self.console), tempfile.TemporaryDirectory() as scratch:
+            if plan.options.cache_alone:
+                timestamp = versions.source_date_epoch(plan.version_settings)
+                path = cache_alone.write(workspace.source, Path(scratch), plan.suffix, timestamp)
+                finished.append(Built.of(path))
+            yield [*(self._package(ours) if ours else ()), *finished]
 
     def bazel_for_workspace(self) -> Bazel:
         version, path = self.workspace.bazel_version, self.bazel_path
@@ -109,7 +159,7 @@ class Job:
         missing.fetch(self.console, [base.source for base in self.plan.bases], locks)
         bazel.make_runnable()
 
-    def compile(self, compiler: Compiler, bazel: Bazel) -> list[Built]:
+    def _compile(self, compiler: Compiler, bazel: Bazel) -> list[Built]:
         """Makes the bases that come from source. Returns the wheels that are finished already."""
         build = compiler.build
         outputs = compiler.compile(self.console, bazel)
@@ -125,13 +175,20 @@ class Job:
     @property
     def configuration(self) -> Configuration:
         plan, suffix = self.plan, self.plan.options.version_suffix
-        settings = (
-            {} if suffix is None else {"version_suffix": suffix} if suffix else {"release": "true"}
-        )
+        settings: dict[str, object] = {"strip": "true"} if plan.options.strip else {}
+        if suffix is not None:
+            settings |= {"version_suffix": suffix} if suffix else {"release": "true"}
         options = [f"--repo_env={name}={value}" for name, value in plan.version_settings.items()]
         options += [*self.remote_options, *plan.bazel_options]
         return Configuration(
-            self.workspace, self.tools, plan.kernels, plan.bases, options, plan.wheels, settings
+            self.workspace,
+            self.tools,
+            plan.kernels,
+            plan.bases,
+            options,
+            plan.wheels,
+            settings,
+            plan.options.target,
         )
 
     def configure(self) -> None:
@@ -139,29 +196,31 @@ class Job:
             editors.write(self.console, self.plan.kernels, self.plan.users_kernels, base.path)
         self.configuration.write()
 
-    def cache_alone(self, folder: Path) -> Built:
-        timestamp = versions.source_date_epoch(self.plan.version_settings)
-        return Built.of(
-            cache_alone.write(self.workspace.source, folder, self.plan.suffix, timestamp)
-        )
-
     def program(self, bazel: Bazel) -> list[str]:
         """Two workspaces cannot share an output base, so with a checkout that option is its."""
         options = self.plan.options.bazel_startup_options
         if self.plan.source:
             options = tuple(o for o in options if not o.startswith(("--output_base", "--bazelrc")))
-        return [*bazel.command(), *options]
+        fresh = _fresh(self._output_base / "ours") if self._output_base else ()
+        return [*bazel.command(), *options, *fresh]
 
-    def package(self, bazel: Bazel) -> list[Built]:
+    def _package(self, bazel: Bazel) -> list[Built]:
         self.configure()
-        targets = [wheel.target for wheel in self.plan.wheels]
+        arguments = [*(caches.NONE if self._output_base else ())]
+        arguments += [wheel.target for wheel in self.plan.wheels]
         title, root = "Building with Bazel", self.workspace.root
-        outputs = bazel_run.build(self.console, title, self.program(bazel), root, targets)
+        outputs = bazel_run.build(self.console, title, self.program(bazel), root, arguments)
         built = []
         for wheel in self.plan.wheels:
-            if len(files := outputs.get(wheel.target, [])) != 1:
-                raise JaxwrightError(
-                    f"{wheel.target} made {len(files)} files instead of one wheel."
-                )
-            built.append(Built(files[0], wheel.base.origin, wheel.base.reason))
+            files = {file.path.suffix: file for file in outputs.get(wheel.target, [])}
+            if ".whl" not in files:
+                raise JaxwrightError(f"{wheel.target} made no wheel.")
+            built.append(
+                Built(files[".whl"], wheel.base.origin, wheel.base.reason, files.get(".zip"))
+            )
         return built
+
+
+def _fresh(output_base: Path) -> tuple[str, ...]:
+    """With no server, nothing is left running in a folder that is about to go."""
+    return f"--output_base={output_base}", "--batch"

@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -129,13 +130,16 @@ def _started(
         encoding="utf-8",
         errors="replace",
         # A time limit has to reach grandchildren too, or they would hold the pipe open.
-        process_group=0 if timeout else None,
+        process_group=0 if timeout and sys.platform != "win32" else None,
     ) as child:
 
         def give_up() -> None:
             timed_out.set()
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
+                if sys.platform == "win32":
+                    child.kill()
+                else:
+                    os.killpg(child.pid, signal.SIGKILL)
 
         timer = threading.Timer(timeout or 0, give_up)
         _running.add(child)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,10 @@ class Workspace:
     @property
     def bazel_version(self) -> str:
         return (self.source / ".bazelversion").read_text(encoding="utf-8-sig").strip()
+
+    @property
+    def bazel_release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall("[0-9]+", self.bazel_version)[:2]))
 
     @property
     def user_rc(self) -> Path:

@@ -95,7 +95,7 @@ def main() -> int:
         else:
             shutil.copyfile(source.with_name(_OBJECT), args.output)
             # nvcc repeats each for every architecture. The driver shows the marked lines.
-            for line in dict.fromkeys(re.findall(r".*\bwarning\b.*", output)):
+            for line in dict.fromkeys(re.findall(r".*: warning\b.*", output)):
                 print(f"kernel warning: {line}", file=sys.stderr)
     return 1 if result.returncode else 0
 

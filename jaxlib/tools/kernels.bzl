@@ -15,7 +15,9 @@ KernelsInfo = provider(
 _CXX = "/bin/x86_64-conda-linux-gnu-g++"
 
 def _ffi_headers_impl(ctx):
-    base = configured(ctx, ctx.files.jaxlib)[0]
+    if not ctx.files.jaxlib:
+        return [DefaultInfo()]
+    base = ctx.files.jaxlib[0]
     headers = ctx.actions.declare_directory(ctx.label.name)
     run_program(
         ctx,
@@ -54,9 +56,10 @@ def _gencode(architecture):
 def _compile(ctx, job, sources):
     name, platform, _ = job.basename.split(".")
     output = ctx.actions.declare_file("{}.objects/{}.o".format(ctx.label.name, name))
+    headers = configured(ctx, ctx.files._headers)[0]
     cxx = _toolchain(ctx, "cxx") + _CXX
     arguments = ctx.actions.args().add("--job", job).add("--output", output)
-    arguments.add("--headers", ctx.file._headers.path).add("--")
+    arguments.add("--headers", headers.path).add("--")
     if platform == "cuda":
         arguments.add(_toolchain(ctx, "nvcc") + "/bin/nvcc")
         arguments.add("--compiler-bindir", cxx).add("--threads=0").add("-Wno-deprecated-gpu-targets")
@@ -72,7 +75,7 @@ def _compile(ctx, job, sources):
     ctx.actions.run(
         executable = configured(ctx, setting(ctx, "python")),
         arguments = ["-IBS", "-Xutf8", ctx.file._compiler.path, arguments],
-        inputs = [ctx.file._compiler, ctx.file._headers, job] + sources,
+        inputs = [ctx.file._compiler, headers, job] + sources,
         outputs = [output],
         mnemonic = "KernelCompile",
         progress_message = "Compiling a {} kernel".format(platform),
@@ -80,9 +83,12 @@ def _compile(ctx, job, sources):
     return output
 
 def _ffi_kernels_impl(ctx):
+    if not ctx.files.jobs:  # The wheel is for a machine that we have no toolchain for.
+        return [DefaultInfo()]
+
     # The driver names a source's job NAME.PLATFORM.json, and the files that it reads NAME.N.
     jobs, sources = {}, {}
-    for file in configured(ctx, ctx.files.jobs):
+    for file in ctx.files.jobs:
         name = file.basename.partition(".")[0]
         if file.extension == "json":
             jobs[name] = file
@@ -120,7 +126,7 @@ ffi_kernels = rule(
         "cuda": attr.bool(),
         "jobs": attr.label(doc = "What build/jaxwright/kernels/plan.py wrote.", mandatory = True),
         "_compiler": attr.label(default = "compile_kernel.py", allow_single_file = True),
-        "_headers": attr.label(default = "ffi_headers", allow_single_file = True),
+        "_headers": attr.label(default = "ffi_headers"),
     } | program_attrs("link_kernels.py") | setting_attrs(
         "cuda_compute_capabilities",
         "cxx",

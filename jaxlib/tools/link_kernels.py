@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jaxwright.errors import JaxwrightError, exit_status_of
 from jaxwright.kernels.targets import CompiledFolder, handlers_of
-from jaxwright.wheel import elf
+from jaxwright.wheel import manylinux
 
 
 def link(args: argparse.Namespace, symbols: Iterable[str], options: list[str]) -> str | None:
@@ -87,7 +87,7 @@ def main() -> None:
         "architectures": args.architectures,
         "toolchains": [folder.name for folder in (args.cxx.parents[1], args.cuda) if folder],
         "debug_symbols": args.debug_symbols,
-        "platform_needed": elf.platform_needed(args.library, args.library.name),
+        "platform_needed": manylinux.platform_needed(args.library, args.library.name),
         "requires": job["requires"],
     }
     args.record.write_text(json.dumps(record))

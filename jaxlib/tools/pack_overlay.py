@@ -15,13 +15,14 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     args = parser.parse_args()
 
-    listing = json.loads(args.listing.read_bytes())
+    job = json.loads(args.listing.read_bytes())
+    listing = job["files"]
     files = [
         overlay.OverlayFile(entry["path"], args.listing.parent / link, entry["executable"])
         for link, entry in listing.items()
     ]
     in_layer = [entry["path"] for entry in listing.values() if entry["in_layer"]]
-    overlay.pack(files, args.output, in_layer)
+    overlay.pack(files, args.output, in_layer, job["machine"])
 
 
 if __name__ == "__main__":

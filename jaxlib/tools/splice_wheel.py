@@ -27,6 +27,7 @@ def main() -> None:
         parser.add_argument(path, type=Path, required=True)
     parser.add_argument("--overlay", type=Path)
     parser.add_argument("--kernels", nargs=2, action="append", default=[])
+    parser.add_argument("--strip", type=Path, nargs="+", default=[])
     parser.add_argument("--suffix")
     args = parser.parse_args()
 
@@ -38,6 +39,7 @@ def main() -> None:
         args.output,
         overlay=PackedOverlay.read(args.overlay) if args.overlay else None,
         compiled=[compiled_library(*pair) for pair in args.kernels],
+        strip=args.strip,
         suffix=versions.suffix_for_wheel_type(environment) if args.suffix is None else args.suffix,
         timestamp=versions.source_date_epoch(environment),
     )

@@ -1,6 +1,6 @@
 """A wheel is a base, our thin layer and the user's overlay, spliced together.
 
-They are three actions, so that an edit to one redoes neither of the others.
+They are separate actions, so that an edit to one redoes neither of the others.
 """
 
 load(":kernels.bzl", "KernelsInfo")
@@ -67,6 +67,30 @@ _overlay = rule(
     attrs = program_attrs("pack_overlay.py") | {"files": attr.label()},
 )
 
+def _strip_impl(ctx):
+    outputs = []
+    for number, wheel in enumerate(ctx.files.wheels if setting(ctx, "strip") else []):
+        output = ctx.actions.declare_file("{}.{}.zip".format(ctx.label.name, number))
+        objcopy = configured(ctx, setting(ctx, "cxx")) + "/bin/x86_64-conda-linux-gnu-objcopy"
+        run_program(
+            ctx,
+            ctx.actions.args().add_all([objcopy, wheel, output]),
+            inputs = [wheel],
+            outputs = [output],
+            execution_requirements = {"no-remote": ""},  # It would upload the whole base.
+            mnemonic = "WheelStrip",
+            progress_message = "Stripping %{input}",
+        )
+        outputs.append(output)
+    return [DefaultInfo(files = depset(outputs))]
+
+_strip = rule(
+    _strip_impl,
+    attrs = program_attrs("strip_wheel.py") | setting_attrs("cxx", "strip") | {
+        "wheels": attr.label_list(),
+    },
+)
+
 def _splice_impl(ctx):
     base = configured(ctx, ctx.files.base)[0]
     kernels = ctx.attr.layer[_LayerInfo].kernels
@@ -77,6 +101,7 @@ def _splice_impl(ctx):
     arguments = ctx.actions.args().add("--project", ctx.attr.project).add("--output", output.path)
     arguments.add("--base", base).add("--layer", ctx.file.layer)
     arguments.add_all("--overlay", ctx.files.overlay)
+    arguments.add_all("--strip", ctx.files.stripped)
     arguments.add("--environment", ctx.file._environment)
     for folder, record in kernels.items():
         arguments.add_all("--kernels", [folder, record])
@@ -85,7 +110,7 @@ def _splice_impl(ctx):
     run_program(
         ctx,
         arguments,
-        inputs = [base, ctx.file.layer, ctx.file._environment] + ctx.files.overlay + kernels.values(),
+        inputs = [base, ctx.file.layer, ctx.file._environment] + ctx.files.overlay + ctx.files.stripped + kernels.values(),
         outputs = [output],
         execution_requirements = _NOT_WORTH_SENDING,
         mnemonic = "WheelSplice",
@@ -100,6 +125,7 @@ _splice = rule(
         "layer": attr.label(allow_single_file = True, providers = [_LayerInfo]),
         "overlay": attr.label(),
         "project": attr.string(),
+        "stripped": attr.label(),
         "_environment": attr.label(
             default = "@wheel_environment//:environment.json",
             allow_single_file = True,
@@ -132,11 +158,18 @@ def layered_wheel(name, contents, setup, pyproject):
         files = "//build/inputs:{}_overlay".format(project),
         tags = tags,
     )
+    base = "//build/inputs:{}_base".format(project)
+    _strip(
+        name = project + "_stripped",
+        wheels = [base, project + "_layer", project + "_overlay"],
+        tags = tags,
+    )
     _splice(
         name = name,
         project = project,
-        base = "//build/inputs:{}_base".format(project),
+        base = base,
         layer = project + "_layer",
         overlay = project + "_overlay",
+        stripped = project + "_stripped",
         tags = tags,
     )

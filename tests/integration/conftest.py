@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CUDA, RELEASE, Checkout, Environment, run, wheels_in
+from harness import CUDA, RELEASE, Checkout, Environment, cached, run, wheels_in
 from jax_checkouts import JaxCheckout, bzlmod_files, workspace_files, xla_archive
 
 
@@ -99,3 +99,20 @@ def jax(request, jax_checkouts):
     checkout = jax_checkouts[getattr(request, "param", "workspace")]
     checkout.reset()
     return checkout
+
+
+@pytest.fixture
+def compiled(first_build, tmp_path):
+    """Makes a shared library of C source."""
+
+    def make(name, source, *options):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        compiler = cached("toolchains/gcc-*/bin/*-gnu-gcc")
+        # conda's own specs would add an RPATH into the toolchain.
+        (tmp_path / "specs").write_text(run(compiler, "-dumpspecs"))
+        flags = (f"-specs={tmp_path / 'specs'}", "-shared", "-fPIC", "-o", path)
+        run(compiler, *flags, "-xc", "-", "-xnone", *options, input=source)
+        return path
+
+    return make

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import RELEASE, REPOSITORY, cached, run
+from jaxwright.bazel import placeholders
 from jaxwright.bazel.rcfile import quote
 
 RELEASE_COMMIT = json.loads((REPOSITORY / f"build/jaxwright/locks/jax-{RELEASE}.json").read_text())[
@@ -19,10 +20,6 @@ RELEASE_COMMIT = json.loads((REPOSITORY / f"build/jaxwright/locks/jax-{RELEASE}.
 ]
 
 # What Bazel 9 itself depends on. With no registry to reach, each gets a placeholder.
-BUILT_IN_MODULES = (
-    *("apple_support", "buildozer", "platforms", "protobuf", "rules_cc", "rules_java"),
-    *("rules_license", "rules_python", "rules_shell", "zlib"),
-)
 
 
 def write(root, files):
@@ -74,10 +71,9 @@ def bzlmod_files(xla_url):
         'settings = use_repo_rule("//jaxlib/tools:settings.bzl", "settings")\n'
         'settings(name = "settings")\n'
     )
-    files = {}
-    for name in BUILT_IN_MODULES:
+    files = {f"modules/{name}": text for name, text in placeholders.FILES.items()}
+    for name in placeholders.MODULES:
         module += f'local_path_override(module_name = "{name}", path = "modules/{name}")\n'
-        files[f"modules/{name}/MODULE.bazel"] = f'module(name = "{name}")'
     return files | {
         ".bazelversion": "9.0.0\n",
         "MODULE.bazel": module,
@@ -86,13 +82,6 @@ def bzlmod_files(xla_url):
             "common --host_platform=//modules:host --platforms=//modules:host\n"
         ),
         "modules/BUILD": 'platform(name = "host")',
-        "modules/platforms/os/BUILD": (
-            'package(default_visibility = ["//visibility:public"])\n'
-            'constraint_setting(name = "os")\n'
-            'constraint_value(name = "windows", constraint_setting = ":os")\n'
-        ),
-        "modules/rules_shell/shell/BUILD": "",
-        "modules/rules_shell/shell/sh_binary.bzl": "def sh_binary(**_):\n    pass\n",
     }
 
 

@@ -6,7 +6,7 @@ import shutil
 import tarfile
 import time
 
-from harness import hashes_in, pinned_bazel, run
+from harness import Checkout, cached, hashes_in, pinned_bazel, run
 
 BAZELISK = "@bazel/bazelisk@1.28.1"
 BAZELISK_INTEGRITY = (
@@ -65,3 +65,13 @@ def test_conda_forges_bazel_outlives_its_file_dates(checkout, dist, tmp_path):
     assert "corrupt installation" in checkout.bazel("info", status=36)
     checkout.build(tmp_path)
     assert hashes_in(tmp_path).items() < hashes_in(dist).items()
+
+
+def test_the_rules_give_the_same_wheels_on_bazel_9(dist, tmp_path):
+    nine = Checkout.copy_to(tmp_path / "nine")
+    (nine.root / ".bazelversion").write_text("9.0.0\n")
+    try:
+        nine.build(tmp_path / "out", "--wheels=jaxlib,jax-cuda-pjrt")
+    finally:
+        run(cached("toolchains/bazel-9*/launcher/bazel"), "shutdown", cwd=nine.root)
+    assert len(hashes_in(tmp_path / "out").items() & hashes_in(dist).items()) == 2

@@ -5,28 +5,13 @@ import json
 import pytest
 
 from fake_wheels import contents_of
-from harness import cached, hashes_in, one_error, run, wheels_in
+from harness import hashes_in, one_error, run, wheels_in
 
 API = """
 struct { unsigned long size; void* next; unsigned long s; void* n; int major, minor; } api = {64};
 extern int minor_version(void);
 void* GetPjrtApi(void) { api.minor = MINOR; return &api; }
 """
-
-
-@pytest.fixture
-def compiled(first_build, tmp_path):
-    def make(name, source, *options):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        compiler = cached("toolchains/gcc-*/bin/*-gnu-gcc")
-        # conda's own specs would add an RPATH into the toolchain.
-        (tmp_path / "specs").write_text(run(compiler, "-dumpspecs"))
-        flags = (f"-specs={tmp_path / 'specs'}", "-shared", "-fPIC", "-o", path)
-        run(compiler, *flags, "-xc", "-", "-xnone", *options, input=source)
-        return path
-
-    return make
 
 
 @pytest.fixture
@@ -48,7 +33,7 @@ def with_dependency(compiled):
     return compiled("bin/libtoy.so", API, *options), helper
 
 
-def test_a_real_library_from_end_to_end(plugin, stock_jax, tmp_path):
+def test_a_real_library_from_end_to_end(checkout, plugin, stock_jax, tmp_path):
     python = stock_jax.new("--no-deps", "xla-cpu-pjrt==0.0.1")
     (library,) = python.parents[1].glob("lib/*/site-packages/xla_plugins/*/xla_cpu_pjrt.so")
     output = plugin(library, "--option=cpu_device_count=3")
@@ -59,14 +44,10 @@ def test_a_real_library_from_end_to_end(plugin, stock_jax, tmp_path):
     count = "import jax; print(len(jax.devices()), len(jax.devices('cpu')))"
     assert run(python, "-Ic", count).endswith("3 1\n")
 
-
-def test_smoke_proves_a_real_plugin(checkout, plugin, stock_jax, tmp_path):
-    python = stock_jax.new("--no-deps", "xla-cpu-pjrt==0.0.1")
-    plugin(next(python.parents[1].glob("lib/*/site-packages/xla_plugins/*/xla_cpu_pjrt.so")))
-    checkout.run("smoke", tmp_path / "out", f"--json={tmp_path / 'report.json'}")
-    checks = json.loads((tmp_path / "report.json").read_text())["checks"]
-    print(*(f"{c['id']} {c['status']} {c['detail']}" for c in checks), sep="\n")
-    assert 0
+    report = tmp_path / "report.json"
+    checkout.run("smoke", wheel, "--only=plugin", f"--json={report}")
+    passed = {c["id"] for c in json.loads(report.read_text())["checks"] if c["status"] == "pass"}
+    assert {"plugin.discovery", "plugin.backend", "plugin.cache"} <= passed
 
 
 def test_its_own_libraries_are_bundled(plugin, with_dependency, tmp_path):

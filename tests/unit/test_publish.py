@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from fake_wheels import LINUX, base_wheel, layered
-from jaxwright.bazel.events import Output
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.files import sha256_of
+from jaxwright.files import HashedFile, sha256_of
 from jaxwright.output import manifest, summary
 from jaxwright.output.publish import Built, check_folder, publish
 
@@ -30,7 +29,7 @@ def build(tmp_path, dist):
         folder = tmp_path / str(next(numbers))
         options = {"suffix": suffix, "timestamp": timestamp}
         paths = [layered(base_wheel(folder, n, **base), folder / "out", **options) for n in names]
-        return publish(Console(), [Built(Output(p, sha256_of(p)), "file") for p in paths], dist)
+        return publish(Console(), [Built(HashedFile(p, sha256_of(p)), "file") for p in paths], dist)
 
     return run
 
@@ -158,13 +157,15 @@ def test_a_manifest_that_we_cannot_read_is_left_alone(build, dist, text, message
 
 
 def test_the_summary_says_when_the_set_will_not_resolve(build):
-    text = "\n".join(summary.lines(build(["jaxlib"], ".dev1"), accepted_by_jax=False))
+    text = "\n".join(summary.how_to_install(build(["jaxlib"], ".dev1"), accepted_by_jax=False))
     assert "no published jax accepts jaxlib 0.10.2.dev1" in text
 
 
 def test_the_first_install_of_half_a_cuda_set(build):
-    assert "'jax-cuda12-plugin[with-cuda]==0.10.2'" in "".join(summary.lines(build(SET[1:2]), True))
-    assert "Build both" in "".join(summary.lines(build(SET[2:], ".dev1"), True))
+    assert "'jax-cuda12-plugin[with-cuda]==0.10.2'" in "".join(
+        summary.how_to_install(build(SET[1:2]), True)
+    )
+    assert "Build both" in "".join(summary.how_to_install(build(SET[2:], ".dev1"), True))
 
 
 def test_the_output_folder_cannot_swallow_an_input(build, dist):

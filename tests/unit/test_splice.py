@@ -54,6 +54,7 @@ def test_the_wheel_records_its_base_and_our_changes(tmp_path):
         "overlay": [],
         "renamed": {f"{package}/__init__.py": f"{package}/_upstream.py"},
         "stamped": [f"{package}/version.py"],
+        "stripped": [],
     }
 
 
@@ -124,7 +125,7 @@ def test_native_files_for_another_machine_or_cut_short_are_refused(tmp_path):
     with pytest.raises(UsageError, match="damaged or truncated"):
         packed(tmp_path, {"jaxlib/a.so": bytes(elf[:200])})
     elf[18] = 183
-    with pytest.raises(UsageError, match="built for AArch64"):
+    with pytest.raises(UsageError, match="built for Linux on aarch64"):
         packed(tmp_path, {"jaxlib/a.so": bytes(elf)})
 
 

@@ -11,6 +11,14 @@ from jaxwright.files import cache_folder
 
 DISK_CACHE_LIMIT = "20G"
 
+#: For a build in a temporary output base that is to reuse no result.
+NONE = (
+    "--disk_cache=",
+    "--remote_cache=",
+    "--noremote_accept_cached",
+    "--experimental_convenience_symlinks=ignore",
+)
+
 _PORTS = {"http": 80, "https": 443, "grpc": 443, "grpcs": 443}
 _CONNECT_TIMEOUT = 5
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jaxwright.bazel import caches, rcfile
+from jaxwright.bazel import caches, placeholders, rcfile
 from jaxwright.fetch import conda
-from jaxwright.files import signature_of, write_if_changed
+from jaxwright.files import cache_folder, signature_of, write_if_changed
 from jaxwright.kernels.plan import KernelPlan
 from jaxwright.planning.bases import Base
 from jaxwright.planning.plan import WheelPlan
 from jaxwright.tools import ToolPython
+from jaxwright.wheel.targets import NATIVE, Target
 from jaxwright.workspace import Workspace
 
 
@@ -24,6 +25,7 @@ class Configuration:
     options: Sequence[str]
     wheels: Sequence[WheelPlan] = ()
     settings: Mapping[str, object] = field(default_factory=dict)  # Those of //jaxlib/tools.
+    target: Target = NATIVE
 
     def rc_text(self) -> str:
         workspace, tools, toolchains = self.workspace, self.tools, self.kernels.toolchains
@@ -36,7 +38,9 @@ class Configuration:
         options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items()]
         own = rcfile.RcOptions.read([workspace.user_rc], workspace.root)
         if "--disk_cache" not in rcfile.last_values(own.always):
-            options += caches.disk_options(tuple(map(int, workspace.bazel_version.split(".")[:2])))
+            options += caches.disk_options(workspace.bazel_release)
+        if self._placeholders:
+            options += placeholders.options(self._placeholders)
         return rcfile.generated(caches.startup_options(own), [*options, *self.options])
 
     def write(self) -> None:
@@ -50,8 +54,15 @@ class Configuration:
                 _point(path, content)
             else:
                 write_if_changed(path, content)
+        if self._placeholders:
+            placeholders.write(self._placeholders)
         # For the owner alone: Bazel options can hold credentials.
         write_if_changed(self.workspace.root / rcfile.GENERATED, self.rc_text(), 0o600)
+
+    @property
+    def _placeholders(self) -> Path | None:
+        """Bazel 9 has no WORKSPACE mode."""
+        return cache_folder() / "placeholders" if self.workspace.bazel_release >= (9,) else None
 
     def _inputs(self) -> Iterator[tuple[str, Path | str]]:
         """A link to each Path, and a text file for each string."""
@@ -71,7 +82,10 @@ class Configuration:
                     "signature": signature_of(file.source),
                 }
             if listing:
-                yield f"{wheel.project.stem}/overlay.json", json.dumps(listing, indent=2)
+                yield (
+                    f"{wheel.project.stem}/overlay.json",
+                    json.dumps({"machine": self.target.name, "files": listing}, indent=2),
+                )
 
 
 def _point(link: Path, target: Path) -> None:

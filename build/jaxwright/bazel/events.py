@@ -9,16 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-
-@dataclass(frozen=True)
-class Output:
-    path: Path
-    sha256: str
+from jaxwright.files import HashedFile
 
 
 @dataclass
 class BuildEvents:
-    outputs: dict[str, list[Output]] = field(default_factory=dict)  # By target.
+    outputs: dict[str, list[HashedFile]] = field(default_factory=dict)  # By target.
     failures: list[str] = field(default_factory=list)  # What each failed action printed.
 
     @classmethod
@@ -47,9 +43,9 @@ def _events(path: Path) -> Iterator[dict[str, Any]]:
         yield from map(json.loads, file)
 
 
-def _outputs(file_set: dict[str, Any], file_sets: dict[str, Any]) -> Iterator[Output]:
+def _outputs(file_set: dict[str, Any], file_sets: dict[str, Any]) -> Iterator[HashedFile]:
     for file in file_set.get("files", ()):
-        yield Output(_local_path(file.get("uri", "")), file.get("digest", ""))
+        yield HashedFile(_local_path(file.get("uri", "")), file.get("digest", ""))
     for child in file_set.get("fileSets", ()):
         yield from _outputs(file_sets[child["id"]], file_sets)
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from jaxwright import process
 from jaxwright.bazel import failures
-from jaxwright.bazel.events import BuildEvents, Output
+from jaxwright.bazel.events import BuildEvents
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
-from jaxwright.files import cache_folder
+from jaxwright.files import HashedFile, cache_folder
 from jaxwright.wheel.tags import ARCHITECTURE
 
 _COMPILER_WARNING = "kernel warning: "  # From jaxlib/tools/compile_kernel.py.
@@ -43,7 +43,7 @@ def build(
     root: Path,
     arguments: Sequence[str],
     verb: str = "build",
-) -> dict[str, list[Output]]:
+) -> dict[str, list[HashedFile]]:
     """Returns each target's outputs."""
     with console.step(title) as report, _events_file() as events_file:
         cache_warnings: list[str] = []

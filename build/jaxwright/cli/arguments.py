@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 
 from jaxwright.cli import checking_arguments, standalone_arguments
-from jaxwright.cli.parser import Parser, add_boolean, add_offline, path_argument
+from jaxwright.cli.parser import Parser, add_boolean, add_install, add_offline, path_argument
 from jaxwright.errors import RequirementsUpdateError
 from jaxwright.fetch import offline
 from jaxwright.planning.native_flags import NATIVE_FLAGS
@@ -13,6 +13,8 @@ _COMMANDS_HELP = """\
 commands (each has its own --help):
   build    make wheels; the default
   smoke    install wheels into a new environment and check them
+  audit    check wheels without running them
+  release  build, audit and smoke-test, then write checksums and an index
   doctor   say why an installed JAX is broken
   cache    look after a compilation cache
   kernels  make a wheel of FFI kernels for stock JAX
@@ -35,7 +37,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if command not in _PARSERS:
         command, rest = "build", list(argv)
     args = _PARSERS[command]().read(rest)
-    args.command = command
+    args.command, args.argv = command, list(argv)
     return args
 
 
@@ -49,7 +51,21 @@ def _fetch_parser() -> Parser:
     return _with_build_flags(parser, offline.DEFAULT)
 
 
-def _with_build_flags(parser: Parser, output_path: str) -> Parser:
+def _release_parser() -> Parser:
+    parser = Parser(
+        "jaxwright release",
+        "Builds, audits and smoke-tests, and fills the output folder only if all pass.\n"
+        "--python_version and --cuda_major_version take lists, such as 3.12,3.13 and 12,13.",
+    )
+    group = parser.add_argument_group("checks")
+    add_boolean(group, "verify_reproducible", "build again with every cache off, and compare")
+    group.add_argument("--device", default="auto", metavar="auto|cpu|gpu", help="as for smoke")
+    checking_arguments.add_budget(group)
+    checking_arguments.add_report_files(group)
+    return _with_build_flags(parser, "dist", is_matrix=True)
+
+
+def _with_build_flags(parser: Parser, output_path: str, *, is_matrix: bool = False) -> Parser:
     group = parser.add_argument_group("which wheels")
     add_boolean(group, "enable_cuda", "build jaxlib and both CUDA wheels")
     add_boolean(group, "build_gpu_plugin", "the same")
@@ -63,7 +79,7 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
         "--cuda_major_version",
         "--gpu_plugin_cuda_version",
         action="append",
-        choices=("12", "13"),
+        metavar="12|13",
         help="default: 12",
     )
     group.add_argument(
@@ -74,13 +90,16 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
     group.add_argument(
         "--python_version",
         "--python",
+        action="append" if is_matrix else "store",
         metavar="X.Y",
         help="the Python that the wheels are for, such as 3.12 or 3.14-ft; default: this one",
     )
     for name in ("build_cuda_kernel_plugin", "build_cuda_pjrt_plugin", "build_gpu_pjrt_plugin"):
         add_boolean(group, name, _HIDDEN)
     group.add_argument("--build_gpu_kernel_plugin", choices=("", "cuda", "rocm"), help=_HIDDEN)
-    group.add_argument("--target_cpu", help=_HIDDEN)
+    group.add_argument(
+        "--target_cpu", metavar="CPU", help="x86_64 (the default), aarch64, darwin_arm64 or windows"
+    )
 
     group = parser.add_argument_group("what goes into them")
     group.add_argument("--base_version", metavar="V", help="the pinned JAX release to build on")
@@ -111,6 +130,7 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
     )
     group.add_argument("--version_suffix", metavar="S", help="such as +mybuild or .dev20270101")
     add_boolean(group, "release", "give the wheels the bare version")
+    add_boolean(group, "strip", "move symbol tables into an archive beside each wheel")
 
     group = parser.add_argument_group(
         "from source", "JAX's flags for its compiler, CPU features, CUDA, ROCm and oneAPI work too."
@@ -137,6 +157,8 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
         help="default: ./%(default)s",
     )
     add_boolean(group, "smoke", "check the wheels after building them")
+    add_install(group)
+    add_boolean(group, "editable", "write folders for pip install -e, instead of wheels")
     add_boolean(group, "dry_run", "print the plan and commands, and change nothing")
     add_boolean(group, "configure_only", "write .jax_configure.bazelrc and stop")
     add_boolean(group, "verbose", "show every command and its output")
@@ -152,7 +174,7 @@ def _with_build_flags(parser: Parser, output_path: str) -> Parser:
         )
 
     # JAX's other flags are left out of the help, which they would drown.
-    for name in ("enable_rocm", "editable", "requirements_update", "requirements_nightly_update"):
+    for name in ("enable_rocm", "requirements_update", "requirements_nightly_update"):
         add_boolean(parser, name, _HIDDEN)
     for flag in NATIVE_FLAGS:
         if flag.is_boolean:
@@ -175,6 +197,7 @@ def _lock_parser() -> Parser:
 
 _PARSERS: dict[str, Callable[[], Parser]] = {
     "build": _build_parser,
+    "release": _release_parser,
     "fetch": _fetch_parser,
     "lock": _lock_parser,
     **checking_arguments.PARSERS,

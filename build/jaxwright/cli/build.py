@@ -2,9 +2,10 @@
 
 import argparse
 import contextlib
+import os
 import shlex
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright import process
@@ -12,54 +13,72 @@ from jaxwright.bazel import rcfile
 from jaxwright.bazel.locate import Bazel
 from jaxwright.cli import dry_run
 from jaxwright.console import Console
+from jaxwright.editloop import editable, install
+from jaxwright.editloop.environment import Environment
+from jaxwright.errors import UsageError
 from jaxwright.files import cache_folder
 from jaxwright.job import Job
 from jaxwright.output import publish, summary
-from jaxwright.plugins import library
+from jaxwright.planning.options import Options
+from jaxwright.wheel.identity import Identity
+from jaxwright.wheel.targets import NATIVE
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    with contextlib.ExitStack() as until_checked:
-        with Job.planned(console, args, cache_folder()) as job:
-            plan, folder = job.plan, job.plan.options.output_path
-            files = [base.source for base in plan.bases if isinstance(base.source, Path)]
-            packages = [path for found in plan.users_kernels for path in found.package_folders]
-            publish.check_folder(folder, files, [*plan.options.overlays, *packages])
+    options, environment = Options.from_arguments(args, os.environ), None
+    if args.install is not None:
+        environment = Environment.find(console, args.install, os.environ)
+        if options.python not in (None, environment.python):
+            raise UsageError(
+                f"--python_version={options.python}, but --install names a {environment.python}."
+            )
+        options = replace(options, python=environment.python)
+
+    folder = options.output_path
+    with contextlib.ExitStack() as until_used:
+        with Job.planned(console, args, cache_folder(), options) as job:
+            job.check_output_folder()
+            for wheel in job.plan.wheels if args.editable else ():
+                editable.read_state(editable.folder_of(folder, wheel.project.name))
             if args.dry_run or args.configure_only:
-                lines = dry_run.lines(job, args) if args.dry_run else _configure_only(job)
-                for line in lines:
-                    console.say(line)
+                _say(console, dry_run.lines(job, args) if args.dry_run else _configure_only(job))
                 return 0
 
-            with _built(job) as built:
-                until_checked.enter_context(publish.reserved(console, folder))
+            with job.built() as built:
+                until_used.enter_context(publish.reserved(console, folder))
+                if args.editable:
+                    _unpack(console, built, folder, environment)
+                    return 0
                 with console.step("Copying the wheels"):
                     published = publish.publish(console, built, folder)
 
         console.say(f"Log: {console.log_path}\n")
-        for line in summary.lines(published, plan.accepted_by_jax):
-            console.say(line)
-        python = args.python_bin_path if job.tools.python == plan.python else None
-        return _smoke(console, published, python) if args.smoke else 0
+        _say(console, summary.contents(published))
+        if args.smoke and (status := _smoke(console, job, published, args.python_bin_path)):
+            return status  # Before --install, so that a broken build stays out of the environment.
+        console.say()
+        if environment:
+            install.install_wheels(console, environment, published.paths)
+        else:
+            _say(console, summary.how_to_install(published, job.plan.accepted_by_jax))
+        return 0
 
 
-@contextlib.contextmanager
-def _built(job: Job) -> Iterator[list[publish.Built]]:
-    """The wheels, which stay where Bazel put them for as long as this lasts."""
-    compiler, workspace = job.compiler, job.workspace
-    library.check_overlaid(job.console, (f for wheel in job.plan.wheels for f in wheel.overlay))
-    theirs = job.ready_to_compile(compiler) if compiler else None
-    ours = None
-    if job.plan.wheels:
-        # Before the compile, so that a failed download does not come after hours.
-        with workspace.reserved(job.console):
-            ours = job.bazel_for_workspace()
-        job.fetch(ours)
-    finished = job.compile(compiler, theirs) if compiler and theirs else []
-    with workspace.reserved(job.console), tempfile.TemporaryDirectory() as scratch:
-        if job.plan.options.cache_alone:
-            finished.append(job.cache_alone(Path(scratch)))
-        yield [*(job.package(ours) if ours else ()), *finished]
+def _say(console: Console, lines: Iterable[str]) -> None:
+    for line in lines:
+        console.say(line)
+
+
+def _unpack(
+    console: Console, built: Sequence[publish.Built], folder: Path, environment: Environment | None
+) -> None:
+    wheels = [Identity.of(wheel.output.path) for wheel in built]
+    for wheel in wheels:
+        editable.unpack(console, wheel, folder)
+    if environment:
+        editable.link(console, environment, folder, wheels)
+    else:
+        console.say(f"Install once:\n  {editable.install_command(folder, wheels)}")
 
 
 def _configure_only(job: Job) -> Iterator[str]:
@@ -89,9 +108,12 @@ def _by_hand(
     yield "  " + process.pasteable([*program, "build", *arguments], root)
 
 
-def _smoke(console: Console, published: publish.Published, python: str | None) -> int:
+def _smoke(console: Console, job: Job, published: publish.Published, python: str | None) -> int:
     from jaxwright.smoke.suite import SmokeRequest, smoke
 
     console.say()
-    paths = [published.folder / entry.file for entry in (*published.built, *published.kept)]
-    return smoke(console, SmokeRequest(tuple(paths), python)).exit_status
+    if (target := job.plan.options.target) != NATIVE:
+        console.note(f"--smoke has no effect: wheels for {target.title} cannot be run here.")
+        return 0
+    python = python if job.tools.python == job.plan.python else None
+    return smoke(console, SmokeRequest(tuple(published.paths), python)).exit_status

@@ -1,5 +1,7 @@
 """The flags of the commands that check an installation."""
 
+import argparse
+
 from jaxwright.cli.parser import Parser, add_offline, path_argument
 
 
@@ -38,6 +40,26 @@ def doctor_parser() -> Parser:
     return add_report_flags(parser)
 
 
+def audit_parser() -> Parser:
+    parser = Parser("jaxwright audit", "Checks any wheels, without running their code.")
+    parser.usage = "%(prog)s [WHEEL|DIR ...] [options]"
+    parser.add_argument(
+        "wheels", nargs="*", type=path_argument, metavar="WHEEL|DIR", help="default: dist"
+    )
+    add_budget(parser)
+    return add_report_flags(parser)
+
+
+def add_budget(group: "argparse._ActionsContainer") -> None:
+    group.add_argument(
+        "--budget",
+        action="append",
+        default=[],
+        metavar="[NAME=]SIZE",
+        help="fail if a wheel is larger, such as 200MB or jaxlib=90MB",
+    )
+
+
 def _add_only(parser: Parser, example: str) -> None:
     parser.add_argument(
         "--only",
@@ -49,15 +71,19 @@ def _add_only(parser: Parser, example: str) -> None:
 
 
 def add_report_flags(parser: Parser) -> Parser:
-    """The flags that `reporting.run_and_save` reads."""
-    parser.add_argument(
-        "--json", type=path_argument, metavar="FILE", help="write the results as JSON"
-    )
-    parser.add_argument(
-        "--junit", type=path_argument, metavar="FILE", help="write them as JUnit XML"
-    )
+    add_report_files(parser)
     parser.add_argument("--verbose", action="store_true", help="show every command and its output")
     return parser
 
 
-PARSERS = {"smoke": smoke_parser, "doctor": doctor_parser}
+def add_report_files(group: "argparse._ActionsContainer") -> None:
+    """The flags that `reporting.run_and_save` reads."""
+    group.add_argument(
+        "--json", type=path_argument, metavar="FILE", help="write the results as JSON"
+    )
+    group.add_argument(
+        "--junit", type=path_argument, metavar="FILE", help="write them as JUnit XML"
+    )
+
+
+PARSERS = {"smoke": smoke_parser, "doctor": doctor_parser, "audit": audit_parser}

@@ -59,7 +59,8 @@ def _rows(job: Job) -> Iterator[tuple[str, ...]]:
     }
     for wheel in plan.wheels:
         version = str(plan.version or f"{wheel.base.version.public}+<fingerprint>")
-        what = kernels[wheel.project.kind] if wheel.base.source else "everything"
+        what = kernels[wheel.project.kind] if plan.kernels.destinations else "nothing"
+        what = what if wheel.base.source else "everything"
         yield wheel.project.name, version, str(wheel.base), what, str(len(wheel.overlay))
     if plan.options.cache_alone:
         yield cache_alone.NAME, "its own", "none", "nothing", "0"

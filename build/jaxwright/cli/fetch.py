@@ -23,8 +23,8 @@ from jaxwright.wheel.tags import Python
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    for flag in ("offline", "dry_run", "configure_only"):
-        if getattr(args, flag):
+    for flag in ("offline", "dry_run", "configure_only", "install"):
+        if getattr(args, flag) not in (None, False):
             raise UsageError(f"`fetch` does not take --{flag}.")
     folder: Path = args.output_path
     with Job.planned(console, args, folder) as job, exclusive(console, folder / ".lock", folder):

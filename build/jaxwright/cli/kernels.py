@@ -30,7 +30,7 @@ from jaxwright.workspace import Workspace
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    with standalone.scratch_for(args) as scratch:
+    with standalone.scratch_for(console, args) as scratch:
         workspace, tools = Workspace.find(), ToolPython.find(console, None)
         bazel_run.check_machine(workspace.root)
         locks, package = Locks(workspace.lock_folder), f"jax_plugins/{names.module_of(args.name)}"

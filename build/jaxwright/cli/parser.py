@@ -101,3 +101,13 @@ def add_offline(group: "argparse._ActionsContainer") -> None:
         metavar="DIR",
         help=f"use no network, but what `fetch` gathered; default: ./{offline.DEFAULT}",
     )
+
+
+def add_install(group: "argparse._ActionsContainer") -> None:
+    group.add_argument(
+        "--install",
+        nargs="?",
+        const="",
+        metavar="ENV",
+        help="reinstall what changed, into this environment or the active one",
+    )

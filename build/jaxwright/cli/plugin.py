@@ -7,16 +7,16 @@ from jaxwright.cli import standalone
 from jaxwright.console import Console
 from jaxwright.plugins import bundling, library
 from jaxwright.plugins.description import Description
-from jaxwright.wheel import names
+from jaxwright.wheel import manylinux, names
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.standalone import Standalone
 from jaxwright.workspace import Workspace
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    with standalone.scratch_for(args) as scratch:
+    with standalone.scratch_for(console, args) as scratch:
         description = Description.of(args.name, args.library, args.priority, args.option)
-        found = library.check(console, args.library, [*library.DRIVERS, *args.exclude])
+        found = library.check(console, args.library, [*manylinux.DRIVERS, *args.exclude])
         description = replace(description, api_version=found.api_version)
 
         package = f"jax_plugins/{names.module_of(args.name)}"

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jaxwright.console import Console
+from jaxwright.editloop.environment import Environment
+from jaxwright.editloop.install import install_wheels
 from jaxwright.files import cache_folder
 from jaxwright.output import publish, summary
 from jaxwright.wheel import names, standalone, versions
@@ -16,12 +18,14 @@ from jaxwright.wheel.standalone import Standalone
 
 
 @contextlib.contextmanager
-def scratch_for(args: argparse.Namespace) -> Iterator[Path]:
+def scratch_for(console: Console, args: argparse.Namespace) -> Iterator[Path]:
     """Refuses first what would only be found wrong at the end."""
     names.check_distribution(args.name)
     standalone.parse_version(args.version)
     versions.source_date_epoch(os.environ)
     publish.check_folder(args.output_path, (), ())
+    if args.install is not None:
+        Environment.find(console, args.install, os.environ)
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=cache_folder()) as folder:
         yield Path(folder)
 
@@ -42,11 +46,14 @@ def deliver(
         console.say(f"\nWrote {published.folder / entry.file} ({entry.size / 1e6:.1f} MB).")
         for line in details:
             console.say(f"  {line}")
-        console.say("Install it:")
-        console.say(f"  {summary.install_command(published.folder, [entry])}")
-        if not args.smoke:
-            return 0
-        from jaxwright.smoke.suite import SmokeRequest, smoke
+        paths = (published.folder / entry.file,)
+        if args.smoke:
+            from jaxwright.smoke.suite import SmokeRequest, smoke
 
-        console.say()
-        return smoke(console, SmokeRequest((published.folder / entry.file,), None)).exit_status
+            if status := smoke(console, SmokeRequest(paths)).exit_status:
+                return status
+        if args.install is None:
+            console.say(f"Install it:\n  {summary.install_command(published.folder, [entry])}")
+        else:
+            install_wheels(console, Environment.find(console, args.install, os.environ), paths)
+    return 0

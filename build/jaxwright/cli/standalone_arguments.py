@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jaxwright.cli.parser import Parser, add_boolean, add_offline, path_argument
+from jaxwright.cli.parser import Parser, add_boolean, add_install, add_offline, path_argument
 
 OLDEST_JAXLIB = "0.6.0"
 
@@ -74,6 +74,7 @@ def _add_wheel_flags(parser: Parser, name_help: str) -> None:
         "--output_path", type=path_argument, default="dist", metavar="DIR", help="default: ./dist"
     )
     add_boolean(parser, "smoke", "check the wheel beside stock JAX")
+    add_install(parser)
     add_boolean(parser, "verbose", "show every command and its output")
 
 

@@ -54,8 +54,10 @@ def _arguments(plan: KernelPlan, folder: KernelFolder, source: Source, headers: 
     if source.platform != CPU:
         nvcc = conda.prefix_of(plan.toolchains["nvcc"]) / "bin/nvcc"
         words = [str(nvcc), f"-ccbin={cxx}", f"-arch=sm_{plan.architectures[-1].split('_')[1]}"]
-    words += ["-std=c++17", *(f"-I{path}" for path in folder.search.values())]
+    # Relative, since nvcc pastes its arguments into shell commands.
+    includes = (os.path.relpath(path, folder.path) for path in folder.search.values())
+    words += ["-std=c++17", *(f"-I{path}" for path in includes)]
     for path in (str(headers), *plan.system_includes(folder, source)):
         words += ["-isystem", path]
     words += [f"-D{define}" for define in folder.settings.defines]
-    return [*words, *plan.options(folder, source), "-c", str(folder.path / source.name)]
+    return [*words, *plan.options(folder, source), "-c", f"./{source.name}"]

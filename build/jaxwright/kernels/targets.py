@@ -10,14 +10,14 @@ from jaxwright.wheel import elf
 
 # XLA_FFI_DEFINE_HANDLER_SYMBOL(F, ...) keeps a static called `handler` inside the C function F.
 # Unlike a search of the text, that sees through comments, #if and the user's own macros.
-_STATIC_IN_HANDLER = re.compile(r"_ZZ[0-9]+(\w+)E7handler")
+_STATIC_IN_HANDLER = re.compile(r"_ZZ+([0-9]+)(\w+)7handler")
 
 # What jaxlib and its plugins register, and what XLA rewrites before it looks a target up.
 _TAKEN = re.compile(
-    r"""(lapack|blas|cu|cuhybrid|cusolver|cusparse|cublas|hip|hipsolver|hipsparse|hiphybrid)_.*
+    r"""(lapack|(cu|hip)(hybrid|solver|sparse)?)_.*|(cu|hip)blas_\w+_batched|blas_.trsm.*|cudnn_rnn.*
     |(xla_(ffi|buffer|python)_|mosaic_gpu|__|xla\.|stablehlo\.|mhlo\.).*|cpu_\w+_ffi
     |tridiagonal_solve_perturbed_ffi|dce_sink|shape_assertion|annotate_device_placement
-    |tpu_custom_call|triton_kernel_call|Sharding|CustomSPMDPartitioning|InspectSharding
+    |tpu_custom_call|triton_kernel_call.*|Sharding|CustomSPMDPartitioning|InspectSharding
     |SPMDFullToShardShape|SPMDShardToFullShape|(Approx)?TopK|Eigh|Qr|LuDecomposition|Pin|Unpin
     |ProductOfElementaryHouseholderReflectors|LayoutConstraint|(Allocate|Create)Buffer
     |MoveTo(Host|Device)|PadToStatic|SliceToDynamic""",
@@ -62,7 +62,8 @@ def _targets_in(folder: CompiledFolder, suffix: str) -> Iterator[tuple[str, str,
     found: list[tuple[str, str]] = []
     for path, source in folder.objects.items():
         symbols, origin = elf.defined_symbols(path), f"{folder.name}/{source}"
-        by_macro = {match[1] for name in symbols if (match := _STATIC_IN_HANDLER.fullmatch(name))}
+        matches = filter(None, map(_STATIC_IN_HANDLER.fullmatch, symbols))
+        by_macro = {match[2][: int(match[1])] for match in matches}
         for symbol in sorted((by_macro | set(folder.named.values())) & symbols.keys()):
             if not symbols[symbol]:
                 raise UsageError(

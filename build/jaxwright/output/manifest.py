@@ -1,4 +1,4 @@
-"""The manifest: which wheels in an output folder are ours, and what each is made of."""
+"""The manifest: which files in an output folder are ours, and what each is made of."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxwright.errors import UsageError
 from jaxwright.files import dump_document, load_document, sha256_of, write_if_changed
+from jaxwright.wheel.archive import is_safe_name
 from jaxwright.wheel.provenance import Provenance
 
 FILE_NAME = "jaxwright-manifest.json"
@@ -26,6 +27,10 @@ class Entry:
     #: It is being put in place. If a build is killed here, the next knows that it is ours.
     pending: bool = False
 
+    @property
+    def is_wheel(self) -> bool:
+        return self.file.endswith(".whl")
+
     def is_in(self, folder: Path) -> bool:
         """Whether the file of that name is still the one that we put there."""
         path = folder / self.file
@@ -37,12 +42,11 @@ class Entry:
 def read(folder: Path) -> list[Entry]:
     path = folder / FILE_NAME
     try:
-        entries = [
-            _entry(fields) for fields in load_document(path.read_bytes(), SCHEMA, path)["wheels"]
-        ]
+        document = load_document(path.read_bytes(), SCHEMA, path)
+        entries = [_entry(fields) for fields in (*document["wheels"], *document.get("others", ()))]
         for entry in entries:
-            if "/" in entry.file or not entry.file.endswith(".whl"):
-                raise ValueError(f"{entry.file!r} is not the name of a wheel")
+            if not is_safe_name(entry.file) or (entry.is_wheel and "/" in entry.file):
+                raise ValueError(f"{entry.file!r} is not the name of a file of ours")
     except FileNotFoundError:
         return []
     except (KeyError, TypeError, ValueError) as error:
@@ -59,5 +63,8 @@ def _entry(fields: dict[str, Any]) -> Entry:
 
 
 def write(folder: Path, entries: Iterable[Entry]) -> None:
-    wheels = [asdict(entry) for entry in sorted(entries, key=lambda entry: entry.file)]
-    write_if_changed(folder / FILE_NAME, dump_document(SCHEMA, {"wheels": wheels}))
+    ordered = sorted(entries, key=lambda entry: entry.file)
+    document = {"wheels": [asdict(entry) for entry in ordered if entry.is_wheel]}
+    if others := [asdict(entry) for entry in ordered if not entry.is_wheel]:
+        document["others"] = others  # Symbol archives, and what `release` writes.
+    write_if_changed(folder / FILE_NAME, dump_document(SCHEMA, document))

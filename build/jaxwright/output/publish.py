@@ -1,39 +1,40 @@
 """Puts built wheels into the output folder, so that it holds one installable set."""
 
+import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from jaxwright.bazel.events import Output
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
-from jaxwright.files import naming, sha256_of
+from jaxwright.files import HashedFile, naming, sha256_of
 from jaxwright.locking import exclusive
 from jaxwright.output import manifest
-from jaxwright.output.manifest import Entry
+from jaxwright.output.manifest import NO_BASE, Entry
+from jaxwright.wheel import symbols, targets
 from jaxwright.wheel.archive import read_wheel
 from jaxwright.wheel.provenance import Provenance
 from jaxwright.wheel.tags import Python
 
-_PARTIAL = ".jaxwright-{}.part"
 _OF_JAX = re.compile(r"jax|jaxlib|jax_\w+_(pjrt|plugin)|mosaic_gpu_\w+")
 
 
 @dataclass(frozen=True)
 class Built:
-    output: Output
+    output: HashedFile
     origin: str
     reason: str = ""
+    symbols: HashedFile | None = None
 
     @classmethod
-    def of(cls, path: Path, origin: str = manifest.NO_BASE) -> "Built":
-        return cls(Output(path, sha256_of(path)), origin)
+    def of(cls, path: Path, origin: str = NO_BASE) -> "Built":
+        return cls(HashedFile.of(path), origin)
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,14 @@ class Published:
     built: list[Entry]
     changed: list[Entry]
     kept: list[Entry]  # From earlier builds, and part of the same set.
+    symbols: list[Entry]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder / entry.file for entry in (*self.built, *self.kept)]
 
 
-def check_folder(folder: Path, bases: Iterable[Path], overlays: Iterable[Path]) -> None:
+def check_folder(folder: Path, bases: Iterable[Path], packed: Iterable[Path]) -> None:
     """Finds out before the build whether its result will have anywhere to go."""
     existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not existing.is_dir():
@@ -58,9 +64,16 @@ def check_folder(folder: Path, bases: Iterable[Path], overlays: Iterable[Path]) 
                 f"The base {base} is in the output folder, where this build would replace it.",
                 "Copy it elsewhere, or choose another --output_path.",
             )
-    for overlay in overlays:
-        if folder.resolve().is_relative_to(overlay.resolve()):
-            raise UsageError(f"--output_path={folder} is inside {overlay}, which is being packed.")
+    for source in packed:
+        if folder.resolve().is_relative_to(source.resolve()):
+            raise UsageError(f"--output_path={folder} is inside {source}, which is being packed.")
+
+
+def check_names_are_free(folder: Path, names: Iterable[str]) -> None:
+    ours = {entry.file for entry in manifest.read(folder) if entry.is_in(folder)}
+    for name in names:
+        if name not in ours and os.path.lexists(folder / name):
+            raise _not_ours(folder / name)
 
 
 def reserved(console: Console, folder: Path) -> AbstractContextManager[None]:
@@ -68,67 +81,97 @@ def reserved(console: Console, folder: Path) -> AbstractContextManager[None]:
     return exclusive(console, folder / ".jaxwright.lock", folder)
 
 
-def publish(console: Console, wheels: Sequence[Built], folder: Path) -> Published:
+def publish(
+    console: Console,
+    wheels: Sequence[Built],
+    folder: Path,
+    release: Mapping[str, Path] | None = None,
+) -> Published:
+    """`release` has the files that describe exactly these wheels. With it, no earlier one stays."""
     ours = {entry.file: entry for entry in manifest.read(folder) if entry.is_in(folder)}
+    incoming = {wheel.output.path.name: wheel for wheel in wheels}
+    incoming |= {w.symbols.path.name: Built(w.symbols, NO_BASE) for w in wheels if w.symbols}
+    incoming |= {name: Built.of(path) for name, path in (release or {}).items()}
+    new = _copy_in(incoming, folder, ours)
+    built = [entry for entry in new if entry.is_wheel]
+    changed = [entry for entry in built if entry.pending]
+
+    earlier = [ours[name] for name in sorted(ours.keys() - incoming.keys())]
+    kept: list[Entry] = []
+    for entry in (entry for entry in earlier if entry.is_wheel and release is None):
+        if not any(_clash(entry.file, other.file) for other in (*built, *kept)):
+            kept.append(entry)
+        elif _name(entry.file) not in (_name(other.file) for other in built):
+            console.note(f"Removed our earlier {entry.file}, which does not fit the new set.")
+
+    is_same_set = not changed and len(kept) == sum(entry.is_wheel for entry in earlier)
+    of_kept = {name for entry in kept for name in (entry.file, symbols.archive_name(entry.file))}
+    staying = [e for e in earlier if e.file in of_kept or (is_same_set and release is None)]
+    for entry in (entry for entry in earlier if entry not in staying):
+        _remove(folder, entry.file)
+    manifest.write(folder, [*staying, *(replace(entry, pending=False) for entry in new)])
+    _warn_of_strangers(console, folder, {entry.file for entry in (*built, *kept)})
+    return Published(
+        folder, built, changed, kept, [e for e in new if e.file.endswith(symbols.SUFFIX)]
+    )
+
+
+def _copy_in(incoming: Mapping[str, Built], folder: Path, ours: dict[str, Entry]) -> list[Entry]:
     try:
         _remove_partial_files(folder)
-        built = [_stage(wheel, folder, ours) for wheel in wheels]
-        # Only renames and deletions follow. A failure up to here has cost no earlier wheel.
-        changed = [entry for entry in built if entry.pending]
-        if changed:
-            manifest.write(
-                folder, [*ours.values(), *(e for e in changed if e not in ours.values())]
-            )
+        entries = [_stage(name, file, folder, ours.get(name)) for name, file in incoming.items()]
+        # Only renames and deletions follow. A failure up to here has cost no earlier file.
+        if changed := [entry for entry in entries if entry.pending]:
+            listed = list(ours.values())
+            manifest.write(folder, [*listed, *(entry for entry in changed if entry not in listed)])
         for entry in changed:
-            if (partial := folder / _PARTIAL.format(entry.file)).exists():
+            if (partial := _partial(folder, entry.file)).exists():
                 partial.replace(folder / entry.file)
     finally:
         _remove_partial_files(folder)
-
-    names = {entry.file for entry in built}
-    kept: list[Entry] = []
-    for entry in (ours[name] for name in sorted(ours.keys() - names)):
-        if not any(_clash(entry.file, other) for other in (*names, *(e.file for e in kept))):
-            kept.append(entry)
-            continue
-        (folder / entry.file).unlink()
-        if _name(entry.file) not in map(_name, names):
-            console.note(f"Removed our earlier {entry.file}, which does not fit the new set.")
-    manifest.write(folder, [*kept, *(replace(entry, pending=False) for entry in built)])
-    _warn_of_strangers(console, folder, names | {entry.file for entry in kept})
-    return Published(folder, built, changed, kept)
+    return entries
 
 
-def _stage(wheel: Built, folder: Path, ours: dict[str, Entry]) -> Entry:
-    """Copies the wheel in under a temporary name, unless it is there already."""
-    source, sha256 = wheel.output.path, wheel.output.sha256
-    earlier = ours.get(source.name)
+def _stage(name: str, file: Built, folder: Path, earlier: Entry | None) -> Entry:
+    """Copies the file in under a temporary name, unless it is there already."""
+    final, sha256 = folder / name, file.output.sha256
     if earlier and earlier.sha256 == sha256:
-        return replace(earlier, origin=wheel.origin, reason=wheel.reason)
-
-    final = folder / source.name
-    if (
-        not earlier
-        and os.path.lexists(final)
-        and not (final.is_file() and sha256_of(final) == sha256)
-    ):
-        raise UsageError(
-            f"{final} was not put there by jaxwright, and the new wheel has the same name.",
-            "Move it away, or choose another --output_path.",
-        )
-    partial = folder / _PARTIAL.format(source.name)
+        return replace(earlier, origin=file.origin, reason=file.reason)
+    is_same = final.is_file() and not earlier and sha256_of(final) == sha256
+    if not (earlier or is_same) and os.path.lexists(final):
+        raise _not_ours(final)
+    partial = _partial(folder, name)
+    final.parent.mkdir(parents=True, exist_ok=True)
     with naming(final):
         # Not a link: Bazel's outputs are read-only, and are its own to replace.
-        shutil.copyfile(source, partial)
+        shutil.copyfile(file.output.path, partial)
     status = partial.stat()
-    contents = Provenance.of(read_wheel(partial))
+    contents = Provenance.of(read_wheel(partial)) if name.endswith(".whl") else None
     size, mtime = status.st_size, status.st_mtime_ns
-    return Entry(source.name, sha256, size, mtime, wheel.origin, wheel.reason, contents, True)
+    return Entry(name, sha256, size, mtime, file.origin, file.reason, contents, pending=True)
+
+
+def _not_ours(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} was not put there by jaxwright, and a new file has the same name.",
+        "Move it away, or choose another --output_path.",
+    )
+
+
+def _partial(folder: Path, name: str) -> Path:
+    return folder / f".jaxwright-{name.replace('/', '-')}.part"
 
 
 def _remove_partial_files(folder: Path) -> None:
-    for partial in folder.glob(_PARTIAL.format("*")):
+    for partial in folder.glob(".jaxwright-*.part"):
         partial.unlink()
+
+
+def _remove(folder: Path, name: str) -> None:
+    (folder / name).unlink()
+    with contextlib.suppress(OSError):
+        for parent in Path(name).parents[:-1]:
+            (folder / parent).rmdir()
 
 
 def _name(file: str) -> str:
@@ -143,6 +186,8 @@ def _clash(first: str, second: str) -> bool:
     except InvalidWheelFilename:
         return False
     if names[0] == names[1]:
+        return True
+    if not any(all(t.runs(p[3]) for p in parsed) for t in targets.BY_NAME.values()):
         return True
     return all(map(_OF_JAX.fullmatch, names)) and (
         len(set(re.findall(r"(?:cuda|rocm)[0-9]+|oneapi", " ".join(names)))) > 1

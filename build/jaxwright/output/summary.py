@@ -18,7 +18,7 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
-def lines(published: Published, accepted_by_jax: bool) -> Iterator[str]:
+def contents(published: Published) -> Iterator[str]:
     entries = [*published.built, *published.kept]
     yield f"Wheels in {published.folder}:"
     rows = [("wheel", "size", "base", "compiled here", "")]
@@ -36,8 +36,12 @@ def lines(published: Published, accepted_by_jax: bool) -> Iterator[str]:
     yield from table(rows)
     for entry in entries:
         yield from (f"  {detail}" for detail in _details(entry))
+    for entry in published.symbols:
+        yield f"  Symbols: {entry.file} ({entry.size / 1e6:.0f} MB)"
 
-    yield ""
+
+def how_to_install(published: Published, accepted_by_jax: bool) -> Iterator[str]:
+    entries = [*published.built, *published.kept]
     yield from _first_install(published.folder, entries, accepted_by_jax)
     if published.changed:
         # Without --no-deps, pip would swap our PJRT wheel for the index's.

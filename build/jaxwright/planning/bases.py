@@ -11,10 +11,10 @@ from packaging.version import InvalidVersion, Version
 from jaxwright.errors import BadWheelError, JaxwrightError, UsageError
 from jaxwright.fetch import wheels
 from jaxwright.fetch.locks import Locks
-from jaxwright.wheel import tags
 from jaxwright.wheel.identity import Identity, wheel_paths
 from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.tags import Python
+from jaxwright.wheel.targets import NATIVE, Target
 from jaxwright.wheel.versions import commit_in
 
 _JAXLIB = Project(Kind.JAXLIB)
@@ -76,6 +76,7 @@ def check_any_is_for(files: Sequence[Identity], projects: Sequence[Project]) -> 
 def choose(
     projects: Sequence[Project],
     python: Python,
+    target: Target,
     files: Sequence[Identity],
     asked_version: Version | None,
     locks: Locks,
@@ -83,7 +84,7 @@ def choose(
     bases = {}
     for project in projects:
         if candidates := [file for file in files if file.project == project]:
-            file = _one_that_fits(candidates, python)
+            file = _one_that_fits(candidates, python, target)
             file.check_is_whole(project)
             bases[project] = Base(project, file.base_version, file.archive.path)
 
@@ -94,7 +95,7 @@ def choose(
     }
     commit = commits.pop() if len(commits) == 1 else None
     bases = {project: replace(base, commit=commit) for project, base in bases.items()}
-    return {p: bases.get(p) or _released(p, version, python, locks) for p in projects}
+    return {p: bases.get(p) or _released(p, version, python, locks, target) for p in projects}
 
 
 def for_headers(
@@ -132,7 +133,7 @@ def for_standalone_headers(oldest: str, python: Python, locks: Locks) -> Base:
             f"--min_jaxlib={oldest} is not pinned: {', '.join(locks.release_versions())} are.",
             f"Run `jaxwright lock {version}` to pin it.",
         )
-    listed = [w for w in lock.wheels if w.project == _JAXLIB and tags.fits_platform(w.tags)]
+    listed = [w for w in lock.wheels if w.project == _JAXLIB and NATIVE.runs(w.tags)]
     if not listed:
         raise UsageError(f"JAX {version} has no jaxlib wheel for Linux x86-64.")
     return Base(_JAXLIB, version, max(listed, key=lambda wheel: python.runs(wheel.tags)))
@@ -151,7 +152,7 @@ def check_compiled(path: Path, project: Project, python: Python, version: Versio
     """A checkout's own rc files can make it build something other than what was asked for."""
     wheel = Identity.of(path)
     is_right = wheel.project == project and wheel.version.base_version == str(version)
-    if not (is_right and python.runs(wheel.tags) and tags.fits_platform(wheel.tags)):
+    if not (is_right and python.runs(wheel.tags) and NATIVE.runs(wheel.tags)):
         raise JaxwrightError(
             f"The checkout made {path.name}, and not {project.name} {version} for Python {python}."
         )
@@ -168,22 +169,24 @@ def accepted_by_jax(version: Version, locks: Locks, *, is_from_checkout: bool) -
 
 
 def _commit(file: Identity) -> str | None:
-    member = file.project and file.archive.members.get(f"{file.project.package}/version.py")
+    member = file.project and file.archive.members.get(file.project.version_file)
     return commit_in(member.text()) if member else None
 
 
-def _one_that_fits(candidates: Sequence[Identity], python: Python) -> Identity:
-    fitting = [c for c in candidates if tags.fits_platform(c.tags) and python.runs(c.tags)]
+def _one_that_fits(
+    candidates: Sequence[Identity], python: Python, target: Target = NATIVE
+) -> Identity:
+    fitting = [c for c in candidates if target.runs(c.tags) and python.runs(c.tags)]
     if len(fitting) > 1:
         names = " and ".join(str(file.archive.path) for file in fitting[:2])
         raise UsageError(f"Both {names} could be the base of {fitting[0].name}. Name one.")
     if fitting:
         return fitting[0]
-    file = max(candidates, key=lambda candidate: tags.fits_platform(candidate.tags))
-    if not tags.fits_platform(file.tags):
+    file = max(candidates, key=lambda candidate: target.runs(candidate.tags))
+    if not target.runs(file.tags):
         platforms = ", ".join(sorted({tag.platform for tag in file.tags})) or "none"
         raise BadWheelError(
-            f"{file.archive.path} is for the platform {platforms}, not Linux x86-64."
+            f"{file.archive.path} is for the platform {platforms}, not {target.title}."
         )
     needed = Python.required_by(file.tags)
     raise BadWheelError(
@@ -202,7 +205,9 @@ def _common_version(bases: Iterable[Base], asked: Version | None) -> Version | N
     return Version(next(iter(claims))) if claims else None
 
 
-def _released(project: Project, version: Version, python: Python, locks: Locks) -> Base:
+def _released(
+    project: Project, version: Version, python: Python, locks: Locks, target: Target = NATIVE
+) -> Base:
     lock = locks.find_release(version)
     if lock is None:
         pin = "" if version.is_devrelease else f" Or run `jaxwright lock {version}` to pin it."
@@ -211,9 +216,9 @@ def _released(project: Project, version: Version, python: Python, locks: Locks) 
             f"{', '.join(locks.release_versions())}.",
             f"Pass your own wheel in --base_wheels.{pin}",
         )
-    listed = [w for w in lock.wheels if w.project == project and tags.fits_platform(w.tags)]
+    listed = [w for w in lock.wheels if w.project == project and target.runs(w.tags)]
     if not listed:
-        raise NoBaseError(f"JAX {version} has no {project.name} wheel for Linux x86-64.")
+        raise NoBaseError(f"JAX {version} has no {project.name} wheel for {target.title}.")
     for wheel in listed:
         if python.runs(wheel.tags):
             return Base(project, version, wheel, commit=lock.commit or None)

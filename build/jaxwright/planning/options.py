@@ -14,15 +14,14 @@ from jaxwright.bazel.rcfile import split_options
 from jaxwright.errors import RequirementsUpdateError, UsageError
 from jaxwright.fetch import offline
 from jaxwright.planning.native_flags import NATIVE_FLAGS
-from jaxwright.wheel import cache_alone
+from jaxwright.wheel import cache_alone, targets
 from jaxwright.wheel.kinds import CUDA_MAJORS, Kind
 from jaxwright.wheel.tags import Python
+from jaxwright.wheel.targets import NATIVE, Target
 
 _PASS_THROUGH = re.compile(r"jax|jax-(rocm|oneapi)-(plugin|pjrt)|mosaic-gpu-cuda")
 _PLATFORMS = {"cuda": "CUDA", "rocm": "ROCm", "oneapi": "oneAPI"}
 _PATH_FLAGS = ("local_xla_path", "cuda_path", "cudnn_path", "rocm_path")
-_HOST_CPUS = ("x86_64", "k8")
-_OTHER_CPUS = ("aarch64", "darwin_arm64", "darwin_x86_64", "ppc")
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Options:
     cuda_major: int | None  # None leaves it to the bases.
     compute_capabilities: str | None
     python: Python | None
+    target: Target
     base_version: Version | None
     base_wheels: tuple[Path, ...]
     overlays: tuple[Path, ...]
@@ -46,13 +46,19 @@ class Options:
     xla_from_environment: bool
     output_path: Path
     offline_folder: Path
+    strip: bool
     smoke: bool
     notes: tuple[str, ...]
+    #: Those that a release builds in its other passes, so an overlay may hold their files too.
+    other_cuda_majors: tuple[int, ...] = ()
+    #: Of all its passes. That one's default base is theirs too, so that they have one version.
+    oldest_python: Python | None = None
 
     @classmethod
     def from_arguments(cls, args: argparse.Namespace, environment: Mapping[str, str]) -> "Options":
         _refuse_contradictions(args)
-        _refuse_unsupported(args)
+        if args.requirements_update or args.requirements_nightly_update:
+            raise RequirementsUpdateError
         notes: list[str] = []
         names = _wheel_names(args, notes)
         return cls(
@@ -64,20 +70,27 @@ class Options:
             cuda_major=_cuda_major(args),
             compute_capabilities=args.cuda_compute_capabilities or None,
             python=_python(args.python_version),
+            target=_target(args, names),
             base_version=_base_version(args.base_version),
             base_wheels=tuple(args.base_wheels),
             overlays=tuple(args.overlay),
             kernels=tuple(args.kernels),
-            version_suffix="" if args.release else args.version_suffix or None,
+            version_suffix=_suffix(args),
             native_flags=_native_flags(args, environment),
             bazel_options=split_options(args.bazel_options),
             bazel_startup_options=split_options(args.bazel_startup_options),
             xla_from_environment=args.local_xla_path is None,
             output_path=args.output_path,
             offline_folder=args.offline or Path(offline.DEFAULT).absolute(),
+            strip=bool(args.strip),
             smoke=bool(args.smoke),
             notes=tuple(notes),
         )
+
+
+def _suffix(args: argparse.Namespace) -> str | None:
+    # An editable install keeps its metadata, so its version must not change with each build.
+    return "" if args.release else args.version_suffix or ("+editable" if args.editable else None)
 
 
 def _native_flags(
@@ -104,20 +117,33 @@ def _refuse_contradictions(args: argparse.Namespace) -> None:
         ("enable_mkl_dnn", "disable_mkl_dnn"),
         ("release", "version_suffix"),
         ("configure_only", "smoke"),
+        ("configure_only", "install"),
+        ("editable", "smoke"),
+        ("editable", "strip"),
     ):
-        if getattr(args, first) and getattr(args, second):
+        given = vars(args) | {"install": args.install is not None}
+        if given[first] and given[second]:
             raise UsageError(f"--{first} and --{second} contradict each other. Give one of them.")
 
 
-def _refuse_unsupported(args: argparse.Namespace) -> None:
-    if args.requirements_update or args.requirements_nightly_update:
-        raise RequirementsUpdateError
-    if args.editable:
-        raise UsageError("--editable is not supported.", "Use --overlay, and reinstall the wheel.")
-    if args.target_cpu in _OTHER_CPUS:
-        raise UsageError(f"--target_cpu={args.target_cpu} is not supported: only Linux x86-64 is.")
-    if args.target_cpu and args.target_cpu not in _HOST_CPUS:
-        raise UsageError(f"--target_cpu={args.target_cpu} is unknown. We build for x86_64.")
+def _target(args: argparse.Namespace, names: set[str]) -> Target:
+    target = targets.BY_NAME.get(args.target_cpu or NATIVE.name)
+    if target is None:
+        raise UsageError(
+            f"--target_cpu={args.target_cpu} is unknown.",
+            f"There are: {', '.join(targets.BY_NAME)}.",
+        )
+    needs_this_machine = {
+        "--kernels": args.kernels,
+        "--strip": args.strip,
+        "--install": args.install is not None,
+        "--editable": args.editable,
+        **{f"The wheel {name}": _PASS_THROUGH.fullmatch(name) for name in sorted(names)},
+    }
+    for what, is_asked in needs_this_machine.items():
+        if is_asked and target != NATIVE:
+            raise UsageError(f"{what} works for {NATIVE.title} only, not for {target.title}.")
+    return target
 
 
 def _wheel_names(args: argparse.Namespace, notes: list[str]) -> set[str]:
@@ -193,13 +219,17 @@ def _from_source(text: str, built: set[str]) -> tuple[Kind, ...] | None:
 
 def _cuda_major(args: argparse.Namespace) -> int | None:
     majors = set(args.cuda_major_version or ())
+    for major in majors - set(map(str, CUDA_MAJORS)):
+        raise UsageError(f"--cuda_major_version={major} is not 12 or 13.")
     if args.cuda_version:
         major = args.cuda_version.partition(".")[0]
         if major not in map(str, CUDA_MAJORS):
             raise UsageError(f"--cuda_version={args.cuda_version} is not CUDA 12 or 13.")
         majors.add(major)
     if len(majors) > 1:
-        raise UsageError("The flags ask for both CUDA 12 and CUDA 13. Build one at a time.")
+        raise UsageError(
+            "The flags ask for both CUDA 12 and CUDA 13. Build one at a time, or use `release`."
+        )
     return int(majors.pop()) if majors else None
 
 

@@ -23,6 +23,7 @@ from jaxwright.wheel.identity import Identity
 from jaxwright.wheel.kinds import CUDA_KINDS, Kind, Project
 from jaxwright.wheel.overlay import OverlayFile
 from jaxwright.wheel.tags import Python
+from jaxwright.wheel.targets import NATIVE
 
 
 @dataclass
@@ -67,6 +68,12 @@ class Origins:
 
     def _compile(self, projects: Sequence[Project], demand: Demand) -> None:
         for project in projects:
+            if self.options.target != NATIVE:
+                raise UsageError(
+                    f"{project.name} would have to be compiled ({demand.cause.strip(',')}), and "
+                    f"there is no toolchain for {self.options.target.title} here.",
+                    "Build it on such a machine, and pass that wheel in --base_wheels.",
+                )
             if self.checkout is None or self.options.from_source == ():
                 raise NeedsSourceError(
                     demand.cause, is_certain=demand.is_certain, has_checkout=bool(self.checkout)
@@ -92,8 +99,13 @@ class Origins:
         if checkout and not version and not any(file.project in projects for file in self.files):
             is_pinned = self.locks.find_release(checkout.version) is not None
             version = checkout.version if is_pinned or self.options.from_source != () else None
+        oldest = self.options.oldest_python
+        if oldest and not (version or any(file.project in projects for file in self.files)):
+            version = bases.default_version(oldest)
         try:
-            self.bases |= bases.choose(projects, self.python, self.files, version, self.locks)
+            self.bases |= bases.choose(
+                projects, self.python, self.options.target, self.files, version, self.locks
+            )
         except NoBaseError as error:
             if checkout is None or self.options.from_source is not None:
                 raise

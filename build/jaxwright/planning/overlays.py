@@ -12,14 +12,17 @@ def assign(
     folders: Iterable[Path],
     projects: Sequence[Project],
     beneath: Mapping[Project, Iterable[OverlayFile]],
+    other_cuda_majors: Sequence[int] = (),
 ) -> dict[Project, tuple[OverlayFile, ...]]:
     """The files of `folders`, laid over those `beneath`."""
     files = {p: {file.installed_path: file for file in beneath.get(p, ())} for p in projects}
+    elsewhere = tuple(f"{p.package}/" for p in PROJECTS if p.cuda_major in other_cuda_majors)
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"--overlay={folder} is not a folder.")
         for name, path in files_in(folder):
-            files[_owner(name, path, projects)][name] = OverlayFile.at(name, path)
+            if not name.startswith(elsewhere):
+                files[_owner(name, path, projects)][name] = OverlayFile.at(name, path)
     return {
         project: tuple(found[name] for name in sorted(found)) for project, found in files.items()
     }

@@ -1,6 +1,6 @@
 """What a build will do, decided in full before anything is compiled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from jaxwright.wheel import versions
 from jaxwright.wheel.kinds import DEFAULT_CUDA_MAJOR, Kind, Project
 from jaxwright.wheel.overlay import OverlayFile
 from jaxwright.wheel.tags import Python
+from jaxwright.wheel.targets import NATIVE
 from jaxwright.workspace import Workspace
 
 _JAXLIB = Project(Kind.JAXLIB)
@@ -69,10 +70,33 @@ class Plan:
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
+    @property
+    def passed_through(self) -> list[str]:
+        return list(self.source.pass_through) if self.source else []
+
     def with_compiled(self, paths: Mapping[Project, Path]) -> "Plan":
         """The plan, once the checkout has made these bases."""
         filled = [replace(b, compiled=paths.get(b.project)) for b in self.bases]
         return replace(self, bases=tuple(filled))
+
+    def without(self, projects: Collection[Project], pass_through: Collection[str]) -> "Plan":
+        """The plan, less the wheels that an earlier pass of a release has made."""
+        wheels = tuple(wheel for wheel in self.wheels if wheel.project not in projects)
+        needed = {wheel.project for wheel in wheels}
+        needed |= {_JAXLIB} if any(project.kind is Kind.KERNELS for project in needed) else set()
+        source = self.source and replace(
+            self.source,
+            bases={p: target for p, target in self.source.bases.items() if p in needed},
+            pass_through={
+                n: t for n, t in self.source.pass_through.items() if n not in pass_through
+            },
+        )
+        return replace(
+            self,
+            wheels=wheels,
+            bases=tuple(base for base in self.bases if base.project in needed),
+            source=source if source and source.targets else None,
+        )
 
 
 def make_plan(
@@ -102,6 +126,11 @@ def make_plan(
     )
 
     destinations = kernel_folders.destinations(projects)
+    if options.target != NATIVE and destinations:
+        destinations = {}
+        notes.append(
+            f"Our compiled kernels are left out: there is no toolchain for {options.target.title}."
+        )
     users_kernels = kernel_folders.users(options.kernels, destinations, notes)
 
     origins = Origins(options, python, files, locks, checkout)
@@ -111,7 +140,7 @@ def make_plan(
         (base.version for base in needed.values()),
         checkout.version if checkout else bases.default_version(python),
     )
-    if Kind.KERNELS in options.kinds and _JAXLIB not in needed:
+    if destinations and _JAXLIB not in needed:
         needed[_JAXLIB] = bases.for_headers(release, python, files, locks, bool(checkout))
     notes += [*origins.notes, *bases.unused(files, needed.values())]
 
@@ -143,7 +172,9 @@ def make_plan(
             "bases already have code for those GPUs."
         )
 
-    overlay = overlays.assign(options.overlays, projects, origins.overlays)
+    overlay = overlays.assign(
+        options.overlays, projects, origins.overlays, options.other_cuda_majors
+    )
     if options.overlays and not any(overlay.values()):
         notes.append("--overlay has no effect: it holds no files.")
     kernels = KernelPlan.of(
@@ -154,6 +185,8 @@ def make_plan(
         asked_gpus or architectures.DEFAULT[cuda_major],
         locks,
     )
+    if options.strip and projects:  # objcopy comes with the C++ compiler.
+        kernels = replace(kernels, toolchains={**kernels.toolchains, "cxx": locks.toolchain("gcc")})
     return Plan(
         options=options,
         python=python,

@@ -9,11 +9,8 @@ from jaxwright import pjrt
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.files import cache_folder, short_digest, signature_of, write_if_changed
-from jaxwright.wheel import elf, tags
+from jaxwright.wheel import elf, manylinux, tags
 from jaxwright.wheel.overlay import OverlayFile
-
-#: They must match the machine's kernel module, so no wheel may hold them.
-DRIVERS = ("libcuda.so*", "libnvidia-*")
 
 _FROM_PIP = ("libcu*", "libnv*", "libnccl*")
 _CUDA_PLUGIN = "/xla_cuda_plugin.so"
@@ -30,11 +27,11 @@ class Library:
 def check(console: Console, path: Path, exclude: Sequence[str]) -> Library:
     if not path.is_file():
         raise UsageError(f"There is no library at {path}.")
-    platform = elf.platform_needed(path, str(path))
+    platform = manylinux.platform_needed(path, str(path))
     if platform is None:
         raise UsageError(f"{path} is not a shared library for Linux.")
 
-    needed = elf.libraries_needed(path, exclude)
+    needed = manylinux.libraries_needed(path, exclude)
     excluded = [name for name in needed if any(fnmatch.fnmatchcase(name, p) for p in exclude)]
     for name in (name for name, found in needed.items() if not found and name not in excluded):
         raise UsageError(
@@ -62,7 +59,7 @@ def check_overlaid(console: Console, overlay: Iterable[OverlayFile]) -> None:
         signature = signature_of(file.source)
         if receipt.exists() and receipt.read_text() == signature:
             continue
-        found = check(console, file.source, (*DRIVERS, *_FROM_PIP))
+        found = check(console, file.source, (*manylinux.DRIVERS, *_FROM_PIP))
         if found.api_version:
             console.say(f"{file.source} has PJRT API version {found.api_version}.")
         beside = {Path(other.installed_path).name for other in overlay}

@@ -19,10 +19,10 @@ from jaxwright.inspection.installation import COMPILE_TOOLS as COMPILE_TOOLS
 from jaxwright.process import Result
 from jaxwright.report import CheckFailed
 from jaxwright.tools import describe
-from jaxwright.wheel import tags
 from jaxwright.wheel.identity import Identity
 from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.tags import Python
+from jaxwright.wheel.targets import NATIVE
 
 # jax.export serializes with these, and jax does not require them.
 EXPORT_TOOLS = ("flatbuffers", "absl-py")
@@ -42,8 +42,7 @@ class WheelSet:
                 raise UsageError(
                     f"{other.archive.path} and {path} are both {wheel.name}. Name one."
                 )
-            is_pure = any(tag.platform == "any" for tag in wheel.tags)
-            if not (is_pure or tags.fits_platform(wheel.tags)):
+            if not NATIVE.runs(wheel.tags):
                 raise UsageError(f"{path} is not for Linux x86-64, so it cannot be run here.")
         if not any(wheel.project or _is_plugin(wheel) for wheel in wheels):
             raise UsageError("None of these wheels is jaxlib, a CUDA wheel or a plugin for JAX.")
@@ -59,13 +58,8 @@ class WheelSet:
             if self.python not in (None, found):
                 raise UsageError(f"The wheels are for Python {self.python}; {supplied} is {found}.")
             return supplied
-        if self.python in (None, Python.described_by(describe_python.describe(()))):
-            return Path(sys.executable)
-        for candidate in _interpreters_called(f"python{self.python}"):
-            # A pyenv shim is on PATH even when its version is not active.
-            with contextlib.suppress(UsageError):
-                if Python.described_by(describe(console, candidate)) == self.python:
-                    return candidate
+        if found_here := find_interpreter(console, self.python):
+            return found_here
         raise UsageError(
             f"The wheels are for Python {self.python}, and none was found.",
             "Name one: jaxwright smoke --python PATH WHEELS",
@@ -86,6 +80,19 @@ class WheelSet:
             yield from COMPILE_TOOLS[major]
             if (kernels := Project(Kind.KERNELS, major)) not in ours:
                 yield f"{kernels.name}{extra}{pin}"
+
+
+def find_interpreter(
+    console: Console, python: Python | None, preferred: Sequence[Path] = ()
+) -> Path | None:
+    if not preferred and python in (None, Python.described_by(describe_python.describe(()))):
+        return Path(sys.executable)
+    for candidate in (*preferred, Path(sys.executable), *_interpreters_called(f"python{python}")):
+        # A pyenv shim is on PATH even when its version is not active.
+        with contextlib.suppress(UsageError):
+            if Python.described_by(describe(console, candidate)) == python:
+                return candidate
+    return None
 
 
 def create(

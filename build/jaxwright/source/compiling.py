@@ -8,12 +8,11 @@ from pathlib import Path
 
 from jaxwright.bazel import caches, rcfile
 from jaxwright.bazel import run as bazel_run
-from jaxwright.bazel.events import Output
 from jaxwright.bazel.locate import Bazel
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.fetch import offline
-from jaxwright.files import cache_folder, sha256_of, short_digest, write_if_changed
+from jaxwright.files import HashedFile, cache_folder, sha256_of, short_digest, write_if_changed
 from jaxwright.planning import bazel_options
 from jaxwright.source.machine import Machine, cpu_features
 from jaxwright.source.translate import SourceBuild
@@ -81,7 +80,7 @@ class Compiler:
         stored = [self._store_option(folder), "--repository_disable_download"] if folder else []
         return [*self.build.command_options, *stored, *self.build.targets]
 
-    def compile(self, console: Console, bazel: Bazel) -> dict[str, Output]:
+    def compile(self, console: Console, bazel: Bazel) -> dict[str, HashedFile]:
         """The wheel that each target made."""
         title = f"Compiling JAX {self.build.checkout.version}"
         outputs = bazel_run.build(console, title, self.program(bazel), self.root, self.arguments())
@@ -122,7 +121,7 @@ class Compiler:
         return rcfile.RcOptions.read([self.build.checkout.user_rc], self.root)
 
 
-def _the_wheel(target: str, outputs: Sequence[Output]) -> Output:
+def _the_wheel(target: str, outputs: Sequence[HashedFile]) -> HashedFile:
     wheels = [output for output in outputs if output.path.suffix == ".whl"]
     if len(wheels) != 1:
         names = ", ".join(output.path.name for output in outputs) or "no files"

@@ -70,6 +70,12 @@ class Repository:
     def has(self, commit: str) -> bool:
         return self._ask("cat-file", "-e", f"{commit}^{{tree}}") is not None
 
+    def head(self) -> str | None:
+        return (self._ask("rev-parse", "--verify", "HEAD") or b"").decode().strip() or None
+
+    def is_modified(self) -> bool:
+        return bool(self._ask("status", "--porcelain", "--", "."))
+
     def tracks(self, name: str) -> bool:
         return bool(self._ask("ls-files", "--", name))
 

@@ -22,18 +22,19 @@ from typing import Any, BinaryIO
 from jaxwright.errors import BadWheelError
 from jaxwright.files import naming
 from jaxwright.wheel import deflate
+from jaxwright.wheel.zip_layout import LOCAL_HEADER, directory_of
 
-MAX_MEMBERS = 50_000
-MAX_READ_SIZE = 16 << 20  # For the text files that we edit in memory.
+MAX_MEMBERS = 200_000
+MAX_UNPACKED_SIZE = 64 << 30
+MAX_READ_SIZE = 64 << 20  # For the zip directory, and the text files that we edit in memory.
 ZIP64_FROM = 0xFFFF_FFFF
 
 _CHUNK = 1 << 20
 _EARLIEST, _LATEST = 315_532_800, 4_354_819_198  # Zip dates run from 1980 to 2107.
 _UTF8_NAME = 0x800
 _UNIX = 3 << 8
-_LOCAL_HEADER = struct.Struct("<4s5H3L2H")
 _CENTRAL_HEADER = struct.Struct("<4s6H3L5H2L")
-_RECORD_HASH = re.compile(r"(sha256|sha384|sha512)=[\w-]+")
+RECORD_HASH = re.compile(r"(sha256|sha384|sha512)=[\w-]+")
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,9 @@ class Member:
             name, mode, _record_digest(digest), size, crc, zipfile.ZIP_DEFLATED, stored, span
         )
 
+    def with_text(self, text: str) -> "Member":
+        return self.from_bytes(self.name, text.encode(), self.mode)
+
     def compressed_chunks(self) -> Iterator[bytes]:
         if isinstance(self.data, bytes):
             yield self.data
@@ -103,7 +107,7 @@ class Member:
         """The contents, checked against the zip directory and RECORD."""
         digest, crc, size = hashlib.new(self.digest.partition("=")[0] or "sha256"), 0, 0
         for chunk in self._inflated_chunks():
-            crc, size = zlib.crc32(chunk, crc), size + len(chunk)
+            crc, size = deflate.crc32(chunk, crc), size + len(chunk)
             if size > self.size:
                 raise self._damaged("is longer than the archive says")
             digest.update(chunk)
@@ -126,24 +130,20 @@ class Member:
 
     def matches(self, path: Path) -> bool:
         """Whether the file at `path` has this member's hash."""
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, self.digest.partition("=")[0])
-        return _record_digest(digest) == self.digest
+        return path.is_file() and digest_of(path, self.digest.partition("=")[0]) == self.digest
 
     def _inflated_chunks(self) -> Iterator[bytes]:
         if self.method == zipfile.ZIP_STORED:
             yield from self.compressed_chunks()
             return
-        inflater = zlib.decompressobj(wbits=-15)
+        inflater = deflate.decompressobj(wbits=-15)
         try:
             for chunk in self.compressed_chunks():
                 while chunk and not inflater.eof:
                     yield inflater.decompress(chunk, _CHUNK)
                     chunk = inflater.unconsumed_tail
             yield inflater.flush()
-        except zlib.error:
+        except deflate.error:
             raise self._damaged("cannot be decompressed") from None
 
     def _damaged(self, how: str) -> BadWheelError:
@@ -187,48 +187,76 @@ def is_safe_name(name: str) -> bool:
     )
 
 
+def digest_of(path: Path, algorithm: str = "sha256") -> str:
+    """As RECORD spells it."""
+    with path.open("rb") as file:
+        return _record_digest(hashlib.file_digest(file, algorithm))
+
+
+def record_of(members: Iterable[Member], dist_info: str) -> Member:
+    record = io.StringIO()
+    rows = csv.writer(record, lineterminator="\n")
+    rows.writerows((member.name, member.digest, member.size) for member in members)
+    rows.writerow((f"{dist_info}/RECORD", "", ""))
+    return Member.from_bytes(f"{dist_info}/RECORD", record.getvalue().encode())
+
+
 def fingerprint_of(members: Iterable[Member]) -> str:
     lines = sorted(f"{member.name}\0{member.mode:o}\0{member.digest}\n" for member in members)
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
+def read_directory(path: Path, file: BinaryIO) -> list[zipfile.ZipInfo]:
+    too_many = _unusable(path, f"it has more than the limit of {MAX_MEMBERS} members")
+    try:
+        count, size, _, _ = directory_of(file)
+        if count > MAX_MEMBERS or size > MAX_READ_SIZE:
+            raise too_many
+        with zipfile.ZipFile(file) as archive:
+            entries = archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError):
+        raise _unusable(path, "it is truncated, or not a zip archive") from None
+    if len(entries) > MAX_MEMBERS:
+        raise too_many
+    if sum(entry.file_size for entry in entries) > MAX_UNPACKED_SIZE:
+        raise _unusable(path, f"it unpacks to more than the limit of {MAX_UNPACKED_SIZE >> 30} GiB")
+    return entries
+
+
+def dist_info_among(path: Path, names: Iterable[str]) -> str:
+    folders = {name.partition("/")[0] for name in names if re.match(r"[^/]+\.dist-info/", name)}
+    if len(folders) != 1:
+        listed = f" ({', '.join(sorted(folders)[:3])})" if folders else ""
+        raise _unusable(path, f"it has {len(folders)} .dist-info folders{listed} instead of one")
+    return folders.pop()
+
+
 def read_wheel(path: Path) -> Archive:
     with path.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                entries = archive.infolist()
-        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError, OSError):
-            raise _unusable(path, "it is truncated, or not a zip archive") from None
-        if len(entries) > MAX_MEMBERS:
-            raise _unusable(path, f"it has more than the limit of {MAX_MEMBERS} members")
-        files = _files_by_name(path, entries)
-        folders = {name.partition("/")[0] for name in files if re.match(r"[^/]+\.dist-info/", name)}
-        if len(folders) != 1:
-            raise _unusable(path, f"it has {len(folders)} .dist-info folders instead of one")
-        dist_info = folders.pop()
+        files = _files_by_name(path, read_directory(path, file))
+        dist_info = dist_info_among(path, files)
 
         record = files.pop(f"{dist_info}/RECORD", None)
         if record is None:
             raise _unusable(path, "it has no RECORD")
-        digests = _parse_record(path, _member(path, file, record, "").text())
+        digests = parse_record(path, member_at(path, file, record, "").text())
         members = {}
         for name, entry in files.items():
             if name in (f"{dist_info}/RECORD.jws", f"{dist_info}/RECORD.p7s"):
                 continue
-            if not _RECORD_HASH.fullmatch(digests.get(name, "")):
+            if not RECORD_HASH.fullmatch(digests.get(name, "")):
                 raise _unusable(path, f"its RECORD has no hash for {name}")
-            members[name] = _member(path, file, entry, digests[name])
+            members[name] = member_at(path, file, entry, digests[name])
     return Archive(path, dist_info, members)
 
 
-def write_wheel(path: Path, members: Iterable[Member], dist_info: str, timestamp: int = 0) -> None:
-    """Writes `members` and a RECORD. The bytes depend on nothing but the arguments."""
+def write_wheel(
+    path: Path, members: Iterable[Member], dist_info: str | None, timestamp: int = 0
+) -> None:
+    """The bytes depend on nothing but the arguments. With no `dist_info` it is a plain zip."""
     ordered = sorted(members, key=lambda m: (m.name.startswith(f"{dist_info}/"), m.name))
-    record = io.StringIO()
-    rows = csv.writer(record, lineterminator="\n")
-    rows.writerows((member.name, member.digest, member.size) for member in ordered)
-    rows.writerow((f"{dist_info}/RECORD", "", ""))
-    ordered.append(Member.from_bytes(f"{dist_info}/RECORD", record.getvalue().encode()))
+    if dist_info:
+        ordered.append(record_of(ordered, dist_info))
 
     moment = time.gmtime(min(max(timestamp, _EARLIEST), _LATEST))
     date = (moment.tm_year - 1980) << 9 | moment.tm_mon << 5 | moment.tm_mday
@@ -240,14 +268,16 @@ def write_wheel(path: Path, members: Iterable[Member], dist_info: str, timestamp
 
 
 def _unusable(wheel: object, why: str) -> BadWheelError:
-    return BadWheelError(f"{wheel} is not a usable wheel: {why}.", "Download or build it again.")
+    error = BadWheelError(f"{wheel} is not a usable wheel: {why}.", "Download or build it again.")
+    error.why = why
+    return error
 
 
 def _record_digest(digest: Any) -> str:
     return f"{digest.name}={base64.urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()}"
 
 
-def _parse_record(path: Path, text: str) -> dict[str, str]:
+def parse_record(path: Path, text: str) -> dict[str, str]:
     try:
         return {row[0]: row[1].rstrip("=") for row in csv.reader(io.StringIO(text)) if row}
     except (csv.Error, IndexError):
@@ -269,15 +299,15 @@ def _files_by_name(path: Path, entries: list[zipfile.ZipInfo]) -> dict[str, zipf
     return files
 
 
-def _member(path: Path, file: BinaryIO, entry: zipfile.ZipInfo, digest: str) -> Member:
+def member_at(path: Path, file: BinaryIO, entry: zipfile.ZipInfo, digest: str) -> Member:
     name = entry.orig_filename
     if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise _unusable(path, f"its member {name} is encrypted, or neither stored nor deflated")
     file.seek(min(max(entry.header_offset, 0), file.seek(0, io.SEEK_END)))
-    header = file.read(_LOCAL_HEADER.size)
-    if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\3\4"):
+    header = file.read(LOCAL_HEADER.size)
+    if len(header) < LOCAL_HEADER.size or not header.startswith(b"PK\3\4"):
         raise _unusable(path, f"its member {name} has no header")
-    *_, name_length, extra_length = _LOCAL_HEADER.unpack(header)
+    *_, name_length, extra_length = LOCAL_HEADER.unpack(header)
     return Member(
         name=name,
         mode=entry.external_attr >> 16 & 0o777 or 0o644,
@@ -309,7 +339,7 @@ def _write_member(file: BinaryIO, member: Member, clock: int, date: int) -> byte
     shared = (version, _UTF8_NAME, member.method, clock, date, member.crc, *sizes, len(name))
 
     extra = _zip64_field(*wide_sizes)
-    file.write(_LOCAL_HEADER.pack(b"PK\3\4", *shared, len(extra)) + name + extra)
+    file.write(LOCAL_HEADER.pack(b"PK\3\4", *shared, len(extra)) + name + extra)
     file.writelines(member.compressed_chunks())
 
     extra = _zip64_field(*wide_sizes, *([offset] if far else []))

@@ -4,6 +4,7 @@ import collections
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import cast
 
 try:
     from zlib_ng import zlib_ng as zlib
@@ -14,7 +15,8 @@ _WINDOW = 1 << 15
 _MAX_THREADS = 32
 _LAST_BLOCK = b"\x03\x00"
 
-crc32 = zlib.crc32
+crc32, decompressobj = zlib.crc32, zlib.decompressobj
+error = cast(type[Exception], zlib.error)  # Its stub says that this is an instance.
 
 
 def in_parallel(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,26 +1,41 @@
 """NVIDIA's fat binary format, as far as it says which GPUs a library has code for."""
 
-import re
+import io
 import struct
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from jaxwright.wheel.archive import MAX_READ_SIZE, Archive
 
-_START = re.compile(rb"\x50\xed\x55\xba\x01\x00\x10\x00(.{8})", re.DOTALL)
+_MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
+_WINDOW = 1 << 16
 _ENTRY = struct.Struct("<H2xLQ12xL")  # Kind, header size, payload size, architecture.
 _PREFIXES = {1: "compute_", 2: "sm_"}
 
 
 def architectures(library: bytes) -> Iterator[str]:
+    return architectures_of(io.BytesIO(library))
+
+
+def architectures_of(file: BinaryIO) -> Iterator[str]:
     """`sm_N` for machine code and `compute_N` for PTX."""
-    for match in _START.finditer(library):
-        position = match.end()
-        end = min(position + int.from_bytes(match[1], "little"), len(library))
-        while position + _ENTRY.size <= end:
-            kind, header_size, payload_size, number = _ENTRY.unpack_from(library, position)
+    position, size = 0, file.seek(0, io.SEEK_END)
+    while position < size:
+        file.seek(position)
+        if (start := file.read(_WINDOW + len(_MAGIC)).find(_MAGIC)) < 0:
+            position += _WINDOW
+            continue
+        position = file.seek(position + start + len(_MAGIC)) + 8
+        end = position + int.from_bytes(file.read(8), "little")
+        # The same bytes turn up in code that looks for them.
+        while position + _ENTRY.size <= end <= size:
+            file.seek(position)
+            kind, header_size, payload_size, number = _ENTRY.unpack(file.read(_ENTRY.size))
+            if header_size < _ENTRY.size or position + header_size + payload_size > end:
+                break
             if kind in _PREFIXES:
                 yield f"{_PREFIXES[kind]}{number}"
-            position += max(header_size + payload_size, _ENTRY.size)
+            position += header_size + payload_size
 
 
 def architectures_in(wheel: Archive) -> tuple[str, ...]:

@@ -54,7 +54,7 @@ class Identity:
         for name in project.essentials:
             if name not in members:
                 raise BadWheelError(f"{base} has no {name}.")
-        inside = release_in(members[f"{project.package}/version.py"].text())
+        inside = release_in(members[project.version_file].text())
         if inside not in (None, self.version.base_version):
             raise BadWheelError(f"{base} is labelled {self.version}, but its code is {inside}.")
 

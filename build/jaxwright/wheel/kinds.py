@@ -52,6 +52,10 @@ class Project:
         return self.stem
 
     @property
+    def version_file(self) -> str:
+        return f"{self.package}/version.py"
+
+    @property
     def essentials(self) -> tuple[str, ...]:
         """Files without which a base is of no use."""
         library = ("xla_cuda_plugin.so",) if self.kind is Kind.PJRT else ()

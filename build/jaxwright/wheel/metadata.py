@@ -80,7 +80,7 @@ def parse_entry_points(text: str) -> EntryPoints:
     try:
         parser.read_string(text, "entry_points.txt")
     except configparser.Error as error:
-        raise BadWheelError(f"The base's entry points are malformed: {error}") from None
+        raise BadWheelError(f"The entry points are malformed: {error}") from None
     return {group: dict(parser[group]) for group in parser.sections()}
 
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import UsageError
-from jaxwright.wheel import elf
+from jaxwright.wheel import manylinux
 from jaxwright.wheel.archive import Member, is_safe_name, read_wheel, write_wheel
+from jaxwright.wheel.tags import ARCHITECTURE
 
 MAX_FILES = 10_000
 
@@ -85,13 +86,13 @@ def pack(
     files: Iterable[OverlayFile],
     output: Path,
     in_layer: Sequence[str] = (),
-    machine: str = elf.X86_64,
+    machine: str = ARCHITECTURE,
 ) -> None:
     members, needs = [], set()
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         for file in files:
             name = f"The overlay's {file.installed_path}"
-            if needed := elf.platform_needed(file.source, name, machine):
+            if needed := manylinux.platform_needed(file.source, name, machine):
                 needs.add(needed)
             members.append(file.compressed(Path(scratch, "spool")))
         facts = json.dumps({"platforms_needed": sorted(needs), "in_layer": in_layer})

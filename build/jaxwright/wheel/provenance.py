@@ -11,6 +11,7 @@ from jaxwright.wheel.archive import Archive
 from jaxwright.wheel.metadata import EntryPoints
 
 FILE_NAME = "jaxwright.json"
+SBOM_NAME = "sboms/jaxwright.cdx.json"  # `release` adds it.
 SCHEMA = 1
 
 
@@ -42,6 +43,7 @@ class Provenance:
     overlay: list[str]
     renamed: dict[str, str]
     stamped: list[str]
+    stripped: list[str] = field(default_factory=list)
 
     @property
     def requirements(self) -> list[str]:

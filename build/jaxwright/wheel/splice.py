@@ -1,53 +1,21 @@
 """Makes a finished wheel of a base, our thin layer and an overlay, compressing almost nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from packaging.tags import Tag, parse_tag
 from packaging.version import Version
 
 from jaxwright.errors import BadWheelError, UsageError
 from jaxwright.files import sha256_of
 from jaxwright.wheel import metadata, provenance, tags, versions
-from jaxwright.wheel.archive import Archive, Member, fingerprint_of, write_wheel
+from jaxwright.wheel.archive import Archive, Member, fingerprint_of
+from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.identity import Identity
-from jaxwright.wheel.kinds import Kind, Project
+from jaxwright.wheel.kinds import Project
 from jaxwright.wheel.overlay import PackedOverlay
 from jaxwright.wheel.provenance import BaseRecord, CompiledLibrary, Provenance
-
-
-@dataclass(frozen=True)
-class _Contents:
-    """A wheel that has no version yet."""
-
-    project: Project
-    payload: dict[str, Member]
-    info: dict[str, Member]  # By path within the .dist-info folder.
-    base_data_folder: str
-
-    def stamped(self, version: Version) -> list[Member]:
-        prefix = f"{self.project.stem}-{version}"
-        payload, info = dict(self.payload), dict(self.info)
-
-        name = _version_file(self.project)
-        payload[name] = _with_text(
-            payload[name], versions.stamp(payload[name].text(), version, name)
-        )
-
-        core = metadata.edit(info["METADATA"].text(), "Version", lambda _: str(version))
-        if self.project.kind is Kind.KERNELS:
-            # No fingerprint in the pin: a kernel edit must not make anyone reinstall PJRT.
-            pjrt = Project(Kind.PJRT, self.project.cuda_major)
-            core = metadata.repin(core, pjrt.name, version.public)
-        info["METADATA"] = _with_text(info["METADATA"], core)
-
-        members = [replace(m, name=f"{prefix}.dist-info/{name}") for name, m in info.items()]
-        for name, member in payload.items():
-            if name.startswith(self.base_data_folder):
-                name = f"{prefix}.data/{name.removeprefix(self.base_data_folder)}"
-            members.append(replace(member, name=name))
-        return members
+from jaxwright.wheel.symbols import Stripped
 
 
 def splice(
@@ -58,14 +26,20 @@ def splice(
     *,
     overlay: PackedOverlay | None = None,
     compiled: Sequence[CompiledLibrary] = (),
+    strip: Sequence[Path] = (),
     suffix: str | None = None,
     timestamp: int = 0,
 ) -> Path:
-    """Writes the wheel into `output_folder`. With no `suffix` the version gets a fingerprint."""
+    """Writes the wheel into `output_folder`. With no `suffix` the version gets a fingerprint.
+
+    `strip` is what `symbols.pack` made of the inputs. The symbols are written beside the wheel.
+    """
     laid_over = dict(overlay.members) if overlay else {}
     added = layer.payload() | {n: laid_over.pop(n) for n in (overlay.in_layer if overlay else ())}
     payload, overlaid = _merge_payloads(project, base, added, laid_over)
     compiled = [library for library in compiled if library.path not in overlaid]
+    stripped = Stripped.of(payload, strip)
+    was_stripped = base.provenance.stripped if base.provenance else []
     record = Provenance(
         base=_base_record(base),
         layer=sorted(added),
@@ -73,12 +47,15 @@ def splice(
         compiled=list(compiled),
         overlay=sorted(overlaid),
         renamed=project.renames,
-        stamped=[_version_file(project)],
+        stamped=[project.version_file],
+        stripped=sorted(
+            stripped.libraries.keys()
+            | {n for n in was_stripped if payload.get(n) is base.archive.members.get(n)}
+        ),
     )
     needs = [library.platform_needed for library in compiled]
     info = _merge_info(base, record, [*needs, *(overlay.platforms_needed if overlay else ())])
-    data_folder = base.archive.dist_info.removesuffix("dist-info") + "data/"
-    contents = _Contents(project, payload, info, data_folder)
+    contents = replace(Contents.of(base.archive), payload=payload | stripped.libraries, info=info)
 
     if suffix is None:
         fingerprint = fingerprint_of(contents.stamped(Version(base.base_version.public)))
@@ -86,9 +63,8 @@ def splice(
     else:
         version = versions.with_suffix(base.base_version, suffix)
 
-    prefix = f"{project.stem}-{version}"
-    path = output_folder / f"{prefix}-{_tags_in_file_name(info['WHEEL'].text())}.whl"
-    write_wheel(path, contents.stamped(version), f"{prefix}.dist-info", timestamp)
+    path = contents.write(output_folder, version, timestamp)
+    stripped.write_symbols(path, timestamp)
     return path
 
 
@@ -124,12 +100,8 @@ def _merge_payloads(
 
 
 def _merge_info(base: Identity, record: Provenance, needs: Sequence[str]) -> dict[str, Member]:
-    prefix = f"{base.archive.dist_info}/"
-    info = {
-        name.removeprefix(prefix): member
-        for name, member in base.archive.members.items()
-        if name.startswith(prefix)
-    }
+    info = Contents.of(base.archive).info
+    info.pop(provenance.SBOM_NAME, None)
 
     groups = _entry_points(base.archive)
     for group, entries in (base.provenance.entry_points if base.provenance else {}).items():
@@ -145,8 +117,8 @@ def _merge_info(base: Identity, record: Provenance, needs: Sequence[str]) -> dic
     if base.provenance:
         core = metadata.without_requirements(core, base.provenance.requirements)
     core = metadata.with_requirements(core, record.requirements)
-    info["METADATA"] = _with_text(info["METADATA"], core)
-    info["WHEEL"] = _with_text(info["WHEEL"], metadata.edit(info["WHEEL"].text(), "Tag", true_tag))
+    info["METADATA"] = info["METADATA"].with_text(core)
+    info["WHEEL"] = info["WHEEL"].with_text(metadata.edit(info["WHEEL"].text(), "Tag", true_tag))
     for name, text in (
         ("entry_points.txt", metadata.format_entry_points(groups)),
         (provenance.FILE_NAME, record.dumps()),
@@ -164,17 +136,3 @@ def _base_record(base: Identity) -> BaseRecord:
 def _entry_points(wheel: Archive) -> metadata.EntryPoints:
     member = wheel.info("entry_points.txt")
     return metadata.parse_entry_points(member.text()) if member else {}
-
-
-def _version_file(project: Project) -> str:
-    return f"{project.package}/version.py"
-
-
-def _with_text(member: Member, text: str) -> Member:
-    return Member.from_bytes(member.name, text.encode(), member.mode)
-
-
-def _tags_in_file_name(wheel_file: str) -> str:
-    found: list[Tag] = [t for line in metadata.values(wheel_file, "Tag") for t in parse_tag(line)]
-    columns = zip(*((tag.interpreter, tag.abi, tag.platform) for tag in found), strict=True)
-    return "-".join(".".join(sorted(set(column))) for column in columns)

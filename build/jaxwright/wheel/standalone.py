@@ -8,7 +8,8 @@ from packaging.version import InvalidVersion, Version
 
 from jaxwright.errors import UsageError
 from jaxwright.wheel import metadata, names, versions
-from jaxwright.wheel.archive import Member, fingerprint_of, write_wheel
+from jaxwright.wheel.archive import Member, fingerprint_of
+from jaxwright.wheel.contents import Contents
 
 _UNVERSIONED = Version("0.0.0")
 
@@ -38,37 +39,22 @@ class Standalone:
         release: Version = _UNVERSIONED,
     ) -> Path:
         """With no `version` it is `release` and a fingerprint, so that pip sees each change."""
-        payload = list(payload)
+        contents = Contents({member.name: member for member in payload}, self._info())
         if version is None:
-            fingerprint = fingerprint_of([*payload, *self._info(release)])
-            version = versions.with_fingerprint(release, fingerprint)
-        prefix = self._prefix(version)
-        path = folder / f"{prefix}-{self._tag}.whl"
-        write_wheel(path, [*payload, *self._info(version)], f"{prefix}.dist-info", timestamp)
-        return path
+            version = versions.with_fingerprint(release, fingerprint_of(contents.stamped(release)))
+        return contents.write(folder, version, timestamp)
 
-    @property
-    def _tag(self) -> str:
-        return f"py3-none-{self.platform}"
-
-    def _prefix(self, version: Version) -> str:
-        return f"{names.module_of(self.name)}-{version}"
-
-    def _info(self, version: Version) -> list[Member]:
-        core = f"Metadata-Version: 2.4\nName: {self.name}\nVersion: {version}\n"
-        core += f"Summary: {self.summary}\n"
+    def _info(self) -> dict[str, Member]:
+        core = f"Metadata-Version: 2.4\nName: {self.name}\nVersion: 0\nSummary: {self.summary}\n"
         is_pure = "true" if self.platform == "any" else "false"
         files = {
             "METADATA": metadata.with_requirements(core, self.requirements),
             "WHEEL": (
                 f"Wheel-Version: 1.0\nGenerator: jaxwright\nRoot-Is-Purelib: {is_pure}\n"
-                f"Tag: {self._tag}\n"
+                f"Tag: py3-none-{self.platform}\n"
             ),
             "entry_points.txt": metadata.format_entry_points(
                 {"jax_plugins": {names.module_of(self.name): self.start_up}}
             ),
         }
-        folder = f"{self._prefix(version)}.dist-info"
-        return [
-            Member.from_bytes(f"{folder}/{name}", text.encode()) for name, text in files.items()
-        ]
+        return {name: Member.from_bytes(name, text.encode()) for name, text in files.items()}

@@ -54,14 +54,10 @@ class Python:
 
 def glibc_floor(platform: str) -> tuple[int, int] | None:
     """The oldest glibc that a platform tag promises to run on; None for other platforms."""
-    family = platform.removesuffix(f"_{ARCHITECTURE}")
+    family = re.sub(r"_(x86_64|aarch64|ppc64le)$", "", platform)
     if match := re.fullmatch(r"manylinux_([0-9]+)_([0-9]+)", family):
         return int(match[1]), int(match[2])
     return _ANY_GLIBC if family == "linux" else _LEGACY_GLIBC.get(family)
-
-
-def fits_platform(tags: Iterable[Tag]) -> bool:
-    return any(glibc_floor(tag.platform) for tag in tags)
 
 
 def raised_to(platform: str, needs: Iterable[str]) -> str:

@@ -1,0 +1,68 @@
+"""Times a kernel edit against its bare compile, and our compression against zipfile's.
+
+python benchmarks/kernels.py [--repeats N] [--json FILE]
+"""
+
+import itertools
+import json
+import shutil
+import time
+import zipfile
+from pathlib import Path
+
+from common import Figures, Sandbox, main, run
+from jaxwright.wheel.archive import Member, write_wheel
+
+PLUGIN = "jax_plugins/xla_cuda12/xla_cuda_plugin.so"
+
+
+def kernel_edit(sandbox: Sandbox) -> dict[str, float]:
+    folder, numbers = sandbox.scratch / "rms_norm", itertools.count()
+    shutil.copytree(sandbox.checkout / "examples/rms_norm", folder)
+    flags = ("--enable_cuda", f"--kernels={folder}")
+    sandbox.build(*flags)
+    commands = json.loads((folder / "compile_commands.json").read_bytes())
+    (command,) = (entry["arguments"] for entry in commands if entry["file"].endswith(".cc"))
+    release = ("-O2", "-DNDEBUG", "-fPIC", "-ffunction-sections", "-fdata-sections")
+
+    def edit() -> float:
+        with (folder / "rms_norm.cc").open("a") as source:
+            number = next(numbers)  # A comment would leave the object, and so the link, as it was.
+            source.write(f'[[gnu::constructor]] void Edit{number}() {{ asm("nop"); }}\n')
+        return sandbox.build(*flags)
+
+    seconds = sandbox.median(edit)
+    bare = sandbox.median(lambda: run(*command, *release, "-o", "/dev/null", cwd=folder))
+    return {"seconds": seconds, "baseline": bare, "ratio": bare / seconds, "more": seconds - bare}
+
+
+def compression(sandbox: Sandbox) -> dict[str, float]:
+    with zipfile.ZipFile(next(sandbox.cache.glob("bases/*/jax_cuda12_pjrt*.whl"))) as base:
+        library = Path(base.extract(PLUGIN, sandbox.scratch))
+    ours, theirs, spool = (sandbox.scratch / name for name in ("ours.zip", "theirs.zip", "spool"))
+
+    def with_ours() -> float:
+        spool.unlink(missing_ok=True)
+        started = time.perf_counter()
+        write_wheel(ours, [Member.from_file(PLUGIN, library, 0o755, spool)], None)
+        return time.perf_counter() - started
+
+    seconds, started = sandbox.median(with_ours), time.perf_counter()
+    with zipfile.ZipFile(theirs, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(library, PLUGIN)
+    baseline = time.perf_counter() - started
+    larger = 100 * (ours.stat().st_size / theirs.stat().st_size - 1)
+    return {
+        "seconds": seconds,
+        "baseline": baseline,
+        "ratio": baseline / seconds,
+        "% larger": larger,
+    }
+
+
+def measure(sandbox: Sandbox) -> Figures:
+    return {"one kernel source": kernel_edit(sandbox), "XLA's GPU plugin": compression(sandbox)}
+
+
+if __name__ == "__main__":
+    main(__doc__, measure)

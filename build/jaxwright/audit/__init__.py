@@ -1,0 +1,1 @@
+"""Checks of any wheel that run none of its code."""

@@ -1,0 +1,75 @@
+"""What wheels that are installed together must agree on."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from jaxwright.audit.findings import Findings
+from jaxwright.audit.metadata_rules import Claims
+from jaxwright.wheel import targets
+from jaxwright.wheel.kinds import Kind, Project
+from jaxwright.wheel.tags import Python
+
+
+@dataclass(frozen=True)
+class Audited:
+    claims: Claims
+    installed: set[str]
+    found: Findings
+
+
+def check(wheels: Sequence[Audited]) -> None:
+    """The wheels may be several sets, for different Pythons, machines or CUDA releases."""
+    for first, second in itertools.permutations(wheels, 2):
+        if not _go_together(first.claims, second.claims):
+            continue
+        ours, theirs, other = first.claims, second.claims, second.found.wheel
+        for requirement in ours.requirements:
+            is_about_it = canonicalize_name(requirement.name) == theirs.name
+            is_met = requirement.specifier.contains(theirs.version, prereleases=True)
+            if is_about_it and not is_met and _applies(requirement, ours):
+                first.found.fail(
+                    "set.versions", f"METADATA requires {requirement}, and the set has {other}"
+                )
+        if wheels.index(first) > wheels.index(second):
+            continue
+        is_jax = Project.named(ours.name) and Project.named(theirs.name)
+        if ours.name == theirs.name:
+            first.found.fail("set.versions", f"{other} is {ours.name} too, for the same machines")
+            continue
+        if is_jax and ours.version.public != theirs.version.public:
+            first.found.fail("set.versions", f"it is of another release of JAX than {other}")
+        for name in sorted(first.installed & second.installed):
+            first.found.fail("set.files", f"{name} is also in {other}")
+
+    projects = [Project.named(wheel.claims.name) for wheel in wheels]
+    pjrts = {project.cuda_major for project in projects if project and project.kind is Kind.PJRT}
+    for wheel, project in zip(wheels, projects, strict=True):
+        if project and project.kind is Kind.KERNELS and pjrts and project.cuda_major not in pjrts:
+            wheel.found.fail("set.versions", "the set's PJRT wheel is for another CUDA release")
+
+
+def _go_together(first: Claims, second: Claims) -> bool:
+    platforms = {*first.platforms} & {*second.platforms} or "any" in (
+        *first.platforms,
+        *second.platforms,
+    )
+    on_one_machine = platforms or any(
+        target.runs(first.tags) and target.runs(second.tags) for target in targets.BY_NAME.values()
+    )
+    pythons = {Python.required_by(claims.tags) for claims in (first, second)} - {None}
+    return bool(on_one_machine) and len(pythons) < 2
+
+
+def _applies(requirement: Requirement, claims: Claims) -> bool:
+    """Extras are left out: they may well ask for another version."""
+    python = Python.required_by(claims.tags)
+    known = {"python_version": f"3.{python.minor}"} if python else {}
+    try:
+        return not requirement.marker or requirement.marker.evaluate({"extra": "", **known})
+    except (KeyError, UndefinedComparison, UndefinedEnvironmentName):
+        return False
