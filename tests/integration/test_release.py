@@ -30,7 +30,9 @@ def released(checkout, first_build, tmp_path_factory):
     """A stripped jaxlib, through every stage."""
     folder = tmp_path_factory.mktemp("release") / "the release"
     secret = "--bazel_options=--remote_header=Authorization=Bearer hunter2"
-    checkout.run("release", "--strip", secret, f"--output_path={folder}")
+    env = {"PYTHON": sys.executable, "GITHUB_STEP_SUMMARY": folder.with_name("step.md")}
+    run(checkout.root / "ci/release.sh", folder, "--strip", secret, env=env)
+    assert folder.with_name("step.md").read_text() == (folder / "summary.md").read_text()
     return folder
 
 
@@ -85,6 +87,12 @@ def test_pip_takes_the_index_and_gdb_the_symbols(released, dist, test_tools, tmp
     assert "No symbol" in run(*ask, status=1)
     (tmp_path / "symbols/jaxlib/cpu/.debug").rename(tmp_path / "jaxlib/cpu/.debug")
     assert '"frame_dummy" is at 0x' in run(*ask)
+
+
+def test_the_gpu_job_passes_only_on_a_gpu(checkout, released):
+    script, env = checkout.root / "ci/test_on_gpu.sh", {"PYTHON": sys.executable}
+    output = run(script, released, 12, "--only=gpu.backend", env=env, status=1)
+    assert "--device=gpu, but" in output
 
 
 def test_a_later_build_leaves_nothing_that_describes_the_release(checkout, released, tmp_path):

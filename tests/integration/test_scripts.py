@@ -1,0 +1,46 @@
+"""The scripts in ci/, and the manual's commands as they are typed. See test_release.py too."""
+
+import json
+import sys
+
+import pytest
+
+from harness import RELEASE, run, wheels_in
+from manual import blocks, commands
+
+PYTHON = {"PYTHON": sys.executable}
+
+
+def test_the_release_of_a_source_build(checkout, jax, tmp_path):
+    script, folder = checkout.root / "ci/release_from_source.sh", tmp_path / "out"
+    run(script, folder, jax.root, "--nosmoke", "--verify_reproducible", env=PYTHON)
+    statement = json.loads((folder / "provenance.intoto.json").read_text())
+    inputs = {
+        r["name"]: r for r in statement["predicate"]["buildDefinition"]["resolvedDependencies"]
+    }
+    assert inputs["the JAX checkout"]["digest"]["gitCommit"] == jax.git("rev-parse", "HEAD").strip()
+    assert f"| source {RELEASE} | everything |" in (folder / "summary.md").read_text()
+
+
+def test_the_newest_jax_is_pinned_and_planned(second_checkout, tmp_path):
+    script = second_checkout.root / "ci/release_newest_jax.sh"
+    output = run(script, tmp_path / "out", "--python_version=3.13", "--dry_run", env=PYTHON)
+    newest = output.partition("--base_version=")[2].split()[0]
+    assert f"release {newest}" in output
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/kernels.md", "docs/releasing.md"])
+def test_the_manual(checkout, dist, tmp_path, page):
+    (tmp_path / "examples").symlink_to(checkout.root / "examples")
+    (tmp_path / "my_changes/jaxlib").mkdir(parents=True)
+    (tmp_path / "my_changes/jaxlib/mine.py").touch()
+    # The others need a library, an environment or Pythons of the user's. Other tests have those.
+    skipped = {"plugin", "--install", "--python_version=3.12,3.13"}
+    for words in (words for words in commands(page) if not skipped & set(words)):
+        checkout.run(*words, cwd=tmp_path)
+    assert wheels_in(tmp_path / "dist")
+
+
+def test_the_manuals_program(environment):
+    (program,) = blocks("docs/wheels.md", "python")
+    assert environment.script(program, JAX_PLATFORMS="cpu") == "[3. 3. 3. 3.]\n"

@@ -1,0 +1,21 @@
+"""What the README and docs show."""
+
+import re
+import shlex
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (REPOSITORY / page).read_text())
+
+
+def commands(page):
+    """The arguments of each jaxwright command that stands on a line of its own."""
+    pattern = (
+        r"(?m)^(?:    |cd \w+ && )?(?:python build/build\.py|jaxwright(?= +-| +\w+ +[-~.A-Z]))(.*)"
+    )
+    text = (REPOSITORY / page).read_text()
+    return [shlex.split(line, comments=True) for line in re.findall(pattern, text)]

@@ -1,0 +1,41 @@
+import re
+
+import pytest
+
+from jaxwright.cli import main
+from jaxwright.cli.arguments import parse
+from jaxwright.kernels.settings import Settings
+from manual import PAGES, blocks, commands
+
+SHOWN = {" ".join(words): words for page in PAGES for words in commands(page)}
+
+
+@pytest.mark.parametrize("words", SHOWN.values(), ids=SHOWN)
+def test_each_command_is_understood(words, tmp_path, capsys):
+    args = parse(words)
+    if args.command not in ("build", "release") or args.jax_source or args.install is not None:
+        return
+    if not (args.offline or args.kernels):
+        assert main([*words, "--dry_run"]) == 0
+        assert "Plan, for Python" in capsys.readouterr().out
+
+
+def test_the_commands_are_found():
+    assert {parse(words).command for words in SHOWN.values()} >= {
+        *("audit", "build", "doctor", "fetch", "kernels", "plugin", "release", "smoke")
+    }
+
+
+def test_the_sample_of_kernels_toml_is_valid(tmp_path):
+    (tmp_path / "kernels.toml").write_text(blocks("docs/kernels.md", "toml")[0])
+    assert Settings.read(tmp_path).targets["my_op"]["cuda"] == "MyOpCuda"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
