@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Sets itself up, then runs the linters and every test. With arguments it runs only pytest on them.
+# Sets itself up, then runs the linters and the tests. --thorough adds the slow variations.
+# With other arguments it runs only pytest on them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -21,12 +22,24 @@ fi
 JAXWRIGHT_TEST_TOOLS=$(PYTHONPATH=build .venv/bin/python ci/install_test_tools.py)
 export JAXWRIGHT_TEST_TOOLS
 
-if [[ $# -eq 0 ]]; then
-  .venv/bin/ruff check
-  .venv/bin/ruff format --check
-  .venv/bin/mypy
-  git ls-files -z -co --exclude-standard '*.bzl' '*.bazel' WORKSPACE |
-    xargs -0 "$JAXWRIGHT_TEST_TOOLS/bin/buildifier" -mode=check -lint=warn
-  set -- tests/unit tests/integration
-fi
-exec .venv/bin/pytest "$@"
+case "$*" in
+  "") selection=(-m "not thorough") ;;
+  --thorough) selection=() ;;
+  *) exec .venv/bin/pytest "$@" ;;
+esac
+
+.venv/bin/ruff check
+.venv/bin/ruff format --check
+git ls-files -z -co --exclude-standard '*.bzl' '*.bazel' WORKSPACE |
+  xargs -0 "$JAXWRIGHT_TEST_TOOLS/bin/buildifier" -mode=check -lint=warn
+"$JAXWRIGHT_TEST_TOOLS/bin/actionlint" .github/workflows/*.yml
+
+# The tests that need no Bazel run beside those that do.
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+{ .venv/bin/mypy && .venv/bin/pytest -q "${selection[@]}" tests/unit tests/installed; } &> "$log" &
+status=0
+.venv/bin/pytest "${selection[@]}" tests/integration || status=$?
+wait $! || status=$?
+cat "$log"
+exit $status

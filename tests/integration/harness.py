@@ -53,7 +53,7 @@ def wheels_in(folder):
 def hashes_in(folder):
     """What the manifest says, having checked that it is true and complete."""
     listed = json.loads(Path(folder, "jaxwright-manifest.json").read_text())["wheels"]
-    lines = run("sha256sum", *wheels_in(folder).values()).splitlines()
+    lines = run("sha256sum", *Path(folder).glob("*.whl")).splitlines()
     hashes = {Path(line[66:]).name: line[:64] for line in lines}
     assert hashes == {entry["file"]: entry["sha256"] for entry in listed}
     return hashes

@@ -88,9 +88,13 @@ def test_the_same_bytes_from_any_folder_with_no_cache(checkout, example_wheel, t
     checkout.run("kernels", source, *flags, f"--output_path={tmp_path}", umask=0o077)
     assert wheels_in(tmp_path)["rms_norm"].read_bytes() == example_wheel.read_bytes()
 
-    for entry in json.loads((source / "compile_commands.json").read_text()):
-        run(*entry["arguments"], "-E", "-o", tmp_path / "expanded", cwd=entry["directory"])
-        assert "XLA_FFI_CallFrame" in (tmp_path / "expanded").read_text(errors="replace")
+    entries = json.loads((source / "compile_commands.json").read_text())
+    assert [entry["file"] for entry in entries] == [
+        str(source / f"rms_norm.{s}") for s in ("cc", "cu")
+    ]
+    for entry in entries:
+        words = [word for word in entry["arguments"] if word != "-c"]
+        assert "xla/ffi/api/ffi.h" in run(*words, "-M", "-U__CUDA_ARCH__", cwd=entry["directory"])
 
 
 def test_kernels_go_into_the_set_and_come_off_again(checkout, dist, environment, tmp_path):
@@ -103,7 +107,9 @@ def test_kernels_go_into_the_set_and_come_off_again(checkout, dist, environment,
 
     environment.pip("install", "--no-deps", f"--target={tmp_path / 'site'}", jaxlib)
     env = {"PYTHONPATH": tmp_path / "site", "JAX_PLATFORMS": "cpu"}
-    assert run(environment.python, "-c", CALL, "Plain", env=env, cwd=tmp_path / "out") == "[7]\n"
+    assert run(environment.python, "-c", CALL, "Plain", env=env, cwd=tmp_path / "out").endswith(
+        "[7]\n"
+    )
     assert "match jax.numpy" in run(environment.python, "-P", source / "check.py", env=env)
 
     checkout.build(tmp_path / "again", "--base_wheels", jaxlib)

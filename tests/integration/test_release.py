@@ -83,10 +83,15 @@ def test_pip_takes_the_index_and_gdb_the_symbols(released, dist, test_tools, tmp
     assert (tmp_path / name).stat().st_size < whole - 80e6
     zipfile.ZipFile(next(released.glob("*.symbols.zip"))).extractall(tmp_path / "symbols")
     gdb = (test_tools / "bin/gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off")
-    ask = (*gdb, "-ex", "info address frame_dummy", tmp_path / "jaxlib/cpu/_lapack.so")
+    ask = (
+        *gdb,
+        "-ex",
+        "info address tridiagonal_solve_perturbed_ffi",
+        tmp_path / "jaxlib/cpu/_lapack.so",
+    )
     assert "No symbol" in run(*ask, status=1)
     (tmp_path / "symbols/jaxlib/cpu/.debug").rename(tmp_path / "jaxlib/cpu/.debug")
-    assert '"frame_dummy" is at 0x' in run(*ask)
+    assert '"tridiagonal_solve_perturbed_ffi" is at 0x' in run(*ask)
 
 
 def test_the_gpu_job_passes_only_on_a_gpu(checkout, released):

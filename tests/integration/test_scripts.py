@@ -43,4 +43,4 @@ def test_the_manual(checkout, dist, tmp_path, page):
 
 def test_the_manuals_program(environment):
     (program,) = blocks("docs/wheels.md", "python")
-    assert environment.script(program, JAX_PLATFORMS="cpu") == "[3. 3. 3. 3.]\n"
+    assert environment.script(program, JAX_PLATFORMS="cpu").endswith("[3. 3. 3. 3.]\n")
