@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from jaxwright.cli.cache import shipped_module
+from jaxwright.shipped_cache import shipped_module
 
 SOURCE = Path(__file__).resolve().parents[1] / "jaxlib/cache"
 

@@ -6,12 +6,10 @@ import shutil
 import sys
 from pathlib import Path
 
+from jaxwright import LAUNCHED_FROM
 from jaxwright.errors import JaxwrightError, exit_status_of
 from jaxwright.files import cache_folder, short_digest
 from jaxwright.redact import redact
-
-#: The virtual environment that ran the launcher, if one did.
-LAUNCHED_FROM = "JAXWRIGHT_LAUNCHED_FROM"
 
 _BUILD_FOLDER = Path(__file__).resolve().parents[1]
 _REQUIREMENTS = _BUILD_FOLDER / "requirements.txt"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from jaxwright.bazel import caches, locate
 from jaxwright.bazel import run as bazel_run
-from jaxwright.bazel.configure import Configuration
 from jaxwright.bazel.locate import Bazel
+from jaxwright.configuration import Configuration
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError
 from jaxwright.fetch import missing
@@ -21,9 +21,9 @@ from jaxwright.kernels import editors
 from jaxwright.output import publish
 from jaxwright.output.publish import Built
 from jaxwright.planning import architectures, bases
-from jaxwright.planning.options import Options
 from jaxwright.planning.plan import Plan, make_plan
 from jaxwright.plugins import library
+from jaxwright.request.options import Options
 from jaxwright.source import finding, preflight
 from jaxwright.source.checkout import Checkout
 from jaxwright.source.compiling import Compiler

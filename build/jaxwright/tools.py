@@ -15,7 +15,6 @@ from jaxwright import describe_python, process
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.files import short_digest
-from jaxwright.inspection.installation import Installation
 from jaxwright.wheel.tags import Python
 
 PACKAGING_TOOLS = ("auditwheel", "build", "packaging", "pyelftools", "setuptools", "wheel")
@@ -57,17 +56,11 @@ def executable_named(name: str, flag: str) -> Path:
 
 
 def describe(console: Console, executable: Path, *packages: str) -> describe_python.Facts:
-    facts: describe_python.Facts = _ask(console, executable, ["-I"], packages, "minor")
+    facts: describe_python.Facts = ask(console, executable, ["-I"], packages, "minor")
     return facts
 
 
-def installation_of(console: Console, executable: Path, *options: str) -> Installation:
-    """What `executable` can import when it is run with `options`."""
-    facts = _ask(console, executable, options, ["--search-path"], "path")
-    return Installation(executable, facts["version"], [Path(folder) for folder in facts["path"]])
-
-
-def _ask(
+def ask(
     console: Console, executable: Path, options: Sequence[str], arguments: Sequence[str], key: str
 ) -> Any:
     command = [str(executable), "-B", *options, describe_python.__file__, *arguments]

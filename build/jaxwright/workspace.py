@@ -10,11 +10,14 @@ from pathlib import Path
 from jaxwright.console import Console
 from jaxwright.files import cache_folder, short_digest, write_if_changed
 from jaxwright.locking import exclusive
-from jaxwright.source.checkout import looks_like_jax
 
 PACKAGE = Path(__file__).resolve().parent
 _PACKAGED_WORKSPACE = PACKAGE / "_workspace"
 _USER_RC = ".bazelrc.user"
+
+
+def looks_like_jax(folder: Path) -> bool:
+    return (folder / "jax/version.py").is_file() and (folder / "jaxlib/tools").is_dir()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pytest
 
 from cache_package import lay_out
 from cache_runs import NEWEST, RELEASES, put_in_place, site_packages
-from jaxwright.cli.cache import shipped_module
+from jaxwright.shipped_cache import shipped_module
 
 protobuf = shipped_module("_protobuf")
 xla = shipped_module("_xla_options")

@@ -6,8 +6,8 @@ import pytest
 
 from jax_tree import Tree
 from jaxwright.cli.arguments import parse
-from jaxwright.planning.options import Options
 from jaxwright.planning.plan import make_plan
+from jaxwright.request.options import Options
 from jaxwright.wheel.tags import Python
 from jaxwright.workspace import Workspace
 

@@ -9,7 +9,7 @@ import pytest
 
 from cache_package import FolderStore, entries, entry_files, entry_of, key_of
 from jaxwright.cli import main
-from jaxwright.cli.cache import damaged_entries, shipped_module
+from jaxwright.shipped_cache import damaged_entries, shipped_module
 
 journal = shipped_module("_journal")
 

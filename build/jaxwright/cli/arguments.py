@@ -7,7 +7,7 @@ from jaxwright.cli import checking_arguments, standalone_arguments
 from jaxwright.cli.parser import Parser, add_boolean, add_install, add_offline, path_argument
 from jaxwright.errors import RequirementsUpdateError
 from jaxwright.fetch import offline
-from jaxwright.planning.native_flags import NATIVE_FLAGS
+from jaxwright.request.native_flags import NATIVE_FLAGS
 
 _COMMANDS_HELP = """\
 commands (each has its own --help):

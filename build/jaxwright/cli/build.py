@@ -19,7 +19,7 @@ from jaxwright.errors import UsageError
 from jaxwright.files import cache_folder
 from jaxwright.job import Job
 from jaxwright.output import publish, summary
-from jaxwright.planning.options import Options
+from jaxwright.request.options import Options
 from jaxwright.wheel.identity import Identity
 from jaxwright.wheel.targets import NATIVE
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from jaxwright.bazel import locate
 from jaxwright.bazel import run as bazel_run
-from jaxwright.bazel.configure import Configuration
 from jaxwright.bazel.rcfile import split_options
 from jaxwright.cli import standalone
+from jaxwright.configuration import Configuration
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.fetch import missing

@@ -5,10 +5,10 @@ import shlex
 import stat
 from pathlib import Path
 
-from jaxwright.cli.cache import damaged_entries
 from jaxwright.doctor.patient import Patient
 from jaxwright.inspection.integrity import some
 from jaxwright.report import CheckFailed, CheckSkipped, CheckWarned
+from jaxwright.shipped_cache import damaged_entries
 
 _ELSEWHERE = 'export JAX_COMPILATION_CACHE_DIR="$HOME/.cache/jax"'
 

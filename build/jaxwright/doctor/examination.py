@@ -11,10 +11,10 @@ from jaxwright.doctor.cuda_libraries import CudaLibraries
 from jaxwright.doctor.patient import Patient
 from jaxwright.errors import UsageError
 from jaxwright.inspection import scratch
-from jaxwright.inspection.installation import has_gpu
+from jaxwright.inspection.installation import has_gpu, installation_of
 from jaxwright.inspection.running import Check, run_checks, select
 from jaxwright.report import Report
-from jaxwright.tools import executable_named, installation_of
+from jaxwright.tools import executable_named
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from jaxwright import process
-from jaxwright.bootstrap import LAUNCHED_FROM
+from jaxwright import LAUNCHED_FROM, process
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.tools import executable_named

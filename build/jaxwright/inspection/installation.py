@@ -15,6 +15,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from jaxwright import tools
+from jaxwright.console import Console
 from jaxwright.wheel import provenance
 from jaxwright.wheel.kinds import Kind, Project
 
@@ -285,3 +287,9 @@ def _json_object(path: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return fields if isinstance(fields, dict) else {}
+
+
+def installation_of(console: Console, executable: Path, *options: str) -> Installation:
+    """What `executable` can import when it is run with `options`."""
+    facts = tools.ask(console, executable, options, ["--search-path"], "path")
+    return Installation(executable, facts["version"], [Path(folder) for folder in facts["path"]])

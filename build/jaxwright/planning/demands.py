@@ -7,9 +7,9 @@ from pathlib import Path
 
 from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.errors import UsageError
-from jaxwright.planning import bazel_options
-from jaxwright.planning.native_flags import NATIVE_FLAGS
-from jaxwright.planning.options import Options
+from jaxwright.request import bazel_options
+from jaxwright.request.native_flags import NATIVE_FLAGS
+from jaxwright.request.options import Options
 from jaxwright.source.checkout import Checkout
 from jaxwright.wheel.kinds import CUDA_KINDS, Kind
 

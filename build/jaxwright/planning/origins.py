@@ -12,8 +12,8 @@ from jaxwright.files import cache_folder
 from jaxwright.planning import architectures, bases
 from jaxwright.planning.bases import Base, NoBaseError
 from jaxwright.planning.demands import Demand
-from jaxwright.planning.options import Options
 from jaxwright.redact import redact
+from jaxwright.request.options import Options
 from jaxwright.source.checkout import Checkout
 from jaxwright.source.git import CannotCompare, Change
 from jaxwright.source.reach import Reach

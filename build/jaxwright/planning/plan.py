@@ -13,14 +13,14 @@ from jaxwright.kernels.plan import KernelPlan
 from jaxwright.planning import (
     architectures,
     bases,
-    bazel_options,
     demands,
     kernel_folders,
     overlays,
 )
 from jaxwright.planning.bases import Base
-from jaxwright.planning.options import Options
 from jaxwright.planning.origins import Origins
+from jaxwright.request import bazel_options
+from jaxwright.request.options import Options
 from jaxwright.source.checkout import Checkout
 from jaxwright.source.translate import SourceBuild, translate
 from jaxwright.wheel import versions

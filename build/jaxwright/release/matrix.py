@@ -12,8 +12,8 @@ from jaxwright.console import Console
 from jaxwright.files import HashedFile, cache_folder
 from jaxwright.job import Job
 from jaxwright.output.publish import Built
-from jaxwright.planning.options import Options
 from jaxwright.planning.plan import Plan
+from jaxwright.request.options import Options
 from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.names import module_of
 from jaxwright.wheel.tags import Python

@@ -8,14 +8,14 @@ from pathlib import Path
 from jaxwright.console import Console
 from jaxwright.errors import UsageError
 from jaxwright.inspection import scratch
-from jaxwright.inspection.installation import Installation, has_gpu
+from jaxwright.inspection.installation import Installation, has_gpu, installation_of
 from jaxwright.inspection.running import Check, run_checks, select
 from jaxwright.redact import redact
 from jaxwright.report import CheckFailed, Report, Result
 from jaxwright.smoke import install
 from jaxwright.smoke.checks import catalogue, device_group
 from jaxwright.smoke.subject import Subject, prober_for, users_flags
-from jaxwright.tools import executable_named, installation_of
+from jaxwright.tools import executable_named
 from jaxwright.wheel.identity import Identity
 
 _INSTALL = "install.resolve"

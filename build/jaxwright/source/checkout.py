@@ -15,10 +15,6 @@ from jaxwright.wheel.versions import release_in
 _TOOLS = "jaxlib/tools"
 
 
-def looks_like_jax(folder: Path) -> bool:
-    return (folder / "jax/version.py").is_file() and (folder / _TOOLS).is_dir()
-
-
 @dataclass(frozen=True)
 class Checkout:
     git: Repository

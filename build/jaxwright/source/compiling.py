@@ -13,7 +13,7 @@ from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.fetch import offline
 from jaxwright.files import HashedFile, cache_folder, sha256_of, short_digest, write_if_changed
-from jaxwright.planning import bazel_options
+from jaxwright.request import bazel_options
 from jaxwright.source.machine import Machine, cpu_features
 from jaxwright.source.translate import SourceBuild
 

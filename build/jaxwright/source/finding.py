@@ -13,8 +13,9 @@ from jaxwright.fetch.locks import Locks
 from jaxwright.files import cache_folder, short_digest
 from jaxwright.locking import exclusive
 from jaxwright.redact import redact
-from jaxwright.source.checkout import Checkout, looks_like_jax
+from jaxwright.source.checkout import Checkout
 from jaxwright.source.git import Repository
+from jaxwright.workspace import looks_like_jax
 
 # An @ before the path belongs to the user name.
 _REMOTE = re.compile(r"(?P<url>(?:\w[\w+.-]*://[^/]*/|[\w.-]+@[\w.-]+:)[^@]*)(?:@(?P<ref>.*))?")

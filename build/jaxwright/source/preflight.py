@@ -9,7 +9,7 @@ from pathlib import Path
 from jaxwright import process
 from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.planning import bazel_options
+from jaxwright.request import bazel_options
 from jaxwright.source.machine import GB, Machine, file_system_of
 from jaxwright.source.translate import SourceBuild
 

@@ -13,8 +13,8 @@ from packaging.version import Version
 
 from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.errors import UsageError
-from jaxwright.planning import bazel_options
-from jaxwright.planning.options import Options
+from jaxwright.request import bazel_options
+from jaxwright.request.options import Options
 from jaxwright.source.checkout import Checkout
 from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.tags import Python

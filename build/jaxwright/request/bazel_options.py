@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jaxwright.errors import UsageError
-from jaxwright.planning.options import Options
+from jaxwright.request.options import Options
 from jaxwright.wheel.versions import WHEEL_TYPE_VARIABLES
 
 DEBUG_CONFIGS = ("--config=debug", "--config=debug_symbols")

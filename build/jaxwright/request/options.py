@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 from jaxwright.bazel.rcfile import split_options
 from jaxwright.errors import RequirementsUpdateError, UsageError
 from jaxwright.fetch import offline
-from jaxwright.planning.native_flags import NATIVE_FLAGS
+from jaxwright.request.native_flags import NATIVE_FLAGS
 from jaxwright.wheel import cache_alone, targets
 from jaxwright.wheel.kinds import CUDA_MAJORS, Kind
 from jaxwright.wheel.tags import Python

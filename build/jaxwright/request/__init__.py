@@ -1,0 +1,1 @@
+"""What the user asked for, before anything is decided."""
