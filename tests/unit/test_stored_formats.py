@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
 from packaging.version import Version
 
 from fake_wheels import base_wheel
+from jaxwright.editloop import editable
 from jaxwright.fetch.locks import Locks
 from jaxwright.output import manifest
 from jaxwright.wheel.identity import Identity
@@ -31,9 +33,17 @@ def test_locks():
     assert_nothing_lost("conda-gcc.json", Locks(SAMPLES).toolchain("gcc").dumps())
 
 
-def test_manifest(tmp_path):
-    manifest.write(tmp_path, manifest.read(SAMPLES))
-    assert_nothing_lost(manifest.FILE_NAME, (tmp_path / manifest.FILE_NAME).read_text())
+def test_an_editable_folders_state():
+    files = editable.read_state(SAMPLES / "editable")
+    assert files == json.loads((SAMPLES / "editable/.jaxwright/state.json").read_text())["files"]
+
+
+@pytest.mark.parametrize("folder", [".", "release"])
+def test_manifest(tmp_path, folder):
+    manifest.write(tmp_path, manifest.read(SAMPLES / folder))
+    assert_nothing_lost(
+        f"{folder}/{manifest.FILE_NAME}", (tmp_path / manifest.FILE_NAME).read_text()
+    )
 
 
 def test_a_wheels_record(tmp_path):
