@@ -1,13 +1,15 @@
 """Times our compilation cache against stock JAX's, in one run.
 
-    python benchmarks/cache.py --python PYTHON [--json FILE]
+    python benchmarks/cache.py --python PYTHON [--only start program writes kills] [--json FILE]
 
 PYTHON is that of an environment with stock jax, and with filelock, which JAX's size cap needs.
 It is left as it is. Run this file with the tool environment's Python.
 """
 
 import argparse
+import importlib
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -126,57 +128,82 @@ def start_up() -> float:
 # These run in the tool environment.
 
 
-def measure(python: Path, scratch: Path) -> dict[str, Any]:
-    sys.path[:0] = [str(REPOSITORY / "build"), str(REPOSITORY / "tests")]
-    site = __import__("cache_package").lay_out(scratch / "site")
+class Bench:
+    def __init__(self, python: Path, scratch: Path) -> None:
+        sys.path[:0] = [str(REPOSITORY / "build"), str(REPOSITORY / "tests")]
+        self.site = importlib.import_module("cache_package").lay_out(scratch / "site")
+        self.python, self.scratch = python, scratch
 
-    def under_jax(side: str, function: Callable[..., object], *arguments: object) -> Any:
+    def under_jax(self, side: str, function: Callable[..., object], *arguments: object) -> Any:
         environment = {
             "PATH": os.environ["PATH"],
-            "PYTHONPYCACHEPREFIX": str(scratch / "bytecode"),
-            "XDG_CACHE_HOME": str(scratch / "xdg"),
-            "JAX_COMPILATION_CACHE_DIR": str(scratch / side),
+            "PYTHONPYCACHEPREFIX": str(self.scratch / "bytecode"),
+            "XDG_CACHE_HOME": str(self.scratch / "xdg"),
+            "JAX_COMPILATION_CACHE_DIR": str(self.scratch / side),
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
             "JAX_RAISE_PERSISTENT_CACHE_ERRORS": "true",
-            **({"PYTHONPATH": str(site)} if side == "ours" else {}),
+            **({"PYTHONPATH": str(self.site)} if side == "ours" else {}),
         }
-        command = [str(python), __file__, "--call", function.__name__, *map(str, arguments)]
-        return json.loads(subprocess.check_output(command, env=environment, cwd=scratch))
+        command = [str(self.python), __file__, "--call", function.__name__, *map(str, arguments)]
+        return json.loads(subprocess.check_output(command, env=environment, cwd=self.scratch))
 
-    def in_turn(function: Callable[..., object], repeats: int) -> dict[str, list[Any]]:
+    def in_turn(self, function: Callable[..., object], repeats: int) -> dict[str, list[Any]]:
         runs: dict[str, list[Any]] = {"stock": [], "ours": []}
         for _ in range(repeats):
             for side, results in runs.items():
-                results.append(under_jax(side, function))
+                results.append(self.under_jax(side, function))
         return runs
 
-    in_turn(start_up, 1)  # Compiles the bytecode and the program, and hashes the libraries.
-    starts = in_turn(start_up, 21)
-    start = {side: statistics.median(results) for side, results in starts.items()}
-    large = {
-        side: {stage: min(run[stage] for run in runs) for stage in ("key", "hit")}
-        for side, runs in in_turn(large_program, 4).items()
+
+def start_figures(bench: Bench) -> dict[str, float]:
+    bench.in_turn(start_up, 1)  # Compiles the bytecode and the program, and hashes the libraries.
+    stock, ours = bench.in_turn(start_up, 41).values()
+    extra = statistics.median(map(operator.sub, ours, stock))
+    return {
+        "start-up, stock, best (ms)": min(stock) * 1e3,
+        "start-up, ours less stock, best of each (ms)": (min(ours) - min(stock)) * 1e3,
+        "start-up, ours less stock, median of pairs (ms)": extra * 1e3,
     }
-    stock = statistics.mean(under_jax("stock", stock_writes, scratch / "full", 3000))
-    writes = {int(n): s for n, s in under_jax("ours", our_writes, scratch / "capped").items()}
-    mean = {count: statistics.mean(seconds) for count, seconds in writes.items()}
-    stress = [sys.executable, str(REPOSITORY / "tests/cache_stress.py"), str(scratch / "s"), "200"]
+
+
+def program_figures(bench: Bench) -> dict[str, float]:
+    best = {
+        side: {stage: min(run[stage] for run in runs) for stage in ("key", "hit")}
+        for side, runs in bench.in_turn(large_program, 4).items()
+    }
+    ratio = sum(best["ours"].values()) / sum(best["stock"].values())
+    return {
+        f"large program, {stage}, {side} (ms)": best[side][stage] * 1e3
+        for stage in ("key", "hit")
+        for side in best
+    } | {"key and hit, ours over stock": ratio}
+
+
+def write_figures(bench: Bench) -> dict[str, float]:
+    stock = statistics.mean(bench.under_jax("stock", stock_writes, bench.scratch / "full", 3000))
+    writes = bench.under_jax("ours", our_writes, bench.scratch / "capped")
+    mean = {int(count): statistics.mean(seconds) for count, seconds in writes.items()}
     return {
         "capped write at 3,000 entries, stock (ms)": stock * 1e3,
         **{f"capped write at {n:,} entries, ours (ms)": s * 1e3 for n, s in mean.items()},
         "capped write at 3,000 entries, times faster": stock / mean[3000],
         "capped write, 100,000 entries over 1,000": mean[100_000] / mean[1000],
-        "slowest capped write at 100,000 entries (ms)": max(writes[100_000]) * 1e3,
-        **{
-            f"large program, {stage}, {side} (ms)": large[side][stage] * 1e3
-            for stage in ("key", "hit")
-            for side in large
-        },
-        "key and hit, ours over stock": sum(large["ours"].values()) / sum(large["stock"].values()),
-        "start-up, stock (ms)": start["stock"] * 1e3,
-        "start-up, ours less stock (ms)": (start["ours"] - start["stock"]) * 1e3,
-        **{f"200 kills, {k}": v for k, v in json.loads(subprocess.check_output(stress)).items()},
+        "slowest capped write at 100,000 entries (ms)": max(writes["100000"]) * 1e3,
     }
+
+
+def kill_figures(bench: Bench) -> dict[str, float]:
+    command = [sys.executable, REPOSITORY / "tests/cache_stress.py", bench.scratch / "kills", "200"]
+    result = json.loads(subprocess.check_output(list(map(str, command))))
+    return {f"200 kills, {name.replace('_', ' ')}": value for name, value in result.items()}
+
+
+GROUPS = {
+    "start": start_figures,
+    "program": program_figures,
+    "writes": write_figures,
+    "kills": kill_figures,
+}
 
 
 def main() -> None:
@@ -186,9 +213,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", type=Path, required=True)
     parser.add_argument("--json", type=Path)
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     args = parser.parse_args()
+    figures: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        figures = measure(args.python.absolute(), Path(scratch))
+        bench = Bench(args.python.absolute(), Path(scratch))
+        for group in args.only:
+            figures |= GROUPS[group](bench)
     for name, value in figures.items():
         print(f"{name:52}{value:10.{2 if isinstance(value, float) else 0}f}")
     if args.json:

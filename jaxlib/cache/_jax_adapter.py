@@ -8,7 +8,6 @@ import inspect
 import logging
 import os
 import platform
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -258,8 +257,8 @@ def _topology(devices: Any) -> dict[str, str]:
         # Spelt out for `explain`. JAX 0.10 gives no more than the fingerprint.
         with contextlib.suppress(AttributeError, RuntimeError):
             topology = xla_client.get_topology_for_devices([devices.flat[0]]).serialize()
-            features = set(re.findall(rb"\+([a-z0-9][a-z0-9.-]*),", topology))
-            items["CPU features"] = b" ".join(sorted(features)).decode()
+            features = (word[1:] for word in topology.split(b",") if word.startswith(b"+"))
+            items["CPU features"] = " ".join(w.decode() for w in features if w.isascii())
     return items
 
 

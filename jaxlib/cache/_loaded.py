@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-_DELETED = b" (deleted)"
+_DELETED = " (deleted)"
 
 
 class Loaded(NamedTuple):
@@ -31,20 +31,17 @@ class _AddressInfo(ctypes.Structure):
 
 def loaded_libraries() -> list[Loaded]:
     try:
-        mappings = Path("/proc/self/maps").read_bytes().splitlines()
+        mappings = os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n")
     except OSError:
         return []
     libraries = []
-    for line in mappings:
-        if b" 00000000 " not in line or b"/" not in line:  # Not the start of a file.
-            continue
-        address = int(line[: line.index(b"-")], 16)
+    for line in [line for line in mappings if "/" in line and " 00000000 " in line]:  # File starts.
+        path = line[line.index("/") :].removesuffix(_DELETED)
+        address = int(line[: line.index("-")], 16)
         info = _library_at(address)
         if info.file_base == address and info.file_name:
-            path = line[line.index(b"/") :]
-            now = os.fsdecode(path.removesuffix(_DELETED))
-            name = os.fsdecode(info.file_name)
-            libraries.append(Loaded(name, now, path.endswith(_DELETED), address))
+            is_deleted = line.endswith(_DELETED)
+            libraries.append(Loaded(os.fsdecode(info.file_name), path, is_deleted, address))
     return libraries
 
 

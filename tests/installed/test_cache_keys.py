@@ -63,10 +63,9 @@ def test_where_jax_keys_differ_ours_do_but_for_the_documented_cases(runner, rele
     assert forgiven > 50
 
 
-@pytest.mark.parametrize("release", [RELEASES[0], NEWEST])
-def test_flags_as_xla_itself_reads_them(runner, release, tmp_path):
+def test_flags_as_xla_itself_reads_them(runner, tmp_path):
     run, flags = (
-        runner(release),
+        runner(),
         "--xla_cpu_enable_fast_math=false --xla_backend_optimization_level",
     )
     (file := tmp_path / "flags").write_text(

@@ -92,7 +92,7 @@ def s3_port(test_tools, tmp_path):
     command = [
         *(test_tools / "bin/weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-s3", "-s3.port.iceberg=0", "-s3.localSocket=s3", "-filer.localSocket=filer"),
-        *("-master.telemetry=false", "-master.volumeSizeLimitMB=8", "-master.raftHashicorp"),
+        *("-master.telemetry=false", "-master.volumeSizeLimitMB=8"),
         *(f"{flag}={port}" for flag, port in ports.items()),
     ]
     keys = {name: value for name, value in bucket_settings(0).items() if "_KEY" in name}

@@ -3,6 +3,7 @@
 import collections
 import errno
 import os
+import random
 import shutil
 import stat
 import tempfile
@@ -65,22 +66,21 @@ def test_an_entry_under_another_name_is_not_served(tmp_path):
         store.read(key_of(1))
 
 
-@given(st.lists(st.tuples(st.booleans(), st.integers(0, 7), st.integers(0, 3)), max_size=40))
-def test_eviction_is_exactly_least_recently_used(steps):
-    cap, model = 4 * SIZE, collections.OrderedDict()
-    with tempfile.TemporaryDirectory() as folder:
-        for is_write, name, weight in steps:
-            store = FolderStore(Path(folder), cap)  # As if each step were another process.
-            if is_write:
-                model[name] = entry_of(name, b"x" * 700 * weight)
-                store.write(model[name])
-            else:
-                assert store.read(key_of(name)) == model.get(name)
-            if name in model:
-                model.move_to_end(name)
-            while sum(len(entries.encode(entry)) for entry in model.values()) > cap:
-                model.popitem(last=False)
-            assert held(store, range(8)) == sorted(model)
+def test_eviction_is_exactly_least_recently_used(tmp_path):
+    cap, model, chance = 5 * SIZE, collections.OrderedDict(), random.Random(0)
+    for _ in range(600):
+        store = FolderStore(tmp_path, cap)  # As if each step were another process.
+        name = chance.randrange(10)
+        if chance.random() < 0.5:
+            model[name] = entry_of(name, b"x" * chance.randrange(2000))
+            store.write(model[name])
+        else:
+            assert store.read(key_of(name)) == model.get(name)
+        if name in model:
+            model.move_to_end(name)
+        while sum(len(entries.encode(entry)) for entry in model.values()) > cap:
+            model.popitem(last=False)
+        assert held(store, range(10)) == sorted(model)
 
 
 def test_a_full_cache_is_listed_once_in_a_turnover(tmp_path, monkeypatch):
