@@ -72,7 +72,26 @@ def test_a_sound_wheel_passes_and_skips_say_why():
         ({"toy-1.0.data/odd/x": ""}, "metadata.wheel", "toy-1.0.data/odd/x is in none"),
         ({"toy-1.0.data/purelib/toy/__init__.py": ""}, "metadata.wheel", "install to one place"),
         ({f"{INFO}/METADATA": CORE.replace("1.0", "2")}, "metadata.core", "has the version 2"),
-        ({f"{INFO}/METADATA": CORE.replace("toy", "t")}, "metadata.core", "has the name t,"),
+        ({f"{INFO}/METADATA": CORE.replace("toy", "t")}, "metadata.core", "has the name 't',"),
+        ({f"{INFO}/METADATA": CORE.replace("toy", "toy ")}, "metadata.core", "the name 'toy '"),
+        ({"x.data": ""}, "metadata.wheel", "x.data is in none"),
+        ({"x.dist-info": ""}, "metadata.wheel", "x.dist-info is taken by pip"),
+        ({"toy-1.0.data/scripts/a/b": ""}, "metadata.wheel", "a/b is in a folder of scripts"),
+        ({"toy-1.0.data/purelib/toy": ""}, "metadata.wheel", "toy/__init__.py needs a folder"),
+        ({f"toy-1.0.data/purelib/{INFO}/WHEEL": ""}, "metadata.wheel", "install to one place"),
+        *(
+            ({f"{INFO}/METADATA": f"{CORE}Requires-Dist: {line}\n"}, "metadata.core", line)
+            for line in ("a @ ../a", "a===b", 'a; python_version ~= "3"')
+        ),
+        *(
+            ({f"{INFO}/entry_points.txt": f"[gui_scripts]\n{line}"}, "metadata.entry_points", text)
+            for line, text in (
+                ("a=toy:f.", "a = toy:f."),
+                ("a=toy:1f", "a = toy:1f"),
+                ("a=toy:f [b c]", "a = toy:f [b c]"),
+                ("python3=toy:f", "replace the interpreter"),
+            )
+        ),
         ({f"{INFO}/METADATA": b"\xff"}, "metadata.core", "not UTF-8"),
         ({f"{INFO}/METADATA": CORE + "Requires-Dist: a>=1.*\n"}, "metadata.core", "a>=1.*"),
         ({f"{INFO}/METADATA": CORE + "Requires-Python: 3\n"}, "metadata.core", "Requires-Python"),
@@ -165,6 +184,34 @@ def test_a_set_must_agree_but_may_be_a_matrix(tmp_path):
     ]:
         assert expected in failures(*matrix, other)["set.versions"]
     assert "toy/__init__.py is also in two-" in failures(toy(), toy(name="two"))["set.files"]
+
+
+def test_only_scripts_must_be_functions_and_have_one_source():
+    entries = "[my_scripts]\na=toy\n[console_scripts]\na=toy:f [x-y, z]\n"
+    files = {f"{INFO}/entry_points.txt": entries}
+    assert audited(toy(files))["metadata.entry_points"].status == "pass"
+    twice = audited(toy({**files, "toy-1.0.data/scripts/a": ""}))["metadata.entry_points"]
+    assert (twice.status, "written twice" in twice.detail) == ("warn", True)
+
+
+def test_a_pure_wheel_may_stand_in_for_a_compiled_one():
+    assert failures(toy(), toy(tag=f"cp312-cp312-{LINUX}")) == {}
+
+
+@pytest.mark.parametrize(
+    ("marker", "platform", "applies"),
+    [
+        ("sys_platform == 'linux'", "win_amd64", False),
+        ("sys_platform == 'win32'", "win_amd64", True),
+        ("platform_machine == 'x86_64'", "manylinux2014_aarch64", False),
+        ("platform_machine == 'x86_64'", LINUX, True),
+        ("platform_system == 'Darwin'", "macosx_11_0_arm64", True),
+    ],
+)
+def test_markers_are_read_for_the_wheels_machine(marker, platform, applies):
+    needy = toy({f"{INFO}/METADATA": f"{CORE}Requires-Dist: two>1; {marker}\n"})
+    two = toy({"toy/__init__.py": None}, f"py3-none-{platform}", "two")
+    assert ("set.versions" in failures(needy, two)) == applies
 
 
 def test_sizes(monkeypatch):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from email.message import Message
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from packaging.metadata import Metadata
@@ -22,7 +23,10 @@ from jaxwright.wheel.archive import Archive
 from jaxwright.wheel.tags import Python
 
 _SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
+_DOTTED = r"(?!\d)\w+(?:\.(?!\d)\w+)*"
 _REFERENCE = re.compile(r"([\w.]+)\s*(:\s*[\w.]+)?\s*(\[.*\])?")
+_CALLABLE = re.compile(rf"{_DOTTED}\s*:\s*{_DOTTED}\s*(\[\s*[\w.-]+(\s*,\s*[\w.-]+)*\s*\])?")
+_SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 
 T = TypeVar("T")
 
@@ -91,18 +95,28 @@ def _check_folders(wheel: Archive, claims: Claims, found: Findings) -> None:
     name, _, version = stem.rpartition("-")
     if (canonicalize_name(name), _parsed(Version, version)) != (claims.name, claims.version):
         found.fail("metadata.wheel", f"{wheel.dist_info} is not for {claims.name} {claims.version}")
-    seen: dict[str, str] = {}
+    seen = {name: name for name in wheel.members.keys() - wheel.payload().keys()}
     for member in wheel.payload():
         top, _, rest = member.partition("/")
         scheme, _, inside = rest.partition("/")
         place = member
-        if top.endswith(".data") and rest:
+        if top.endswith(".dist-info"):
+            found.fail("metadata.wheel", f"{member} is taken by pip for a second .dist-info folder")
+        elif top.endswith(".data"):
             place = inside if scheme in ("purelib", "platlib") else member
             if top.lower() != f"{stem}.data".lower() or scheme not in _SCHEMES or not inside:
                 schemes = ", ".join(_SCHEMES)
                 found.fail("metadata.wheel", f"{member} is in none of {stem}.data/{{{schemes}}}")
+            elif scheme == "scripts" and "/" in inside:
+                found.fail(
+                    "metadata.wheel", f"{member} is in a folder of scripts, which uv refuses"
+                )
         if (other := seen.setdefault(place, member)) != member:
             found.fail("metadata.wheel", f"{member} and {other} install to one place")
+    for place, member in seen.items():
+        for other in filter(None, (seen.get(str(p)) for p in PurePosixPath(place).parents)):
+            if not member.startswith(f"{other}/"):  # archive.names has that case.
+                found.fail("metadata.wheel", f"{other} installs where {member} needs a folder")
 
 
 def _check_wheel_file(member: str, fields: Message, claims: Claims, found: Findings) -> None:
@@ -129,12 +143,12 @@ def _check_core(member: str, fields: Message, claims: Claims, found: Findings) -
             return
     if not re.fullmatch(r"[12]\.[0-9]+", str(fields["Metadata-Version"]).strip()):
         fail(f"has the unknown Metadata-Version {fields['Metadata-Version']}")
-    if canonicalize_name(str(fields["Name"]).strip()) != claims.name:
-        fail(f"has the name {fields['Name']}, and the file {claims.name}")
+    if canonicalize_name(str(fields["Name"])) != claims.name:
+        fail(f"has the name {str(fields['Name'])!r}, and the file {claims.name}")
     if _parsed(Version, str(fields["Version"])) != claims.version:
         fail(f"has the version {fields['Version']}, and the file {claims.version}")
     for line in fields.get_all("Requires-Dist", ()):
-        if requirement := _parsed(Requirement, str(line)):
+        if requirement := _parsed(_requirement, str(line)):
             claims.requirements.append(requirement)
         else:
             fail(f"has the invalid requirement {line}")
@@ -144,6 +158,19 @@ def _check_core(member: str, fields: Message, claims: Claims, found: Findings) -
             fail(f"has the invalid Requires-Python {text}")
         elif python and not any(f"3.{python.minor}.{patch}" in pythons for patch in range(30)):
             fail(f"requires Python {text}, and the wheel's tag is for {python}")
+
+
+def _requirement(text: str) -> Requirement:
+    """It also refuses what `packaging` parses, but pip or uv then stop at."""
+    requirement = Requirement(text)
+    if requirement.url and not re.match(r"[A-Za-z][\w+.-]*:|/", requirement.url):
+        raise ValueError("a relative path")
+    for specifier in requirement.specifier:
+        Version(specifier.version.removesuffix(".*"))  # `===` takes any text.
+    if requirement.marker:
+        with contextlib.suppress(KeyError):
+            requirement.marker.evaluate({"extra": ""})
+    return requirement
 
 
 def _pypi_rules(core: str, claims: Claims) -> Iterator[str]:
@@ -167,14 +194,21 @@ def _check_entry_points(wheel: Archive, found: Findings) -> None:
         found.fail(check, f"{member}: {' '.join(error.message.split())}")
         return
     modules = {re.sub(r"(/__init__)?\.[^/]*$", "", name) for name in installed_names(wheel)}
+    scripts = {name.partition(".data/scripts/")[2] for name in wheel.payload()}
     for group, entries in groups.items():
         for name, target in entries.items():
-            match, is_script = _REFERENCE.fullmatch(target), group.endswith("_scripts")
-            if not match or (is_script and not match[2]):
+            match, is_script = _REFERENCE.fullmatch(target), group in _SCRIPT_GROUPS
+            if not match or (is_script and not _CALLABLE.fullmatch(target)):
                 found.fail(check, f"{member}: {name} = {target} is not like module:function")
             elif is_script and re.search(r"[/\\]|^\.\.?$", name):
                 found.fail(check, f"{member}: the script {name} would be written outside bin")
+            elif is_script and re.fullmatch(r"pythonw?([23](\.[0-9]+)?)?", name):
+                found.fail(check, f"{member}: the script {name} would replace the interpreter")
+            elif is_script and name in scripts:
+                found.warn(check, f"{member}: the script {name} would be written twice")
             elif match[1].replace(".", "/") not in modules and (
                 is_script or group == "jax_plugins"
             ):
                 found.warn(check, f"{member}: {name} starts {match[1]}, which is not in the wheel")
+        if group in _SCRIPT_GROUPS:
+            scripts |= entries.keys()

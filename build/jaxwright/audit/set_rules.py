@@ -1,11 +1,13 @@
 """What wheels that are installed together must agree on."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
+from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 
 from jaxwright.audit.findings import Findings
@@ -13,6 +15,13 @@ from jaxwright.audit.metadata_rules import Claims
 from jaxwright.wheel import targets
 from jaxwright.wheel.kinds import Kind, Project
 from jaxwright.wheel.tags import Python
+
+_SYSTEM_MARKERS = ("os_name", "sys_platform", "platform_system", "platform_machine")
+_SYSTEMS = {
+    r"[a-z]*linux[0-9_]*_([a-z]\w*)": ("posix", "linux", "Linux"),
+    r"macosx[0-9_]*_([a-z]\w*)": ("posix", "darwin", "Darwin"),
+    r"win_(\w+)": ("nt", "win32", "Windows"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ def check(wheels: Sequence[Audited]) -> None:
         for requirement in ours.requirements:
             is_about_it = canonicalize_name(requirement.name) == theirs.name
             is_met = requirement.specifier.contains(theirs.version, prereleases=True)
-            if is_about_it and not is_met and _applies(requirement, ours):
+            if is_about_it and not is_met and _applies(requirement, ours.tags | theirs.tags):
                 first.found.fail(
                     "set.versions", f"METADATA requires {requirement}, and the set has {other}"
                 )
@@ -39,7 +48,10 @@ def check(wheels: Sequence[Audited]) -> None:
             continue
         is_jax = Project.named(ours.name) and Project.named(theirs.name)
         if ours.name == theirs.name:
-            first.found.fail("set.versions", f"{other} is {ours.name} too, for the same machines")
+            # One release may have a general wheel beside a special one: installers choose.
+            if ours.version != theirs.version or ours.tags & theirs.tags:
+                text = f"{other} is {ours.name} too, for the same machines"
+                first.found.fail("set.versions", text)
             continue
         if is_jax and ours.version.public != theirs.version.public:
             first.found.fail("set.versions", f"it is of another release of JAX than {other}")
@@ -65,10 +77,19 @@ def _go_together(first: Claims, second: Claims) -> bool:
     return bool(on_one_machine) and len(pythons) < 2
 
 
-def _applies(requirement: Requirement, claims: Claims) -> bool:
-    """Extras are left out: they may well ask for another version."""
-    python = Python.required_by(claims.tags)
-    known = {"python_version": f"3.{python.minor}"} if python else {}
+def _applies(requirement: Requirement, tags: frozenset[Tag]) -> bool:
+    """Where the wheels run, and not here. Extras may well ask for another version."""
+    known: dict[str, str] = {}
+    if python := Python.required_by(tags):
+        known |= {
+            "python_version": f"3.{python.minor}",
+            "python_full_version": f"3.{python.minor}.0",
+        }
+    for platform in sorted(tag.platform for tag in tags):
+        for pattern, values in _SYSTEMS.items():
+            if match := re.fullmatch(pattern, platform):
+                machine = match[1].replace("amd64", "AMD64")
+                known |= dict(zip(_SYSTEM_MARKERS, (*values, machine), strict=True))
     try:
         return not requirement.marker or requirement.marker.evaluate({"extra": "", **known})
     except (KeyError, UndefinedComparison, UndefinedEnvironmentName):
