@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 
 from fake_wheels import LINUX, base_wheel, layered
+from jaxwright.cli.build import _to_install
 from jaxwright.console import Console
+from jaxwright.editloop.environment import Environment
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.files import HashedFile, sha256_of
 from jaxwright.output import manifest, summary
 from jaxwright.output.publish import Built, check_folder, publish
+from jaxwright.wheel.tags import Python
 
 SET = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
 
@@ -40,6 +43,15 @@ def names(dist):
 
 def snapshot(dist):
     return {path.name: path.read_bytes() for path in dist.iterdir()}
+
+
+def test_install_takes_an_earlier_wheel_only_as_an_update(build, tmp_path):
+    build(SET)
+    info = tmp_path / "site/jax_cuda12_pjrt-0.10.2.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: jax-cuda12-pjrt\nVersion: 0.10.2\n")
+    paths = _to_install(build(["jaxlib"], "+b"), Environment(Path(), Python(11), info.parent))
+    assert [path.name.partition("-")[0] for path in paths] == ["jaxlib", "jax_cuda12_pjrt"]
 
 
 def test_a_rebuild_replaces_its_wheel_and_keeps_the_rest_of_the_set(build, dist):

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
             return status  # Before --install, so that a broken build stays out of the environment.
         console.say()
         if environment:
-            install.install_wheels(console, environment, published.paths)
+            install.install_wheels(console, environment, _to_install(published, environment))
         else:
             _say(console, summary.how_to_install(published, job.plan.accepted_by_jax))
         return 0
@@ -67,6 +67,12 @@ def run(args: argparse.Namespace, console: Console) -> int:
 def _say(console: Console, lines: Iterable[str]) -> None:
     for line in lines:
         console.say(line)
+
+
+def _to_install(published: publish.Published, environment: Environment) -> list[Path]:
+    """An earlier wheel in the folder may be anything, such as a plugin that replaces the CPU."""
+    kept = [e for e in published.kept if environment.installed(e.file.partition("-")[0])]
+    return replace(published, kept=kept).paths
 
 
 def _unpack(
