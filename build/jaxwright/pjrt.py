@@ -29,7 +29,8 @@ def api_version(console: Console, library: Path) -> ApiVersion:
             answers.append(json.loads(line))
         return False
 
-    command: process.Command = [sys.executable, "-IBS", describe_pjrt.__file__, library]
+    # Through a link, $ORIGIN would be the link's folder.
+    command: process.Command = [sys.executable, "-IBS", describe_pjrt.__file__, library.resolve()]
     result = process.run(console, command, timeout=_TIMEOUT, on_line=on_line)
     if not answers:
         raise UsageError(

@@ -42,7 +42,7 @@ def link_failure(output: str, folders: list[CompiledFolder]) -> JaxwrightError:
     for folder in folders:
         for path, source in folder.objects.items():
             output = output.replace(str(path), f"{folder.name}/{source}")
-    output = re.sub(r"(?m)^/.*?/bin/ld: |^collect2: .*", "", output).strip()
+    output = re.sub(r"(?m)^/.*?/bin/[\w-]*ld: |^collect2: .*", "", output).strip()
     if missing := re.search(r"undefined reference to .(.*).", output):
         return JaxwrightError(
             f"The symbol {missing[1]} is unresolved:\n{output}",

@@ -44,6 +44,8 @@ def test_settings_read_as_people_save_them(folder, encoding, newline):
         ("[targets.a]\ncuda = 'A'", "has no .cu file"),
         ("include = ['nowhere']", "nowhere does not exist"),
         ("cxx_options = ['-I/x']", "List the folder under `include`"),
+        ("cxx_options = ['-flto=auto']", "-flto=auto is not supported"),
+        ("nvcc_options = ['-rdc=true']", "-rdc=true is not supported"),
         ("defines = [1]", "must be a list"),
         ("package = 'nowhere'", "has no __init__.py"),
         ("package = 'not-a-name'", "not a valid package name"),

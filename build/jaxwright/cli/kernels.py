@@ -21,7 +21,7 @@ from jaxwright.output import publish, summary
 from jaxwright.planning import architectures, bases
 from jaxwright.planning.bases import Base
 from jaxwright.tools import ToolPython
-from jaxwright.wheel import names, tags
+from jaxwright.wheel import manylinux, names, tags
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.kinds import DEFAULT_CUDA_MAJOR
 from jaxwright.wheel.provenance import CompiledLibrary
@@ -39,6 +39,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         (folder,) = plan.folders
         publish.check_folder(args.output_path, (), folder.package_folders)
 
+        needs = [manylinux.platform_needed(f.source, str(f.source)) for f in folder.package]
         options = split_options(args.bazel_options)
         configuration = Configuration(workspace, tools, plan, [headers], options)
         payload = [file.compressed(scratch / "spool") for file in folder.package]
@@ -52,10 +53,11 @@ def run(args: argparse.Namespace, console: Console) -> int:
                 mode = 0o755 if path.suffix == ".so" else 0o644
                 payload.append(Member.from_file(installed, path, mode, scratch / "spool"))
 
+        needs += [library.platform_needed for library in libraries]
         wheel = Standalone(
             args.name,
             summary="XLA FFI kernels for JAX",
-            platform=tags.for_own_wheel(library.platform_needed for library in libraries),
+            platform=tags.for_own_wheel(filter(None, needs)),
             start_up=package.replace("/", "."),
             requirements=[
                 f"jax>={plan.oldest_jaxlib}",  # Or pip would upgrade jaxlib alone.

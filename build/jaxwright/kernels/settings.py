@@ -19,6 +19,10 @@ MAX_SIZE = 1 << 20
 _PLATFORM_KEYS = ("cpu", "cuda")
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _READS_FILES = re.compile(r"-I|--?(include|isystem|iquote|idirafter|imacros|pre-include|system-)|@")
+# Such objects need a further step before they are linked.
+_LINKS_LATER = re.compile(
+    r"-flto(=.*)?|-dlto|--dlink-time-opt|-dc|--device-c|(-rdc|--relocatable-device-code)(=true)?"
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,11 @@ class Settings:
                 raise ValueError(
                     f"with the option {option} we could not see a header change. List the folder "
                     "under `include`."
+                )
+            if _LINKS_LATER.fullmatch(option):
+                raise ValueError(
+                    f"the option {option} is not supported: each source is compiled on its own. "
+                    "Share inline and __device__ functions through a header."
                 )
         return settings
 

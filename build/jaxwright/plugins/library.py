@@ -31,6 +31,9 @@ def check(console: Console, path: Path, exclude: Sequence[str]) -> Library:
     if platform is None:
         raise UsageError(f"{path} is not a shared library for Linux.")
 
+    for fault in facts.faults if (facts := elf.describe(path)) else ():
+        console.warn(f"{path.name} {fault}.")
+
     needed = manylinux.libraries_needed(path, exclude)
     excluded = [name for name in needed if any(fnmatch.fnmatchcase(name, p) for p in exclude)]
     for name in (name for name, found in needed.items() if not found and name not in excluded):
