@@ -63,6 +63,8 @@ def test_a_failure_while_unpacking_changes_nothing(tmp_path):
         ("release --editable", "does not take --editable"),
         ("release --cuda_major_version=12,11", "is not 12 or 13"),
         ("release --python_version=3.12,3.9", "no base for Python 3.9"),
+        ("release --nosmoke --device=gpu", "--device=gpu cannot be met"),
+        ("release --target_cpu=aarch64 --device=gpu", "--device=gpu cannot be met"),
         ("release --budget=numpy=1", "none of the wheels"),
     ],
 )

@@ -97,6 +97,8 @@ def _release(console: Console, args: argparse.Namespace, passes: Sequence[Pass])
 def _interpreter(console: Console, args: argparse.Namespace, wheels: WheelSet) -> Path | str:
     """The Python to smoke-test with, or why there is to be no test."""
     if why := proving.why_not_run(wheels, is_wanted=args.smoke is not False):
+        if args.device == "gpu":
+            raise UsageError(f"--device=gpu cannot be met: {wheels.label} would be {why}.")
         return why
     given = [executable_named(args.python_bin_path, "")] if args.python_bin_path else []
     if found := find_interpreter(console, wheels.plan.python, given):
