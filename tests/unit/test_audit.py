@@ -74,6 +74,12 @@ def test_a_sound_wheel_passes_and_skips_say_why():
         ({f"{INFO}/METADATA": CORE.replace("1.0", "2")}, "metadata.core", "has the version 2"),
         ({f"{INFO}/METADATA": CORE.replace("toy", "t")}, "metadata.core", "has the name 't',"),
         ({f"{INFO}/METADATA": CORE.replace("toy", "toy ")}, "metadata.core", "the name 'toy '"),
+        ({"TOY-1.0.data/purelib/x.py": ""}, "metadata.wheel", "x.py is in none"),
+        (
+            {f"{INFO}/WHEEL": WHEEL.format("py3-none-any").replace("Wheel-V", "wheel-v")},
+            "metadata.wheel",
+            "Wheel-Version None",
+        ),
         ({"x.data": ""}, "metadata.wheel", "x.data is in none"),
         ({"x.dist-info": ""}, "metadata.wheel", "x.dist-info is taken by pip"),
         ({"toy-1.0.data/scripts/a/b": ""}, "metadata.wheel", "a/b is in a folder of scripts"),
@@ -118,6 +124,9 @@ def test_a_planted_fault_is_named(files, check, expected):
         ({"toy/new.py": ""}, "toy/new.py is not in RECORD"),
         ({f"{INFO}/RECORD": None}, "RECORD is missing"),
         ({f"{INFO}/RECORD": "toy/__init__.py,md5=x,6"}, "toy/__init__.py has no SHA-256"),
+        ({f"{INFO}/RECORD": "\n"}, "RECORD has an empty line"),
+        ({f"{INFO}/RECORD": f"{INFO}/RECORD,,x"}, "RECORD has the size 'x'"),
+        ({f"{INFO}/RECORD": f"{INFO}/RECORDS,,"}, "RECORDS is in RECORD, but not in the wheel"),
     ],
 )
 def test_record_must_be_true(changes, expected):
@@ -192,6 +201,19 @@ def test_only_scripts_must_be_functions_and_have_one_source():
     assert audited(toy(files))["metadata.entry_points"].status == "pass"
     twice = audited(toy({**files, "toy-1.0.data/scripts/a": ""}))["metadata.entry_points"]
     assert (twice.status, "written twice" in twice.detail) == ("warn", True)
+
+
+def test_the_entries_of_folders_are_judged_too():
+    assert failures(rezipped(toy(), {"toy/": "", f"{INFO}/": "", "toy-1.0.data/": ""})) == {}
+    for name in ("toy/__init__.py", "other-1.dist-info", "toy-1.0.data/odd"):
+        assert name in failures(rezipped(toy(), {f"{name}/": ""}))["archive.names"]
+
+
+def test_both_cuda_releases_may_ship_one_package(tmp_path):
+    names = ("jax-cuda12-plugin", "jax-cuda13-plugin", "jaxlib")
+    wheels = [base_wheel(tmp_path, name, files={"ops/__init__.py": ""}) for name in names]
+    assert "set.files" not in failures(*wheels[:2])
+    assert "set.files" in failures(*wheels[1:])
 
 
 def test_a_pure_wheel_may_stand_in_for_a_compiled_one():

@@ -11,9 +11,10 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from jaxwright.audit.findings import Findings
+from jaxwright.audit.metadata_rules import SCHEMES
 from jaxwright.errors import BadWheelError
 from jaxwright.wheel import zip_layout
-from jaxwright.wheel.archive import RECORD_HASH, Member, is_safe_name, member_at
+from jaxwright.wheel.archive import RECORD_HASH, Archive, Member, is_safe_name, member_at
 
 _NOT_ON_WINDOWS = re.compile(
     r'[<>:"|?*]|[ .](/|$)|(^|/)(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|/|$)', re.IGNORECASE
@@ -47,6 +48,18 @@ def members_of(
     return members
 
 
+def check_folders(entries: Iterable[zipfile.ZipInfo], wheel: Archive, found: Findings) -> None:
+    """A folder's own entry installs nothing, but installers still judge it."""
+    for name in (entry.orig_filename for entry in entries if entry.orig_filename.endswith("/")):
+        top, scheme, *_ = name.split("/")
+        if name[:-1] in wheel.members:
+            found.fail("archive.names", f"{name[:-1]} is both a file and a folder")
+        elif top.endswith(".dist-info") and top != wheel.dist_info:
+            found.fail("archive.names", f"{name} is a second .dist-info folder")
+        elif top.endswith(".data") and scheme not in ("", *SCHEMES):
+            found.fail("archive.names", f"{name} is in none of {top}/{{{', '.join(SCHEMES)}}}")
+
+
 def check_names(names: Iterable[str], platforms: Iterable[str], found: Findings) -> None:
     names, platforms = list(names), list(platforms)
     folders = {str(parent) for name in names for parent in PurePosixPath(name).parents}
@@ -77,19 +90,24 @@ def with_digests(
         found.fail("archive.record", f"{record} is missing")
         return result
     try:
-        rows = [row for row in csv.reader(io.StringIO(members[record].text())) if row]
+        rows = list(csv.reader(io.StringIO(members[record].text())))
     except (BadWheelError, csv.Error) as error:
         found.fail("archive.record", f"{record} cannot be read: {getattr(error, 'why', error)}")
         return result
 
-    listed = {record, f"{record}.jws", f"{record}.p7s"}
-    for row in rows:
+    unhashed = {record, f"{record}.jws", f"{record}.p7s"}
+    listed = set(unhashed)
+    if [] in rows:
+        found.fail("archive.record", f"{record} has an empty line, which stops pip")
+    for row in filter(None, rows):
         name, digest, size = [*row, "", ""][:3]
         if len(row) != 3:
             found.fail(
                 "archive.record", f"the row of {name} in RECORD has {len(row)} fields, not 3"
             )
-        if name.startswith(record) or name.endswith("/"):
+        if name in unhashed or name.endswith("/"):
+            if not re.fullmatch("[0-9]*", size):
+                found.fail("archive.record", f"{name} has the size {size!r} in RECORD")
             continue
         if name in listed:
             found.fail("archive.record", f"{name} is in RECORD twice")

@@ -22,7 +22,7 @@ from jaxwright.wheel import metadata
 from jaxwright.wheel.archive import Archive
 from jaxwright.wheel.tags import Python
 
-_SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
+SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
 _DOTTED = r"(?!\d)\w+(?:\.(?!\d)\w+)*"
 _REFERENCE = re.compile(r"([\w.]+)\s*(:\s*[\w.]+)?\s*(\[.*\])?")
 _CALLABLE = re.compile(rf"{_DOTTED}\s*:\s*{_DOTTED}\s*(\[\s*[\w.-]+(\s*,\s*[\w.-]+)*\s*\])?")
@@ -104,8 +104,8 @@ def _check_folders(wheel: Archive, claims: Claims, found: Findings) -> None:
             found.fail("metadata.wheel", f"{member} is taken by pip for a second .dist-info folder")
         elif top.endswith(".data"):
             place = inside if scheme in ("purelib", "platlib") else member
-            if top.lower() != f"{stem}.data".lower() or scheme not in _SCHEMES or not inside:
-                schemes = ", ".join(_SCHEMES)
+            if top != f"{stem}.data" or scheme not in SCHEMES or not inside:
+                schemes = ", ".join(SCHEMES)
                 found.fail("metadata.wheel", f"{member} is in none of {stem}.data/{{{schemes}}}")
             elif scheme == "scripts" and "/" in inside:
                 found.fail(
@@ -120,7 +120,7 @@ def _check_folders(wheel: Archive, claims: Claims, found: Findings) -> None:
 
 
 def _check_wheel_file(member: str, fields: Message, claims: Claims, found: Findings) -> None:
-    version = str(fields["Wheel-Version"]).strip()
+    version = str(dict(fields.items()).get("Wheel-Version")).strip()  # uv minds the case.
     if not re.fullmatch(r"1\.[0-9]+", version):
         found.fail("metadata.wheel", f"{member} has the Wheel-Version {version}, not 1.x")
     if str(fields["Root-Is-Purelib"]).strip().lower() not in ("true", "false"):

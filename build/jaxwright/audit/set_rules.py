@@ -46,15 +46,17 @@ def check(wheels: Sequence[Audited]) -> None:
                 )
         if wheels.index(first) > wheels.index(second):
             continue
-        is_jax = Project.named(ours.name) and Project.named(theirs.name)
+        of_jax = [project for c in (ours, theirs) if (project := Project.named(c.name))]
         if ours.name == theirs.name:
             # One release may have a general wheel beside a special one: installers choose.
             if ours.version != theirs.version or ours.tags & theirs.tags:
                 text = f"{other} is {ours.name} too, for the same machines"
                 first.found.fail("set.versions", text)
             continue
-        if is_jax and ours.version.public != theirs.version.public:
+        if len(of_jax) == 2 and ours.version.public != theirs.version.public:
             first.found.fail("set.versions", f"it is of another release of JAX than {other}")
+        if len({project.cuda_major for project in of_jax} - {None}) == 2:
+            continue  # Each may ship a kernel folder's package.
         for name in sorted(first.installed & second.installed):
             first.found.fail("set.files", f"{name} is also in {other}")
 

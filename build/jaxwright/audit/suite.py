@@ -69,6 +69,7 @@ def _audit(path: Path, budgets: Budgets, found: Findings) -> Audited | None:
 
     archive_rules.check_names(members, claims.platforms, found)
     wheel = Archive(path, dist_info, members)
+    archive_rules.check_folders(entries, wheel, found)
     metadata_rules.check(wheel, claims, found)
     native = _read_all(
         archive_rules.with_digests(members, dist_info, found).values(), claims, found
