@@ -86,7 +86,8 @@ def _release(console: Console, args: argparse.Namespace, passes: Sequence[Pass])
         texts = _texts(list(sealed.values()), report, notes, inputs, args.argv, job)
         _fill(console, folder, list(sealed.values()), texts, scratch / "pages")
     console.say(f"\nrelease: {report.totals()}. In {folder}:")
-    for name in (*(wheel.output.path.name for wheel in sealed.values()), *names):
+    files = (file for wheel in sealed.values() for file in (wheel.output, wheel.symbols) if file)
+    for name in (*(file.path.name for file in files), *names):
         console.say(f"  {name}")
     for label, why in pythons.items():
         if isinstance(why, str):
