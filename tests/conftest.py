@@ -10,6 +10,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    lines = Path(__file__).with_name("thorough.txt").read_text().splitlines()
+    parts = [line for line in lines if line and not line.startswith("#")]
+    for item in items:
+        if any(part in item.nodeid for part in parts):
+            item.add_marker(pytest.mark.thorough)
+
+
 @pytest.fixture(scope="session")
 def test_tools():
     """The folder of the programs that ci/install_test_tools.py installs."""

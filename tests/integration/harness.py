@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -39,7 +40,10 @@ def one_error(output):
 
 
 def cached(pattern):
-    return next(Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob(pattern))
+    """Of wheels, the one for this Python and machine: other tests fetch others."""
+    ours = re.compile(rf"-(py3-none|cp3{sys.version_info.minor}-\w+)-\w+_x86_64\.whl").search
+    found = Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob(pattern)
+    return next(path for path in found if path.suffix != ".whl" or ours(path.name))
 
 
 def pinned_bazel():

@@ -109,7 +109,7 @@ def test_the_disk_cache_is_on_and_a_new_toolchain_misses_it(second_checkout, dis
     packages = [p for p in lock["packages"] if not p["file"].startswith("tzdata")]
     path.write_text(json.dumps(lock | {"packages": packages}))
     output = second_checkout.build(tmp_path / "out", "--verbose", "--bazel_options=--subcommands")
-    assert "Compiling jaxlib/kernels/axpy.cc" in output
+    assert "mnemonic: KernelCompile" in output
     assert re.search(r"processes: (1 disk cache hit, )?\d+ internal, [34] \S+-sandbox", output)
 
 

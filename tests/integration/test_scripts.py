@@ -19,7 +19,7 @@ def test_the_release_of_a_source_build(checkout, jax, tmp_path):
         r["name"]: r for r in statement["predicate"]["buildDefinition"]["resolvedDependencies"]
     }
     assert inputs["the JAX checkout"]["digest"]["gitCommit"] == jax.git("rev-parse", "HEAD").strip()
-    assert f"| source {RELEASE} | everything |" in (folder / "summary.md").read_text()
+    assert f"| source {RELEASE}+selfbuilt | everything |" in (folder / "summary.md").read_text()
 
 
 def test_the_newest_jax_is_pinned_and_planned(second_checkout, tmp_path):

@@ -54,13 +54,13 @@ def run(args: argparse.Namespace, console: Console) -> int:
 
         console.say(f"Log: {console.log_path}\n")
         _say(console, summary.contents(published))
+        if not environment:
+            _say(console, ["", *summary.how_to_install(published, job.plan.accepted_by_jax)])
         if args.smoke and (status := _smoke(console, job, published, args.python_bin_path)):
             return status  # Before --install, so that a broken build stays out of the environment.
-        console.say()
         if environment:
+            console.say()
             install.install_wheels(console, environment, _to_install(published, environment))
-        else:
-            _say(console, summary.how_to_install(published, job.plan.accepted_by_jax))
         return 0
 
 
