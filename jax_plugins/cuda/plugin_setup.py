@@ -6,6 +6,5 @@ from setuptools import find_namespace_packages, setup
 
 setup(
     packages=[PACKAGE],
-    package_data={PACKAGE: ["*.so", "*.json"]},
     entry_points={"jax_plugins": [f"{PACKAGE.replace('.', '_')} = {PACKAGE}"]},
 )

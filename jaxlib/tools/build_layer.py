@@ -24,7 +24,6 @@ def main() -> None:
             staged = tree / destination
             staged.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, staged)
-            staged.chmod(0o755 if staged.suffix == ".so" else 0o644)
 
         # The driver has checked the tools, and checking again would start setuptools twice.
         options = ["--wheel", "--no-isolation", "--skip-dependency-check"]

@@ -7,11 +7,6 @@ a newer glibc than the wheels' tag allows.
 load(":programs.bzl", "program_attrs", "run_program")
 load(":settings.bzl", "configured", "setting", "setting_attrs")
 
-KernelsInfo = provider(
-    "A library of kernels.",
-    fields = {"record": "The file among its outputs that says how it was compiled."},
-)
-
 _CXX = "/bin/x86_64-conda-linux-gnu-g++"
 
 def _ffi_headers_impl(ctx):
@@ -96,13 +91,11 @@ def _ffi_kernels_impl(ctx):
             sources.setdefault(name, []).append(file)
     link = jobs.pop("link")
     objects = [_compile(ctx, job, sources[name]) for name, job in jobs.items()]
-    library = ctx.actions.declare_file(ctx.label.name + "/libkernels.so")
-    targets = ctx.actions.declare_file(ctx.label.name + "/targets.json")
-    record = ctx.actions.declare_file(ctx.label.name + "/record.json")
+    output = ctx.actions.declare_file(ctx.label.name + ".zip")
 
     arguments = ctx.actions.args()
     arguments.add_all(objects).add("--job", link).add("--cxx", _toolchain(ctx, "cxx") + _CXX)
-    arguments.add("--library", library).add("--targets", targets).add("--record", record)
+    arguments.add("--output", output)
     arguments.add_all(ctx.fragments.cpp.linkopts, format_each = "--linkopt=%s")
     if setting(ctx, "debug_symbols"):
         arguments.add("--debug_symbols")
@@ -113,15 +106,15 @@ def _ffi_kernels_impl(ctx):
         ctx,
         arguments,
         inputs = objects + [link],
-        outputs = [library, targets, record],
+        outputs = [output],
         mnemonic = "KernelLink",
         progress_message = "Linking %{label}",
     )
-    return [DefaultInfo(files = depset([library, targets, record])), KernelsInfo(record = record)]
+    return [DefaultInfo(files = depset([output]))]
 
 ffi_kernels = rule(
     _ffi_kernels_impl,
-    doc = "A self-contained library of handlers, and the list that registers them.",
+    doc = "A zip of a self-contained library of handlers, and of the list that registers them.",
     attrs = {
         "cuda": attr.bool(),
         "jobs": attr.label(doc = "What build/jaxwright/kernels/plan.py wrote.", mandatory = True),

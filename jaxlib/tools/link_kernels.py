@@ -1,4 +1,4 @@
-"""Links FFI kernels into a library that needs nothing of the system but glibc, and describes it."""
+"""Links FFI kernels into a library that needs nothing of the system but glibc, and packs it."""
 
 import argparse
 import json
@@ -11,10 +11,13 @@ from pathlib import Path
 
 from jaxwright.errors import JaxwrightError, exit_status_of
 from jaxwright.kernels.targets import CompiledFolder, handlers_of
-from jaxwright.wheel import manylinux
+from jaxwright.wheel import kernel_pack, manylinux
+from jaxwright.wheel.provenance import CompiledLibrary
 
 
-def link(args: argparse.Namespace, symbols: Iterable[str], options: list[str]) -> str | None:
+def link(
+    args: argparse.Namespace, library: Path, symbols: Iterable[str], options: list[str]
+) -> str | None:
     """Returns what the linker said, if it failed."""
     with tempfile.TemporaryDirectory() as scratch:
         # conda's gcc has a specs file that adds an RPATH into the toolchain. Its own specs do not.
@@ -24,7 +27,7 @@ def link(args: argparse.Namespace, symbols: Iterable[str], options: list[str]) -
         exports = Path(scratch, "exports")
         exports.write_text(f"{{ global: {'; '.join(sorted(set(symbols)))}; local: *; }};\n")
 
-        command = [args.cxx, f"-specs={specs}", "-shared", "-o", args.library, *args.objects]
+        command = [args.cxx, f"-specs={specs}", "-shared", "-o", library, *args.objects]
         command += ["-static-libstdc++", "-static-libgcc", "-Wl,--gc-sections,-z,defs"]
         # An RPATH, as in JAX's own libraries: LD_LIBRARY_PATH cannot shadow it.
         command += [f"-Wl,--version-script={exports},--disable-new-dtags", *options, *args.linkopt]
@@ -59,7 +62,7 @@ def main() -> None:
     parser.add_argument("--architectures", nargs="*", default=[])
     parser.add_argument("--linkopt", action="append", default=[])
     parser.add_argument("--debug_symbols", action="store_true")
-    for path in ("--cxx", "--job", "--library", "--targets", "--record"):
+    for path in ("--cxx", "--job", "--output"):
         parser.add_argument(path, type=Path, required=True)
     args = parser.parse_args()
 
@@ -69,28 +72,29 @@ def main() -> None:
         for f in job["folders"]
     ]
     handlers = handlers_of(folders, ".cu" if args.cuda else ".cc")
-    if (output := link(args, handlers.values(), job["options"])) is not None:
-        raise link_failure(output, folders)
-
-    platform = "CUDA" if args.cuda else "cpu"
-    targets = {
-        "library": args.library.name,
-        "platform": platform,
-        "handlers": handlers,
-        "oldest_jaxlib": job["oldest_jaxlib"],
-    }
-    args.targets.write_text(json.dumps(targets, indent=2) + "\n")
-    record = {
-        "path": args.library.name,
-        "platform": platform,
-        "targets": list(handlers),
-        "architectures": args.architectures,
-        "toolchains": [folder.name for folder in (args.cxx.parents[1], args.cuda) if folder],
-        "debug_symbols": args.debug_symbols,
-        "platform_needed": manylinux.platform_needed(args.library, args.library.name),
-        "requires": job["requires"],
-    }
-    args.record.write_text(json.dumps(record))
+    with tempfile.TemporaryDirectory() as scratch:
+        binary = Path(scratch, "libkernels.so")
+        if (output := link(args, binary, handlers.values(), job["options"])) is not None:
+            raise link_failure(output, folders)
+        platform_needed = manylinux.platform_needed(binary, binary.name)
+        assert platform_needed
+        library = CompiledLibrary(
+            path=binary.name,
+            platform="CUDA" if args.cuda else "cpu",
+            targets=list(handlers),
+            architectures=args.architectures,
+            toolchains=[folder.name for folder in (args.cxx.parents[1], args.cuda) if folder],
+            debug_symbols=args.debug_symbols,
+            platform_needed=platform_needed,
+            requires=job["requires"],
+        )
+        targets = {
+            "library": library.path,
+            "platform": library.platform,
+            "handlers": handlers,
+            "oldest_jaxlib": job["oldest_jaxlib"],
+        }
+        kernel_pack.pack(binary, library, json.dumps(targets, indent=2) + "\n", args.output)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ PACKAGES = ["jaxlib.cache", "jaxlib.kernels"]
 
 setup(
     packages=PACKAGES,
-    package_data={"jaxlib.kernels": ["*.so", "*.json"]},
     # JAX calls initialize() in each of these before its first compile.
     entry_points={"jax_plugins": [f"{name.replace('.', '_')} = {name}" for name in PACKAGES]},
 )

@@ -1,4 +1,4 @@
-"""Splices a base, a thin layer and an overlay into a finished wheel."""
+"""Splices a base, a thin wheel, kernels and an overlay into a finished wheel."""
 
 import argparse
 import json
@@ -9,15 +9,10 @@ from jaxwright.errors import exit_status_of
 from jaxwright.wheel import versions
 from jaxwright.wheel.archive import read_wheel
 from jaxwright.wheel.identity import Identity
+from jaxwright.wheel.kernel_pack import PackedKernels
 from jaxwright.wheel.kinds import Project
 from jaxwright.wheel.overlay import PackedOverlay
-from jaxwright.wheel.provenance import CompiledLibrary
 from jaxwright.wheel.splice import splice
-
-
-def compiled_library(folder: str, record: str) -> CompiledLibrary:
-    fields = json.loads(Path(record).read_bytes())
-    return CompiledLibrary(**{**fields, "path": f"{folder}/{fields['path']}"})
 
 
 def main() -> None:
@@ -38,7 +33,7 @@ def main() -> None:
         read_wheel(args.layer),
         args.output,
         overlay=PackedOverlay.read(args.overlay) if args.overlay else None,
-        compiled=[compiled_library(*pair) for pair in args.kernels],
+        kernels=[PackedKernels.read(Path(pack), folder) for pack, folder in args.kernels],
         strip=args.strip,
         suffix=versions.suffix_for_wheel_type(environment) if args.suffix is None else args.suffix,
         timestamp=versions.source_date_epoch(environment),

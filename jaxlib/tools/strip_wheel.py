@@ -1,4 +1,4 @@
-"""Takes the symbol tables out of the libraries in a base, a layer or an overlay."""
+"""Takes the symbol tables out of the libraries in a base, a pack of kernels or an overlay."""
 
 import argparse
 import sys

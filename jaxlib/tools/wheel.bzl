@@ -1,32 +1,22 @@
-"""A wheel is a base, our thin layer and the user's overlay, spliced together.
+"""A wheel is a base, our thin wheel, the kernels and the user's overlay, spliced together.
 
-They are separate actions, so that an edit to one redoes neither of the others.
+They are separate actions, so that an edit to one redoes none of the others.
 """
 
-load(":kernels.bzl", "KernelsInfo")
 load(":programs.bzl", "program_attrs", "run_program")
 load(":settings.bzl", "configured", "setting", "setting_attrs")
 
 # These actions are little more than a copy, so a cache or a remote worker could only slow them.
 _NOT_WORTH_SENDING = {"no-cache": "", "no-remote": ""}
 
-_LayerInfo = provider(
-    "A thin wheel.",
-    fields = {"kernels": "The record of each kernel library, by the folder that it is in."},
-)
-
 def _layer_impl(ctx):
     output = ctx.actions.declare_file(ctx.label.name + ".whl")
     arguments = ctx.actions.args().add("--output", output)
     arguments.add_all("--file", [ctx.file.setup, "setup.py"])
     arguments.add_all("--file", [ctx.file.pyproject, "pyproject.toml"])
-    kernels = {}
     for target, folder in ctx.attr.contents.items():
-        if KernelsInfo in target:
-            kernels[folder] = target[KernelsInfo].record
         for file in target[DefaultInfo].files.to_list():
-            if file != kernels.get(folder):
-                arguments.add_all("--file", [file, folder + "/" + file.basename])
+            arguments.add_all("--file", [file, folder + "/" + file.basename])
     run_program(
         ctx,
         arguments,
@@ -35,7 +25,7 @@ def _layer_impl(ctx):
         mnemonic = "WheelLayer",
         progress_message = "Building the thin wheel %{label}",
     )
-    return [DefaultInfo(files = depset([output])), _LayerInfo(kernels = kernels)]
+    return [DefaultInfo(files = depset([output]))]
 
 _layer = rule(
     _layer_impl,
@@ -93,7 +83,6 @@ _strip = rule(
 
 def _splice_impl(ctx):
     base = configured(ctx, ctx.files.base)[0]
-    kernels = ctx.attr.layer[_LayerInfo].kernels
 
     # A folder, because the wheel's name depends on its contents.
     output = ctx.actions.declare_directory(ctx.label.name)
@@ -103,14 +92,15 @@ def _splice_impl(ctx):
     arguments.add_all("--overlay", ctx.files.overlay)
     arguments.add_all("--strip", ctx.files.stripped)
     arguments.add("--environment", ctx.file._environment)
-    for folder, record in kernels.items():
-        arguments.add_all("--kernels", [folder, record])
+    for target, folder in ctx.attr.kernels.items():
+        for pack in target[DefaultInfo].files.to_list():
+            arguments.add_all("--kernels", [pack, folder])
     if setting(ctx, "release") or setting(ctx, "version_suffix"):
         arguments.add(setting(ctx, "version_suffix"), format = "--suffix=%s")
     run_program(
         ctx,
         arguments,
-        inputs = [base, ctx.file.layer, ctx.file._environment] + ctx.files.overlay + ctx.files.stripped + kernels.values(),
+        inputs = [base, ctx.file.layer, ctx.file._environment] + ctx.files.kernels + ctx.files.overlay + ctx.files.stripped,
         outputs = [output],
         execution_requirements = _NOT_WORTH_SENDING,
         mnemonic = "WheelSplice",
@@ -122,7 +112,8 @@ _splice = rule(
     _splice_impl,
     attrs = program_attrs("splice_wheel.py") | setting_attrs("release", "version_suffix") | {
         "base": attr.label(),
-        "layer": attr.label(allow_single_file = True, providers = [_LayerInfo]),
+        "kernels": attr.label_keyed_string_dict(),
+        "layer": attr.label(allow_single_file = True),
         "overlay": attr.label(),
         "project": attr.string(),
         "stripped": attr.label(),
@@ -133,14 +124,15 @@ _splice = rule(
     },
 )
 
-def layered_wheel(name, contents, setup, pyproject):
+def layered_wheel(name, contents, setup, pyproject, kernels = {}):
     """Declares one wheel.
 
     Args:
       name: The distribution's name with underscores, then `_wheel`.
-      contents: The installed folder of each of our files.
+      contents: The installed folder of each of our Python files.
       setup: The `setup.py` of the thin layer.
       pyproject: Its `pyproject.toml`.
+      kernels: The installed folder of each `ffi_kernels` target.
     """
     project = name.removesuffix("_wheel")
 
@@ -161,13 +153,14 @@ def layered_wheel(name, contents, setup, pyproject):
     base = "//build/inputs:{}_base".format(project)
     _strip(
         name = project + "_stripped",
-        wheels = [base, project + "_layer", project + "_overlay"],
+        wheels = [base, project + "_overlay"] + kernels.keys(),
         tags = tags,
     )
     _splice(
         name = name,
         project = project,
         base = base,
+        kernels = kernels,
         layer = project + "_layer",
         overlay = project + "_overlay",
         stripped = project + "_stripped",

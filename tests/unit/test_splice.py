@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from fake_wheels import base_wheel, contents_of, info_of, layered
 from jaxwright.errors import BadWheelError, UsageError
 from jaxwright.files import sha256_of
-from jaxwright.wheel import metadata, overlay
+from jaxwright.wheel import kernel_pack, metadata, overlay
 from jaxwright.wheel.identity import Identity
 from jaxwright.wheel.provenance import CompiledLibrary
 
@@ -132,7 +132,11 @@ def test_native_files_for_another_machine_or_cut_short_are_refused(tmp_path):
 @pytest.mark.parametrize(("needs", "tag"), [("2_17", "2_27"), ("2_34", "2_34")])
 def test_the_platform_tag_rises_to_stay_true(tmp_path, needs, tag):
     library = CompiledLibrary("a.so", "cpu", [], [], [], False, f"manylinux_{needs}_x86_64")
-    wheel = layered(base_wheel(tmp_path), tmp_path / "out", compiled=[library])
+    (binary := tmp_path / "binary").write_bytes(b"code")
+    kernel_pack.pack(binary, library, "{}", tmp_path / "pack")
+    kernels = kernel_pack.PackedKernels.read(tmp_path / "pack", "jaxlib/kernels")
+    wheel = layered(base_wheel(tmp_path), tmp_path / "out", kernels=[kernels])
+    assert contents_of(wheel)["jaxlib/kernels/a.so"] == b"code"
     assert wheel.name.endswith(f"-cp311-cp311-manylinux_{tag}_x86_64.whl")
     assert f"Tag: cp311-cp311-manylinux_{tag}_x86_64" in info_of(wheel, "WHEEL")
 

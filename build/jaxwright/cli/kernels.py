@@ -1,8 +1,7 @@
 """The `kernels` command."""
 
 import argparse
-import json
-from collections.abc import Iterator
+import shutil
 from pathlib import Path
 
 from jaxwright.bazel import locate
@@ -23,8 +22,8 @@ from jaxwright.planning.bases import Base
 from jaxwright.tools import ToolPython
 from jaxwright.wheel import manylinux, names, tags
 from jaxwright.wheel.archive import Member
+from jaxwright.wheel.kernel_pack import PackedKernels
 from jaxwright.wheel.kinds import DEFAULT_CUDA_MAJOR
-from jaxwright.wheel.provenance import CompiledLibrary
 from jaxwright.wheel.standalone import Standalone
 from jaxwright.workspace import Workspace
 
@@ -45,14 +44,10 @@ def run(args: argparse.Namespace, console: Console) -> int:
         payload = [file.compressed(scratch / "spool") for file in folder.package]
         registration = (workspace.source / "jaxlib/kernels/__init__.py").read_bytes()
         payload.append(Member.from_bytes(f"{package}/__init__.py", registration))
-        libraries = []
-        for installed, path in _compile(console, configuration, args.bazel_path, locks):
-            if path.name == "record.json":
-                libraries.append(CompiledLibrary(**json.loads(path.read_bytes())))
-            else:
-                mode = 0o755 if path.suffix == ".so" else 0o644
-                payload.append(Member.from_file(installed, path, mode, scratch / "spool"))
+        packs = _compile(console, configuration, args.bazel_path, locks, scratch)
+        payload += [member for pack in packs for member in pack.members.values()]
 
+        libraries = [pack.library for pack in packs]
         needs += [library.platform_needed for library in libraries]
         wheel = Standalone(
             args.name,
@@ -91,9 +86,12 @@ def _plan(
 
 
 def _compile(
-    console: Console, configuration: Configuration, bazel_path: str | None, locks: Locks
-) -> Iterator[tuple[str, Path]]:
-    """Each output and its installed path. Read it before asking for the next."""
+    console: Console,
+    configuration: Configuration,
+    bazel_path: str | None,
+    locks: Locks,
+    scratch: Path,
+) -> list[PackedKernels]:
     workspace, plan, (headers,) = (
         configuration.workspace,
         configuration.kernels,
@@ -107,5 +105,9 @@ def _compile(
         editors.write(console, plan, plan.folders, headers.path)
         configuration.write()
         outputs = bazel_run.build(console, "Compiling", bazel.command(), workspace.root, [*targets])
-        for target, folder in targets.items():
-            yield from ((f"{folder}/{file.path.name}", file.path) for file in outputs[target])
+        # Copies, since the next build in this workspace may replace Bazel's outputs.
+        return [
+            PackedKernels.read(Path(shutil.copy(file.path, scratch)), folder)
+            for target, folder in targets.items()
+            for file in outputs[target]
+        ]

@@ -12,9 +12,10 @@ from jaxwright.wheel import metadata, provenance, tags, versions
 from jaxwright.wheel.archive import Archive, Member, fingerprint_of
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.identity import Identity
+from jaxwright.wheel.kernel_pack import PackedKernels
 from jaxwright.wheel.kinds import Project
 from jaxwright.wheel.overlay import PackedOverlay
-from jaxwright.wheel.provenance import BaseRecord, CompiledLibrary, Provenance
+from jaxwright.wheel.provenance import BaseRecord, Provenance
 from jaxwright.wheel.symbols import Stripped
 
 
@@ -25,7 +26,7 @@ def splice(
     output_folder: Path,
     *,
     overlay: PackedOverlay | None = None,
-    compiled: Sequence[CompiledLibrary] = (),
+    kernels: Sequence[PackedKernels] = (),
     strip: Sequence[Path] = (),
     suffix: str | None = None,
     timestamp: int = 0,
@@ -35,16 +36,17 @@ def splice(
     `strip` is what `symbols.pack` made of the inputs. The symbols are written beside the wheel.
     """
     laid_over = dict(overlay.members) if overlay else {}
-    added = layer.payload() | {n: laid_over.pop(n) for n in (overlay.in_layer if overlay else ())}
+    added = layer.payload() | {name: m for pack in kernels for name, m in pack.members.items()}
+    added |= {name: laid_over.pop(name) for name in (overlay.in_layer if overlay else ())}
     payload, overlaid = _merge_payloads(project, base, added, laid_over)
-    compiled = [library for library in compiled if library.path not in overlaid]
+    compiled = [pack.library for pack in kernels if pack.library.path not in overlaid]
     stripped = Stripped.of(payload, strip)
     was_stripped = base.provenance.stripped if base.provenance else []
     record = Provenance(
         base=_base_record(base),
         layer=sorted(added),
         entry_points=_entry_points(layer),
-        compiled=list(compiled),
+        compiled=compiled,
         overlay=sorted(overlaid),
         renamed=project.renames,
         stamped=[project.version_file],

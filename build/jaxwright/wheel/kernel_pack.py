@@ -1,0 +1,37 @@
+"""A library of kernels as the link action leaves it: compressed once for many splices."""
+
+import json
+import tempfile
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from jaxwright.wheel.archive import Member, read_wheel, write_wheel
+from jaxwright.wheel.provenance import CompiledLibrary
+
+_DIST_INFO = "kernels-0.dist-info"
+_RECORD = "library.json"
+
+
+@dataclass(frozen=True)
+class PackedKernels:
+    members: dict[str, Member]
+    library: CompiledLibrary
+
+    @classmethod
+    def read(cls, path: Path, folder: str) -> "PackedKernels":
+        """The pack's files as they are installed in `folder`."""
+        archive = read_wheel(path)
+        members = [replace(m, name=f"{folder}/{m.name}") for m in archive.payload().values()]
+        library = CompiledLibrary(**json.loads(archive.required_info(_RECORD).read()))
+        return cls({m.name: m for m in members}, replace(library, path=f"{folder}/{library.path}"))
+
+
+def pack(binary: Path, library: CompiledLibrary, targets: str, output: Path) -> None:
+    """`targets` is what jaxlib/kernels/__init__.py reads to register the handlers."""
+    with tempfile.TemporaryDirectory() as scratch:
+        members = [
+            Member.from_file(library.path, binary, 0o755, Path(scratch, "spool")),
+            Member.from_bytes("targets.json", targets.encode()),
+            Member.from_bytes(f"{_DIST_INFO}/{_RECORD}", json.dumps(asdict(library)).encode()),
+        ]
+        write_wheel(output, members, _DIST_INFO)
