@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-sys.path.append(str(REPOSITORY / "build"))
 
 Figures = dict[str, dict[str, float]]
 

@@ -11,9 +11,15 @@ import zipfile
 from pathlib import Path
 
 from common import Figures, Sandbox, main, run
-from jaxwright.wheel.archive import Member, write_wheel
 
 PLUGIN = "jax_plugins/xla_cuda12/xla_cuda_plugin.so"
+COMPRESS = """\
+import sys
+from pathlib import Path
+from jaxwright.wheel.archive import Member, write_wheel
+name, library, spool, output = sys.argv[1], *map(Path, sys.argv[2:])
+write_wheel(output, [Member.from_file(name, library, 0o755, spool)], None)
+"""
 
 
 def kernel_edit(sandbox: Sandbox) -> dict[str, float]:
@@ -40,12 +46,12 @@ def compression(sandbox: Sandbox) -> dict[str, float]:
     with zipfile.ZipFile(next(sandbox.cache.glob("bases/*/jax_cuda12_pjrt*.whl"))) as base:
         library = Path(base.extract(PLUGIN, sandbox.scratch))
     ours, theirs, spool = (sandbox.scratch / name for name in ("ours.zip", "theirs.zip", "spool"))
+    python = next(sandbox.cache.glob("tools/*/bin/python"))  # As in a build, it has zlib-ng.
 
     def with_ours() -> float:
         spool.unlink(missing_ok=True)
-        started = time.perf_counter()
-        write_wheel(ours, [Member.from_file(PLUGIN, library, 0o755, spool)], None)
-        return time.perf_counter() - started
+        arguments = (PLUGIN, library, spool, ours)
+        return run(python, "-c", COMPRESS, *arguments, cwd=sandbox.checkout / "build")
 
     seconds, started = sandbox.median(with_ours), time.perf_counter()
     with zipfile.ZipFile(theirs, "w", zipfile.ZIP_DEFLATED) as archive:
