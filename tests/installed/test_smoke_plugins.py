@@ -4,6 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from checking import NEWEST, planted, run, site_packages, wheel
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -34,7 +36,9 @@ def initialize():
 """
 
 
-def test_every_device_check_runs_through_a_real_plugin(stock_jax, tmp_path):
+@pytest.fixture(scope="module")
+def acme(stock_jax, tmp_path_factory):
+    """The wheel of a real PJRT plugin."""
     donor = site_packages(stock_jax.new("--no-deps", "xla-cpu-pjrt==0.0.1"))
     described = {"schema": 1, "name": "acme", "library": "acme.so", "priority": 400}
     files = {
@@ -43,15 +47,45 @@ def test_every_device_check_runs_through_a_real_plugin(stock_jax, tmp_path):
         "plugin.json": json.dumps(described),
     }
     files = {f"jax_plugins/acme/{name}": content for name, content in files.items()}
-    built = wheel(tmp_path, "acme", files, plugin="jax_plugins.acme", requires=[f"jax=={NEWEST}"])
+    folder = tmp_path_factory.mktemp("acme")
+    return wheel(folder, "acme", files, plugin="jax_plugins.acme", requires=[f"jax=={NEWEST}"])
+
+
+def test_every_device_check_runs_through_a_real_plugin(stock_jax, acme):
     arguments = (f"--python={stock_jax.interpreter}", "--device=acme", "--only=plugin,device")
-    results = run(stock_jax, "smoke", built, *arguments, status=0)
+    results = run(stock_jax, "smoke", acme, *arguments, status=0)
     assert results.with_status("skip") == ["plugin.custom_call", "plugin.kernels", "device.kernel"]
     # jaxlib's LAPACK and callback handlers are for its own CPU backend.
     warned = ["device.linalg", "device.callback", "device.cache.damaged"]
     assert results.with_status("warn") == warned
     assert "the acme backend started" in results.said("device.backend")
     assert "plugins: acme 0.81" in results.said("plugin.api_version")
+
+
+@pytest.mark.parametrize(
+    ("fault", "failed", "cause"),
+    [
+        (
+            "xla_bridge.xla_client.make_c_api_client = lambda *args, **kwargs: 1 / 0",
+            ["plugin.backend", "device.backend"],
+            "division by zero",
+        ),
+        (
+            "from jax._src import compiler; compiler._cache_read = lambda *args: (None, None)",
+            ["plugin.cache", "device.cache"],
+            "compiled again instead of using the cache",
+        ),
+    ],
+    ids=["backend", "cache"],
+)
+def test_a_fault_of_a_plugins_device_is_found(stock_jax, acme, fault, failed, cause):
+    python = stock_jax.new(acme)
+    arguments = (f"--python={python}", "--device=acme", f"--only={','.join(failed)}")
+    faulty = {"jax_plugins/acme/__init__.py": f"{PLUGIN}    {fault}\n"}
+    with planted(site_packages(python), faulty):
+        results = run(stock_jax, "smoke", *arguments, status=1)
+    assert set(failed) <= set(results.with_status("fail"))
+    assert all(cause in results.said(check) for check in failed)
 
 
 def test_a_kernel_wheel_for_stock_jax(stock_jax, tmp_path):
