@@ -44,6 +44,10 @@ def short_digest(*parts: str | bytes) -> str:
     return hashlib.sha256(b"\0".join(map(os.fsencode, parts))).hexdigest()[:12]
 
 
+def readable_size(size: int) -> str:
+    return f"{size / 1e6:.1f} MB" if size >= 100_000 else f"{size} bytes"
+
+
 @contextlib.contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Adds `path` to an OSError that names no file, as those from write() do not."""

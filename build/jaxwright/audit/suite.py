@@ -16,7 +16,7 @@ from jaxwright.audit.metadata_rules import Claims
 from jaxwright.audit.set_rules import Audited
 from jaxwright.console import Console
 from jaxwright.errors import BadWheelError
-from jaxwright.files import cache_folder, naming
+from jaxwright.files import cache_folder, naming, readable_size
 from jaxwright.report import Report
 from jaxwright.wheel import elf, fatbin
 from jaxwright.wheel.archive import Archive, Member, dist_info_among, read_directory
@@ -133,20 +133,19 @@ def _check_size(wheel: Archive, budget: int | None, found: Findings) -> None:
     if budget is None:
         found.skip("size.budget", "no --budget is given")
     elif size > budget:
-        text = f"{_mb(size)} is over the budget of {_mb(budget)}. The most is {largest[0].name}"
+        over = f"{readable_size(size)} is over the budget of {readable_size(budget)}"
+        text = f"{over}. The most is {largest[0].name}"
         found.fail("size.budget", text)
     else:
-        found.note("size.budget", f"{_mb(size)} of {_mb(budget)}")
+        found.note("size.budget", f"{readable_size(size)} of {readable_size(budget)}")
     if size > PYPI_LIMIT:
         found.warn(
-            "size.pypi", f"{_mb(size)} is over PyPI's default limit of {PYPI_LIMIT >> 20} MiB"
+            "size.pypi",
+            f"{readable_size(size)} is over PyPI's default limit of {PYPI_LIMIT >> 20} MiB",
         )
     for member in largest[:_LARGEST_SHOWN]:
         found.note(
             "size.largest",
-            f"{member.name}: {_mb(member.compressed_size)}, {_mb(member.size)} unpacked",
+            f"{member.name}: {readable_size(member.compressed_size)}, "
+            f"{readable_size(member.size)} unpacked",
         )
-
-
-def _mb(size: int) -> str:
-    return f"{size / 1e6:.1f} MB" if size >= 100_000 else f"{size} bytes"

@@ -10,7 +10,7 @@ from pathlib import Path
 from jaxwright.console import Console
 from jaxwright.editloop.environment import Environment
 from jaxwright.editloop.install import install_wheels
-from jaxwright.files import cache_folder
+from jaxwright.files import cache_folder, readable_size
 from jaxwright.output import publish, summary
 from jaxwright.wheel import names, standalone, versions
 from jaxwright.wheel.archive import Member
@@ -43,7 +43,7 @@ def deliver(
     with publish.reserved(console, args.output_path):
         published = publish.publish(console, [publish.Built.of(path)], args.output_path)
         (entry,) = published.built
-        console.say(f"\nWrote {published.folder / entry.file} ({entry.size / 1e6:.1f} MB).")
+        console.say(f"\nWrote {published.folder / entry.file} ({readable_size(entry.size)}).")
         for line in details:
             console.say(f"  {line}")
         paths = (published.folder / entry.file,)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
+from jaxwright.files import readable_size
 from jaxwright.output.manifest import NO_BASE, Entry
 from jaxwright.output.publish import Published
 from jaxwright.wheel.kinds import Kind, Project
@@ -27,7 +28,7 @@ def contents(published: Published) -> Iterator[str]:
         rows.append(
             (
                 "-".join(entry.file.split("-")[:2]),
-                f"{entry.size / 1e6:.0f} MB",
+                readable_size(entry.size),
                 _base(entry),
                 _compiled_here(entry),
                 "new" if entry in published.changed else state,
@@ -37,7 +38,7 @@ def contents(published: Published) -> Iterator[str]:
     for entry in entries:
         yield from (f"  {detail}" for detail in _details(entry))
     for entry in published.symbols:
-        yield f"  Symbols: {entry.file} ({entry.size / 1e6:.0f} MB)"
+        yield f"  Symbols: {entry.file} ({readable_size(entry.size)})"
 
 
 def how_to_install(published: Published, accepted_by_jax: bool) -> Iterator[str]:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
-from jaxwright.files import HashedFile
+from jaxwright.files import HashedFile, readable_size
 from jaxwright.output.publish import Built
 from jaxwright.report import Report
 from jaxwright.wheel import metadata
@@ -50,7 +50,7 @@ def summary(wheels: Sequence[Built], report: Report, notes: Iterable[str]) -> st
         rows.append(
             (
                 path.name,
-                f"{path.stat().st_size / 1e6:.1f} MB",
+                readable_size(path.stat().st_size),
                 f"{built.origin} {record.base.version}" if record else built.origin,
                 "everything" if built.origin == "source" else "; ".join(compiled) or "nothing",
                 str(len(record.overlay) if record else 0),
