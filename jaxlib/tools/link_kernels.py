@@ -18,26 +18,25 @@ from jaxwright.wheel.provenance import CompiledLibrary
 def link(
     args: argparse.Namespace, library: Path, symbols: Iterable[str], options: list[str]
 ) -> str | None:
-    """Returns what the linker said, if it failed."""
-    with tempfile.TemporaryDirectory() as scratch:
-        # conda's gcc has a specs file that adds an RPATH into the toolchain. Its own specs do not.
-        specs = Path(scratch, "specs")
-        specs.write_bytes(subprocess.check_output([args.cxx, "-dumpspecs"]))
-        # Exporting only the handlers keeps our C++ runtime apart from every other in the process.
-        exports = Path(scratch, "exports")
-        exports.write_text(f"{{ global: {'; '.join(sorted(set(symbols)))}; local: *; }};\n")
+    """Returns what the linker said, if it failed. `library` is in a scratch folder."""
+    # conda's gcc has a specs file that adds an RPATH into the toolchain. Its own specs do not.
+    specs = library.with_name("specs")
+    specs.write_bytes(subprocess.check_output([args.cxx, "-dumpspecs"]))
+    # Exporting only the handlers keeps our C++ runtime apart from every other in the process.
+    exports = library.with_name("exports")
+    exports.write_text(f"{{ global: {'; '.join(sorted(set(symbols)))}; local: *; }};\n")
 
-        command = [args.cxx, f"-specs={specs}", "-shared", "-o", library, *args.objects]
-        command += ["-static-libstdc++", "-static-libgcc", "-Wl,--gc-sections,-z,defs"]
-        # An RPATH, as in JAX's own libraries: LD_LIBRARY_PATH cannot shadow it.
-        command += [f"-Wl,--version-script={exports},--disable-new-dtags", *options, *args.linkopt]
-        if args.cuda:
-            # Static, so that it loads wherever NVIDIA's runtime is, or is not, installed.
-            command += [args.cuda / "targets/x86_64-linux/lib/libcudart_static.a"]
-        command += ["-ldl", "-lpthread", "-lrt"]
-        if not args.debug_symbols:
-            command += ["-Wl,--strip-all"]
-        result = subprocess.run(command, capture_output=True, errors="replace", check=False)
+    command = [args.cxx, f"-specs={specs}", "-shared", "-o", library, *args.objects]
+    command += ["-static-libstdc++", "-static-libgcc", "-Wl,--gc-sections,-z,defs"]
+    # An RPATH, as in JAX's own libraries: LD_LIBRARY_PATH cannot shadow it.
+    command += [f"-Wl,--version-script={exports},--disable-new-dtags", *options, *args.linkopt]
+    if args.cuda:
+        # Static, so that it loads wherever NVIDIA's runtime is, or is not, installed.
+        command += [args.cuda / "targets/x86_64-linux/lib/libcudart_static.a"]
+    command += ["-ldl", "-lpthread", "-lrt"]
+    if not args.debug_symbols:
+        command += ["-Wl,--strip-all"]
+    result = subprocess.run(command, capture_output=True, errors="replace", check=False)
     return result.stderr if result.returncode else None
 
 
