@@ -40,7 +40,7 @@ def test_one_command_makes_three_wheels_and_says_what_they_are(first_build, dist
     assert sorted(wheels_in(dist)) == ["jax_cuda12_pjrt", "jax_cuda12_plugin", "jaxlib"]
     for name in hashes_in(dist):
         assert re.search(
-            rf"{re.escape(name.rsplit('-', 3)[0])} +[\d.]+ MB +release {RELEASE} +\w", first_build
+            rf"{re.escape(name.rsplit('-', 3)[0])} +\d+\.\d MB +release {RELEASE} +\w", first_build
         )
     assert "\x1b" not in first_build
     assert (
