@@ -130,7 +130,7 @@ def start_up() -> float:
 
 class Bench:
     def __init__(self, python: Path, scratch: Path) -> None:
-        sys.path[:0] = [str(REPOSITORY / "build"), str(REPOSITORY / "tests")]
+        sys.path[:0] = [str(REPOSITORY / "src"), str(REPOSITORY / "tests")]
         self.site = importlib.import_module("cache_package").lay_out(scratch / "site")
         self.python, self.scratch = python, scratch
 

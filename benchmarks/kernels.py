@@ -16,7 +16,8 @@ PLUGIN = "jax_plugins/xla_cuda12/xla_cuda_plugin.so"
 COMPRESS = """\
 import sys
 from pathlib import Path
-from jaxwright.wheel.archive import Member, write_wheel
+from jaxwright.wheel.archive import Member
+from jaxwright.wheel.archive import write_wheel
 name, library, spool, output = sys.argv[1], *map(Path, sys.argv[2:])
 write_wheel(output, [Member.from_file(name, library, 0o755, spool)], None)
 """
@@ -51,7 +52,7 @@ def compression(sandbox: Sandbox) -> dict[str, float]:
     def with_ours() -> float:
         spool.unlink(missing_ok=True)
         arguments = (PLUGIN, library, spool, ours)
-        return run(python, "-c", COMPRESS, *arguments, cwd=sandbox.checkout / "build")
+        return run(python, "-c", COMPRESS, *arguments, cwd=sandbox.checkout / "src")
 
     seconds, started = sandbox.median(with_ours), time.perf_counter()
     with zipfile.ZipFile(theirs, "w", zipfile.ZIP_DEFLATED) as archive:

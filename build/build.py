@@ -17,7 +17,7 @@ if __name__ == "__main__":
     from pathlib import Path
 
     sys.dont_write_bytecode = True  # A dry run leaves the checkout as it was.
-    sys.path.insert(0, str(Path(__file__).resolve().parent))
-    from jaxwright.bootstrap import launch
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
+    from jaxwright.cli.launcher import launch
 
     sys.exit(launch(sys.argv[1:]))

@@ -7,23 +7,22 @@ import contextlib
 import sys
 from pathlib import Path
 
-from jaxwright.console import Console
+from jaxwright.downloads import conda
+from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import exit_status_of
-from jaxwright.fetch import conda
-from jaxwright.fetch.locks import read_toolchain
+from jaxwright.host.context import Context
 
 LOCK = Path(__file__).with_name("test-tools.json")
 
 
 def main() -> None:
-    lock = read_toolchain(LOCK)
+    context, lock = Context(), CondaLock.read(LOCK)
     with contextlib.redirect_stdout(sys.stderr):
         if "--lock" in sys.argv:
-            lock = conda.solve_again(Console(), lock)
+            lock = conda.solve(context, lock)
             LOCK.write_text(lock.dumps())
-        if not conda.is_ready(lock):
-            conda.install(Console(), lock)
-    print(conda.prefix_of(lock))
+        conda.install(context, lock)
+    print(conda.prefix_of(context, lock))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ if ! PATH="$PATH:/usr/sbin" command -v nginx > /dev/null && [[ $EUID -eq 0 ]]; t
   apt-get install -y -qq --no-install-recommends nginx-light
 fi
 
-JAXWRIGHT_TEST_TOOLS=$(PYTHONPATH=build .venv/bin/python ci/install_test_tools.py)
+JAXWRIGHT_TEST_TOOLS=$(PYTHONPATH=src .venv/bin/python ci/install_test_tools.py)
 export JAXWRIGHT_TEST_TOOLS
 
 case "$*" in

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from jaxwright.shipped_cache import shipped_module
+from jaxwright.checks.shipped_cache import shipped_module
 
 SOURCE = Path(__file__).resolve().parents[1] / "jaxlib/cache"
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright.wheel.archive import read_wheel
-from jaxwright.wheel.identity import Identity
-from jaxwright.wheel.kinds import Kind, Project
+from jaxwright.wheel.info import WheelInfo
+from jaxwright.wheel.projects import Kind, Project
 from jaxwright.wheel.splice import splice
 
 LINUX = "manylinux_2_27_x86_64"
@@ -73,7 +73,7 @@ def base_wheel(folder, name="jaxlib", version="0.10.2", tag=None, files=()):
 
 def layered(base, folder, layer_files=None, **options):
     """Splices a thin layer onto the wheel at `base`."""
-    identity = Identity.of(base)
+    identity = WheelInfo.of(base)
     package = identity.project.package
     files = layer_files or {f"{package}/ours.py": "x = 1\n"}
     if identity.project.kind is Kind.PJRT:

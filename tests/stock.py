@@ -5,8 +5,8 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jaxwright.console import Console
-from jaxwright.fetch.uv import Uv
+from jaxwright.downloads.uv import Uv
+from jaxwright.host.context import Context
 
 
 @dataclass
@@ -32,7 +32,7 @@ class StockJax:
         self.uv("pip", "install", f"--python={python}", *arguments)
 
     def uv(self, *arguments):
-        uv = Uv.configured(Console())
+        uv = Uv.configured(Context())
         cache = Path(os.environ.get("JAXWRIGHT_TEST_CACHE") or self.folder) / "uv"
         uv = replace(uv, environment=uv.environment | {"UV_CACHE_DIR": str(cache)})
         result = uv.run(*arguments, cwd=self.folder)

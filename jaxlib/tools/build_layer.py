@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from jaxwright.errors import JaxwrightError, exit_status_of
+from jaxwright.wheel.archive import Member, read_wheel, write_wheel
 
 
 def main() -> None:
@@ -39,7 +40,10 @@ def main() -> None:
         if result.returncode:
             raise JaxwrightError(f"python -m build failed:\n{result.stdout}")
         (wheel,) = (tree / "dist").iterdir()
-        shutil.copyfile(wheel, args.output)
+        # Compressed again: setuptools uses whichever zlib this Python was linked with.
+        layer = read_wheel(wheel)
+        members = [Member.from_bytes(m.name, m.read(), m.mode) for m in layer.members.values()]
+        write_wheel(args.output, members, layer.dist_info)
 
 
 if __name__ == "__main__":

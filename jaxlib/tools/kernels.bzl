@@ -117,7 +117,7 @@ ffi_kernels = rule(
     doc = "A zip of a self-contained library of handlers, and of the list that registers them.",
     attrs = {
         "cuda": attr.bool(),
-        "jobs": attr.label(doc = "What build/jaxwright/kernels/plan.py wrote.", mandatory = True),
+        "jobs": attr.label(doc = "What the driver's bazel_inputs.py wrote.", mandatory = True),
         "_compiler": attr.label(default = "compile_kernel.py", allow_single_file = True),
         "_headers": attr.label(default = "ffi_headers"),
     } | program_attrs("link_kernels.py") | setting_attrs(

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from jaxwright.errors import JaxwrightError, exit_status_of
-from jaxwright.kernels.targets import CompiledFolder, handlers_of
+from jaxwright.native.handlers import CompiledFolder, handlers_of
 from jaxwright.wheel import kernel_pack, manylinux
 from jaxwright.wheel.provenance import CompiledLibrary
 

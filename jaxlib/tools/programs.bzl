@@ -5,7 +5,7 @@ load(":settings.bzl", "configured", "setting", "setting_attrs")
 def program_attrs(program):
     """The attributes that a rule needs to call `run_program`."""
     return setting_attrs("python", "python_tools") | {
-        "_library": attr.label(default = "//build:wheel_library"),
+        "_library": attr.label(default = "//src:wheel_library"),
         "_program": attr.label(default = "//jaxlib/tools:" + program, allow_single_file = True),
     }
 
@@ -18,7 +18,7 @@ def run_program(ctx, arguments, inputs, **kwargs):
         env = {
             # The interpreter is in the action's key by path alone. This adds its packages.
             "JAXWRIGHT_PYTHON_TOOLS": setting(ctx, "python_tools"),
-            "PYTHONPATH": "build",
+            "PYTHONPATH": "src",
         },
         **kwargs
     )

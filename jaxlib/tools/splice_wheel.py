@@ -8,10 +8,10 @@ from pathlib import Path
 from jaxwright.errors import exit_status_of
 from jaxwright.wheel import versions
 from jaxwright.wheel.archive import read_wheel
-from jaxwright.wheel.identity import Identity
+from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.kernel_pack import PackedKernels
-from jaxwright.wheel.kinds import Project
 from jaxwright.wheel.overlay import PackedOverlay
+from jaxwright.wheel.projects import Project
 from jaxwright.wheel.splice import splice
 
 
@@ -29,7 +29,7 @@ def main() -> None:
     environment = json.loads(args.environment.read_bytes())
     splice(
         args.project,
-        Identity.of(args.base),
+        WheelInfo.of(args.base),
         read_wheel(args.layer),
         args.output,
         overlay=PackedOverlay.read(args.overlay) if args.overlay else None,

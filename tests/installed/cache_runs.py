@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cache_package import lay_out
-from jaxwright.shipped_cache import shipped_module
+from jaxwright.checks.shipped_cache import shipped_module
 
 RELEASES = shipped_module("_xla_options").TESTED_RELEASES
 NEWEST = RELEASES[-1]

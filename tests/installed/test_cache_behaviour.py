@@ -8,7 +8,7 @@ import pytest
 
 from cache_package import FolderStore, entry_files
 from cache_runs import NEWEST, RELEASES, finish
-from jaxwright.shipped_cache import damaged_entries
+from jaxwright.checks.shipped_cache import damaged_entries
 
 TWO_DEVICES = "--xla_force_host_platform_device_count=2"
 each_release = pytest.mark.parametrize("release", RELEASES)

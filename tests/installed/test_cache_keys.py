@@ -11,7 +11,7 @@ import pytest
 
 from cache_package import lay_out
 from cache_runs import NEWEST, RELEASES, put_in_place, site_packages
-from jaxwright.shipped_cache import shipped_module
+from jaxwright.checks.shipped_cache import shipped_module
 
 protobuf = shipped_module("_protobuf")
 xla = shipped_module("_xla_options")
@@ -246,7 +246,7 @@ def test_gpu_code_depends_on_the_plugin_and_the_cuda_tools(runner, stock_jax):
         from probes import gpu
         out.update(gpu.compile_for("H100", False))
     """
-    probes = Path(__file__).resolve().parents[2] / "build/jaxwright/inspection"
+    probes = Path(__file__).resolve().parents[2] / "src/jaxwright/checks/inspection"
     run.environment |= {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": 1, "JAX_PLATFORMS": "cpu"}
     first, second = (run(code, probes).out for _ in range(2))
     assert first["writes"] == 1

@@ -13,7 +13,7 @@ import pytest
 
 from cache_package import entry_files
 from cache_runs import NEWEST
-from jaxwright.shipped_cache import damaged_entries
+from jaxwright.checks.shipped_cache import damaged_entries
 
 BUCKET = """
 import s3fs

@@ -3,8 +3,8 @@
 import pytest
 
 from checking import compiled, mend, planted, run, site_packages, wheel
-from jaxwright.doctor import driver
-from jaxwright.inspection import installation
+from jaxwright.checks.doctor import driver
+from jaxwright.checks.inspection import installation
 
 RELEASE = "0.10.2"  # It has wheels for both CUDA 12 and 13.
 

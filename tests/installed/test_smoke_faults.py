@@ -3,7 +3,7 @@
 import pytest
 
 from checking import NEWEST, planted, run, site_packages
-from jaxwright.smoke import subject
+from jaxwright.checks.smoke import context
 
 # JAX imports these as plugins, before its first computation.
 WRONG_ANSWERS = """
@@ -104,7 +104,7 @@ def test_a_key_that_leaves_too_much_out(smoke):
 
 
 def test_a_hang_is_one_failed_check(smoke, monkeypatch):
-    monkeypatch.setattr(subject, "PROBE_TIMEOUT", 2)
+    monkeypatch.setattr(context, "PROBE_TIMEOUT", 2)
     failures = smoke("runtime", {"jax/version.py": "import time; time.sleep(600)"})
     assert failures == {"runtime.backend": "Python did not finish in time"}
 

@@ -15,7 +15,7 @@ from harness import RELEASE, REPOSITORY, cached, run
 from jaxwright.bazel import placeholders
 from jaxwright.bazel.rcfile import quote
 
-RELEASE_COMMIT = json.loads((REPOSITORY / f"build/jaxwright/locks/jax-{RELEASE}.json").read_text())[
+RELEASE_COMMIT = json.loads((REPOSITORY / f"src/jaxwright/locks/jax-{RELEASE}.json").read_text())[
     "commit"
 ]
 
@@ -105,7 +105,7 @@ class JaxCheckout:
             "cudart": cached("toolchains/cuda12-*/targets/*/lib/libcudart_static.a"),
             "specs": root / "specs",
             "python": sys.executable,
-            "library": REPOSITORY / "build",
+            "library": REPOSITORY / "src",
         }
         lines = [f"common {quote(f'--define={name}={path}')}\n" for name, path in defines.items()]
         with zipfile.ZipFile(official["jaxlib"]) as wheel:

@@ -8,8 +8,8 @@ import pytest
 
 from fake_wheels import write_zip
 from harness import RELEASE
-from jaxwright.audit.suite import audit
-from jaxwright.console import Console
+from jaxwright.checks.audit.suite import run_audit
+from jaxwright.host.context import Context
 
 PLAIN = "int f(void) { return 1; }"
 
@@ -23,7 +23,7 @@ def audited(tmp_path):
             f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
         }
         wheel = write_zip(tmp_path / f"toy-1-{tag}.whl", contents, info)
-        results = audit(Console(), [wheel], {}).results
+        results = run_audit(Context(), [wheel], {}).checks
         return [f"{r.status} {r.id} {r.detail}" for r in results if r.status in ("warn", "fail")]
 
     return check

@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 from fake_wheels import contents_of, info_of
 from harness import CUDA, RELEASE, Checkout, cached, edited, hashes_in, replaced, run, wheels_in
-from jaxwright.planning.architectures import DEFAULT, SUPPORTED
+from jaxwright.cuda import ARCHITECTURES, DEFAULT_ARCHITECTURES
 from jaxwright.wheel import fatbin
 from jaxwright.wheel.archive import read_wheel
 
@@ -131,12 +131,12 @@ def test_the_cuda_kernel_is_compiled_for_the_asked_gpus(checkout, dist, tmp_path
 
 def test_our_default_architectures_are_the_bases(dist):
     base = read_wheel(cached(f"bases/*/jax_cuda12_plugin-{RELEASE}-*.whl"))
-    assert set(fatbin.architectures_in(base)) == {*DEFAULT[12], "sm_120"}
+    assert set(fatbin.architectures_in(base)) == {*DEFAULT_ARCHITECTURES[12], "sm_120"}
 
 
 def test_our_list_of_architectures_is_nvccs(dist):
     listed = run(cached("toolchains/cuda12-*/bin/nvcc"), "--list-gpu-code").split()
-    assert sorted(listed) == sorted(f"sm_{number}" for number in SUPPORTED[12])
+    assert sorted(listed) == sorted(f"sm_{number}" for number in ARCHITECTURES[12])
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_a_warm_cache_needs_no_network(checkout, own_dist, no_network):
 
 
 def test_a_base_with_the_wrong_hash(second_checkout, tmp_path):
-    path = second_checkout.root / f"build/jaxwright/locks/jax-{RELEASE}.json"
+    path = second_checkout.root / f"src/jaxwright/locks/jax-{RELEASE}.json"
     lock = json.loads(path.read_text())
     path.write_text(json.dumps(lock | {"wheels": dict.fromkeys(lock["wheels"], "0" * 64)}))
     assert "but the lock says 0000" in one_error(second_checkout.build(tmp_path / "out", status=1))
@@ -81,7 +81,7 @@ def test_a_base_with_the_wrong_hash(second_checkout, tmp_path):
 
 
 def test_a_toolchain_with_the_wrong_hash(second_checkout, tmp_path):
-    path = second_checkout.root / "build/jaxwright/locks/conda-gcc.json"
+    path = second_checkout.root / "src/jaxwright/locks/conda-gcc.json"
     lock = json.loads(path.read_text())
     path.write_text(json.dumps(lock | {"packages": [lock["packages"][0] | {"sha256": "0" * 64}]}))
     assert "not the one in the lock" in one_error(second_checkout.build(tmp_path / "out", status=1))

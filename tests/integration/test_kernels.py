@@ -9,7 +9,7 @@ import pytest
 
 from fake_wheels import contents_of, info_of
 from harness import CUDA, REPOSITORY, hashes_in, one_error, run, wheels_in
-from jaxwright.kernels.targets import is_taken_by_jax
+from jaxwright.native.handlers import is_taken_by_jax
 from jaxwright.wheel import fatbin
 
 EXAMPLE = REPOSITORY / "examples/rms_norm"

@@ -60,7 +60,7 @@ def test_it_works_in_an_empty_folder(second_checkout, jax, dist, tmp_path, sourc
 
 
 def test_lock_finds_the_hashes_that_we_pin(second_checkout):
-    name = "build/jaxwright/locks/jax-0.10.2.json"
+    name = "src/jaxwright/locks/jax-0.10.2.json"
     (second_checkout.root / name).unlink()
     second_checkout.run("lock", "0.10.2")
     found, pinned = (json.loads((r / name).read_text()) for r in (second_checkout.root, REPOSITORY))

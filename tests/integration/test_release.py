@@ -9,7 +9,7 @@ import pytest
 
 from fake_wheels import contents_of, info_of
 from harness import RELEASE, hashes_in, one_error, run, wheels_in
-from jaxwright.files import sha256_of
+from jaxwright.host.files import sha256_of
 
 OTHER_PYTHON = "3.12" if sys.version_info < (3, 12) else "3.13"
 OUR_PYTHON = f"3.{sys.version_info.minor}"

@@ -104,7 +104,7 @@ def test_a_second_checkout_compiles_nothing(checkout, second_checkout, jax, ngin
 
 def test_the_disk_cache_is_on_and_a_new_toolchain_misses_it(second_checkout, dist, tmp_path):
     assert "4 disk cache hit" in second_checkout.build(tmp_path / "out", "--verbose")
-    path = second_checkout.root / "build/jaxwright/locks/conda-gcc.json"
+    path = second_checkout.root / "src/jaxwright/locks/conda-gcc.json"
     lock = json.loads(path.read_text())
     packages = [p for p in lock["packages"] if not p["file"].startswith("tzdata")]
     path.write_text(json.dumps(lock | {"packages": packages}))

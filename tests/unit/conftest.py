@@ -1,3 +1,5 @@
+import builtins
+import io
 import os
 import socket
 import subprocess
@@ -5,11 +7,18 @@ import subprocess
 import pytest
 
 from jax_tree import Tree
+from jaxwright.bazel.workspace import BUNDLED_LOCKS, Workspace
 from jaxwright.cli.arguments import parse
-from jaxwright.planning.plan import make_plan
-from jaxwright.request.options import Options
-from jaxwright.wheel.tags import Python
-from jaxwright.workspace import Workspace
+from jaxwright.host.abi import Python
+from jaxwright.host.context import Context
+from jaxwright.host.pythons import Interpreter
+from jaxwright.planning import facts
+from jaxwright.planning.planner import make_plan
+from jaxwright.request.flags import MAKERS
+from jaxwright.request.from_flags import request_of
+
+_READERS = [(builtins, "open"), (io, "open"), (subprocess, "Popen")]
+_READERS += [(os, name) for name in ("stat", "lstat", "scandir", "listdir", "getcwd")]
 
 
 @pytest.fixture(autouse=True)
@@ -31,17 +40,34 @@ def isolated(request, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def workspace(tmp_path):
+def workspace(tmp_path, monkeypatch):
     root = tmp_path / "workspace"
     (root / "build" / "inputs").mkdir(parents=True)
-    return Workspace(root, Workspace.find().source, root)
+    workspace = Workspace(root, root / ".bazelrc.user", BUNDLED_LOCKS, "7.7.1")
+    monkeypatch.setattr(Workspace, "find", lambda context: workspace)
+    return workspace
 
 
 @pytest.fixture
-def plan(workspace):
-    def make(*argv, minor=11, checkout=None, **environment):
-        options = Options.from_arguments(parse([str(word) for word in argv]), environment)
-        return make_plan(options, Python(minor), workspace, environment, checkout)
+def plan(workspace, monkeypatch):
+    """Plans a command line as a dry run does, on a machine whose Python is 3.`minor`."""
+
+    def forbidden(*args, **kwargs):
+        raise AssertionError(f"planning read {args}")
+
+    def make(*argv, minor=11, **environment):
+        command, keywords = parse([str(word) for word in argv])
+        context = Context(environ={**os.environ, **environment})
+        request = request_of(MAKERS[command](**keywords, dry_run=True), context.environ)
+        monkeypatch.setattr(Interpreter, "python", Python(minor))
+        with (
+            facts.gathered(context, request, context.cache) as found,
+            monkeypatch.context() as patch,
+        ):
+            # So every test of a plan also shows that making it reads nothing.
+            for owner, name in _READERS:
+                patch.setattr(owner, name, forbidden)
+            return make_plan(request, found)
 
     return make
 

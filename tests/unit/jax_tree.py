@@ -3,9 +3,6 @@
 import subprocess
 
 from fake_wheels import VERSION_PY, base_wheel
-from jaxwright.console import Console
-from jaxwright.source.checkout import Checkout
-from jaxwright.source.git import Repository
 
 NAMES = ("jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin")
 CONFIGS = (
@@ -80,12 +77,11 @@ class Tree:
         self.git("commit", "-m", "test")
 
     def plan(self, *argv, **environment):
-        checkout = Checkout.of(Repository(Console(), self.root))
-        return self._plan(*argv, checkout=checkout, **environment)
+        return self._plan(f"--jax_source={self.root}", *argv, **environment)
 
     def three(self, *argv, **environment):
         return self.plan("--enable_cuda", *argv, "--base_wheels", *self.bases, **environment)
 
     def compiled(self, *argv, **environment):
-        wheels = self.three(*argv, **environment).wheels
-        return " ".join(w.project.kind.name.lower() for w in wheels if w.base.origin == "source")
+        wheels = self.three(*argv, **environment).sets[0].layered
+        return " ".join(w.base.project.kind.name.lower() for w in wheels if not w.base.prebuilt)

@@ -11,7 +11,7 @@ from fake_wheels import base_wheel, contents_of, record_hash, write_zip
 from jaxwright.errors import BadWheelError
 from jaxwright.wheel import archive
 from jaxwright.wheel.archive import Member, is_safe_name, read_wheel, write_wheel
-from jaxwright.wheel.identity import Identity
+from jaxwright.wheel.info import WheelInfo
 
 INFO = "a-1.dist-info"
 NAMES = st.text(min_size=1, max_size=20).map("pkg/{}".format).filter(is_safe_name)
@@ -37,7 +37,7 @@ def test_damage_anywhere_is_harmless_or_a_clear_error(tmp_path_factory, data):
         content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     path.write_bytes(content)
     with contextlib.suppress(BadWheelError):
-        members = Identity.of(path).archive.members
+        members = WheelInfo.of(path).archive.members
         assert {name: member.read() for name, member in members.items()}.items() <= original.items()
 
 

@@ -9,12 +9,12 @@ import pytest
 import zlib_ng
 
 from fake_wheels import LINUX, base_wheel, contents_of, write_zip
-from jaxwright.audit.budgets import parse_budgets
-from jaxwright.audit.findings import CHECKS
-from jaxwright.audit.suite import audit
+from jaxwright.checks.audit.budgets import parse_budgets
+from jaxwright.checks.audit.findings import CHECKS
+from jaxwright.checks.audit.suite import run_audit
 from jaxwright.cli import main
-from jaxwright.console import Console
 from jaxwright.errors import BadWheelError, UsageError
+from jaxwright.host.context import Context
 from jaxwright.wheel import archive, elf, fatbin
 
 INFO = "toy-1.0.dist-info"
@@ -44,7 +44,7 @@ def rezipped(path, changes):
 
 
 def audited(*paths, budgets=()):
-    return {r.id: r for r in audit(Console(), paths, parse_budgets(budgets)).results}
+    return {r.id: r for r in run_audit(Context(), paths, parse_budgets(budgets)).checks}
 
 
 def failures(*paths, **options):
@@ -240,7 +240,7 @@ def test_sizes(monkeypatch):
     path = toy({"toy/big": random.Random(0).randbytes(200_000)})
     assert failures(path, budgets=["0.1", "Toy=1MiB"]) == {}
     assert "toy/big" in failures(path, budgets=["100kB"])["size.budget"]
-    monkeypatch.setattr("jaxwright.audit.suite.PYPI_LIMIT", 1000)
+    monkeypatch.setattr("jaxwright.checks.audit.suite.PYPI_LIMIT", 1000)
     assert audited(path)["size.pypi"].status == "warn"
     for wrong in ("big", "1XB", "other=1"):
         with pytest.raises(UsageError, match="--budget"):

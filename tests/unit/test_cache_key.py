@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxwright.shipped_cache import shipped_module
+from jaxwright.checks.shipped_cache import shipped_module
 
 protobuf = shipped_module("_protobuf")
 digests = shipped_module("_digests")

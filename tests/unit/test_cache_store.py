@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cache_package import FolderStore, entries, entry_files, entry_of, key_of
-from jaxwright.shipped_cache import shipped_module
+from jaxwright.checks.shipped_cache import shipped_module
 
 ledger = shipped_module("_ledger")
 journal = shipped_module("_journal")

@@ -8,8 +8,8 @@ import zlib
 import pytest
 
 from cache_package import FolderStore, entries, entry_files, entry_of, key_of
+from jaxwright.checks.shipped_cache import damaged_entries, shipped_module
 from jaxwright.cli import main
-from jaxwright.shipped_cache import damaged_entries, shipped_module
 
 journal = shipped_module("_journal")
 

@@ -27,7 +27,7 @@ ALL_13 = ["jaxlib", "jax-cuda13-pjrt", "jax-cuda13-plugin"]
     ],
 )
 def test_both_command_lines_choose_wheels(plan, line, wheels):
-    assert [wheel.project.name for wheel in plan(*line.split()).wheels] == wheels
+    assert [wheel.base.project.name for wheel in plan(*line.split()).sets[0].layered] == wheels
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_both_command_lines_choose_wheels(plan, line, wheels):
         ("--bazel_options=--repo_env=ML_WHEEL_GIT_HASH=abc", "without ML_WHEEL_TYPE"),
     ],
 )
-def test_no_flag_is_ignored_in_silence(plan, line, note):
+def test_a_flag_with_nothing_to_act_on_gets_a_note(plan, line, note):
     (said,) = plan(*line.split()).notes
     assert note in said
 
@@ -129,7 +129,7 @@ def test_a_wrong_request_is_one_message_and_status_2(capsys, line, message):
 
 def test_a_bazel_option_may_be_a_word_of_its_own():
     args = parse(["--bazel_options", "--jobs=2", "--bazel-startup-options", "--batch"])
-    assert (args.bazel_options, args.bazel_startup_options) == (["--jobs=2"], ["--batch"])
+    assert args.keywords == {"bazel_options": ["--jobs=2"], "bazel_startup_options": ["--batch"]}
 
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(capsys, tmp_path, monkeypatch):

@@ -11,11 +11,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fake_wheels import record_hash
-from jaxwright.console import Console
-from jaxwright.doctor import cache, files, packages
-from jaxwright.doctor.patient import Patient
-from jaxwright.inspection.installation import Installation
-from jaxwright.report import Result
+from jaxwright.checks.doctor import cache, files, packages
+from jaxwright.checks.doctor.context import DoctorContext
+from jaxwright.checks.inspection.installation import Installation
+from jaxwright.checks.report import Result
+from jaxwright.host.context import Context
 
 CUDNN = "nvidia/cudnn/lib/libcudnn.so.9"
 ON_DISK = (packages.versions, packages.cuda_majors, packages.requirements, files.recorded)
@@ -46,7 +46,9 @@ class Site:
 
     def result(self, check, cache=""):
         installation = Installation(Path("py"), "3.12.1", [self.root])
-        return Result.of("", lambda: check(Patient(Console(), installation, self.root, cache)))
+        return Result.of(
+            "", lambda: check(DoctorContext(Context(), installation, self.root, cache))
+        )
 
 
 @pytest.fixture

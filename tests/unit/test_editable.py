@@ -2,19 +2,21 @@ import pytest
 
 from fake_wheels import base_wheel
 from jaxwright.cli import main
-from jaxwright.console import Console
-from jaxwright.editloop import editable, tree
+from jaxwright.delivery import editable, tree
+from jaxwright.delivery.release import pages
 from jaxwright.errors import BadWheelError, UsageError
-from jaxwright.release import pages
+from jaxwright.host.context import Context
 from jaxwright.wheel.archive import Member
-from jaxwright.wheel.identity import Identity
+from jaxwright.wheel.info import WheelInfo
 
 
 @pytest.fixture
 def unpack(tmp_path):
     def run(files):
         files = {f"jaxlib/{name}": text for name, text in files.items()}
-        editable.unpack(Console(), Identity.of(base_wheel(tmp_path, files=files)), tmp_path / "out")
+        editable.unpack(
+            Context(), WheelInfo.of(base_wheel(tmp_path, files=files)), tmp_path / "out"
+        )
         folder = tmp_path / "out/jaxlib/jaxlib"
         return {path.name: path.read_text() for path in folder.glob("?.py*")}
 

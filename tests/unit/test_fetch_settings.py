@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from jaxwright.cli.lock import _merged_with_earlier
-from jaxwright.console import Console
+from jaxwright.bazel.workspace import BUNDLED_LOCKS
+from jaxwright.downloads import condarc, relocation
+from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
+from jaxwright.downloads.uv import Uv
 from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.fetch import condarc, relocation
-from jaxwright.fetch.locks import BUNDLED, LockedWheel, Locks, ReleaseLock
-from jaxwright.fetch.uv import Uv
+from jaxwright.execution.pin import merged_with_earlier
+from jaxwright.host.context import Context
 
 HASHES = st.binary(min_size=32, max_size=32).map(bytes.hex)
 
@@ -21,16 +22,13 @@ HASHES = st.binary(min_size=32, max_size=32).map(bytes.hex)
 @given(hashes=st.dictionaries(st.integers(11, 20), HASHES))
 def test_a_release_lock_round_trips(tmp_path_factory, hashes):
     wheels = [LockedWheel(f"jaxlib-9.0-cp3{n}-none-any.whl", h) for n, h in sorted(hashes.items())]
-    lock, locks = (
-        ReleaseLock("9.0", "ab", "==9.0", tuple(wheels)),
-        Locks(tmp_path_factory.mktemp("l")),
-    )
-    locks.save(lock)
-    assert locks.find_release(Version("9.0")) == lock
+    lock, folder = ReleaseLock("9.0", "ab", "==9.0", tuple(wheels)), tmp_path_factory.mktemp("l")
+    (folder / lock.file_name).write_text(lock.dumps())
+    assert Locks.read([folder]).find_release(Version("9.0")) == lock
 
 
 def test_bundled_locks_hold_no_url():
-    texts = [path.read_text() for path in BUNDLED.glob("*.json")]
+    texts = [path.read_text() for path in BUNDLED_LOCKS.glob("*.json")]
     assert len(texts) >= 7
     assert not any("://" in text for text in texts)
 
@@ -49,13 +47,16 @@ def test_a_damaged_lock_is_named(tmp_path, wheels):
     }
     (tmp_path / "jax-9.0.json").write_text(json.dumps(fields))
     with pytest.raises(UsageError, match=r"jax-9\.0\.json is damaged"):
-        Locks(tmp_path).find_release(Version("9.0"))
+        Locks.read([tmp_path]).find_release(Version("9.0"))
 
 
 def test_locking_again_never_moves_a_pin():
-    file = Locks().find_release(Version("0.10.2")).wheels[0].file
+    file = Locks.read([BUNDLED_LOCKS]).find_release(Version("0.10.2")).wheels[0].file
     with pytest.raises(JaxwrightError, match="not the file that is pinned"):
-        _merged_with_earlier(ReleaseLock("0.10.2", "", "", (LockedWheel(file, "0" * 64),)), Locks())
+        merged_with_earlier(
+            ReleaseLock("0.10.2", "", "", (LockedWheel(file, "0" * 64),)),
+            Locks.read([BUNDLED_LOCKS]),
+        )
 
 
 def conda_settings(tmp_path, content, **environment):
@@ -97,7 +98,7 @@ def test_uv_gets_pips_settings(tmp_path):
         "install.no-index='true'",
         "WARNING: something else",
     ]
-    uv = Uv.from_pip_settings(Console(), listing)
+    uv = Uv.from_pip_settings(Context(), listing)
     assert uv.environment["UV_INDEX_URL"] == "http://env/simple"
     assert uv.environment["UV_FIND_LINKS"] == str(tmp_path)
     assert uv.index_options == ("--no-index",)

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxwright.console import Console
-from jaxwright.doctor import flags, loader_log
-from jaxwright.doctor.cuda_libraries import cudnn_version
+from jaxwright.checks.doctor import flags, loader_log
+from jaxwright.checks.doctor.cuda_libraries import cudnn_version
+from jaxwright.checks.inspection import xla_flags
+from jaxwright.checks.inspection.prober import Prober
+from jaxwright.checks.inspection.scheduler import Check, run_checks, select
+from jaxwright.checks.report import CheckFailed, CheckSkipped
 from jaxwright.errors import UsageError
-from jaxwright.inspection import xla_flags
-from jaxwright.inspection.prober import Prober
-from jaxwright.inspection.running import Check, run_checks, select
-from jaxwright.report import CheckFailed, CheckSkipped
+from jaxwright.host.context import Context
 
 FLAGS = st.lists(st.builds("--{}={}".format, st.text("abc_", min_size=1), st.text("a'\" \n\\=-")))
 
@@ -91,7 +91,7 @@ def test_a_failure_holds_back_what_needs_it_in_any_lane():
         Check("b.held", str, ("b.bad",), "b"),
         Check("bb.free", str, ("unselected",), "b"),
     ]
-    details = [result.detail for result in run_checks(Console(), "fine", checks)]
+    details = [result.detail for result in run_checks(Context(), "fine", checks)]
     assert details == ["b.bad failed", "no", "b.bad failed", "fine"]
     assert select(checks, ["b"]) == checks[1:3]
     with pytest.raises(UsageError, match="no check"):
@@ -100,14 +100,14 @@ def test_a_failure_holds_back_what_needs_it_in_any_lane():
 
 def test_an_error_in_one_lane_does_not_leave_the_others_waiting():
     with pytest.raises(ZeroDivisionError):
-        run_checks(Console(), 0, [Check("a", str, ("b",)), Check("b", lambda zero: 1 / zero)])
+        run_checks(Context(), 0, [Check("a", str, ("b",)), Check("b", lambda zero: 1 / zero)])
 
 
 @pytest.mark.processes
 def test_the_calls_after_a_crash_get_a_new_process(tmp_path):
     (tmp_path / "crash.py").write_text("import os; print('last words', flush=True); os.abort()")
     (tmp_path / "late.py").write_text("import atexit, os; atexit.register(os.abort)")
-    prober = Prober(Console(), [sys.executable, "-B"], tmp_path, 60, {"PYTHONPATH": str(tmp_path)})
+    prober = Prober(Context(), [sys.executable, "-B"], tmp_path, 60, {"PYTHONPATH": str(tmp_path)})
     answers = prober.ask_each([("loading.module", name) for name in ("crash", "json", "late")])
     assert [answer.verdict and answer.verdict.detail for answer in answers] == [
         "Python was killed by SIGABRT\nlast words",

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from jaxwright.cli import main
 from jaxwright.errors import UsageError
-from jaxwright.kernels.folder import KernelFolder
-from jaxwright.kernels.settings import Settings
-from jaxwright.plugins.description import Description
+from jaxwright.native.kernel_folder import KernelFolder
+from jaxwright.native.kernel_settings import Settings
+from jaxwright.native.plugin_description import PluginDescription
 from jaxwright.wheel import deflate, metadata
 
 MACRO = "XLA_FFI_DEFINE_HANDLER_SYMBOL(A, ...)\n"
@@ -27,11 +27,16 @@ def folder(tmp_path):
     return make
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_settings_read_as_people_save_them(folder, encoding, newline):
     path = folder({"kernels.toml": TOML.replace("\n", newline).encode(encoding)})
     assert Settings.read(path) == Settings(defines=("N=1",), targets={"op": {"cpu": "A"}})
+
+
+def test_settings_in_another_encoding_are_refused(folder):
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        Settings.read(folder({"kernels.toml": TOML.encode("utf-16")}))
 
 
 @pytest.mark.parametrize(
@@ -98,7 +103,9 @@ def test_a_source_reaches_only_its_own_headers(folder):
 def test_each_part_of_a_folder_has_one_wheel(folder, plan):
     files = {"a.cc": MACRO, "a.cu": MACRO, "p/__init__.py": "", "kernels.toml": "package = 'p'"}
     flag = f"--kernels={folder(files)}"
-    shipped = [[f.installed_path for f in w.packages] for w in plan("--enable_cuda", flag).wheels]
+    shipped = [
+        [f.installed_path for f in w.packages] for w in plan("--enable_cuda", flag).sets[0].layered
+    ]
     assert shipped == [["p/__init__.py"], [], []]
     assert "its .cu files go into the CUDA kernels wheel" in plan(flag).notes[0]
     with pytest.raises(UsageError, match="has no effect"):
@@ -131,16 +138,16 @@ def test_a_wrong_request_starts_nothing(folder, capsys, tmp_path, files, argumen
 
 def test_client_options_get_their_types(tmp_path):
     given = ["a=1", "b=0.5", "c=True", "d=[1,2]", 'e="1"', "f=x=y", "g=", "h=null", "i=NaN"]
-    options = Description.of("toy", tmp_path, 0, given).options
+    options = PluginDescription.of("toy", tmp_path, 0, given).options
     assert (
         json.dumps(list(options.values()))
         == '[1, 0.5, true, [1, 2], "1", "x=y", "", "null", "NaN"]'
     )
     for wrong in (["a"], ["a=1", "a=2"], ["a=[0.5]"], [f"a={2**63}"]):
         with pytest.raises(UsageError, match="--option"):
-            Description.of("toy", tmp_path, 0, wrong)
+            PluginDescription.of("toy", tmp_path, 0, wrong)
     with pytest.raises(UsageError, match="JAX already has"):
-        Description.of("CUDA", tmp_path, 0, [])
+        PluginDescription.of("CUDA", tmp_path, 0, [])
 
 
 @given(st.lists(st.builds(bytes.__mul__, st.binary(min_size=1), st.integers(1, 9000)), max_size=6))
@@ -152,5 +159,5 @@ def test_blocks_deflate_into_one_stream(blocks):
 def test_added_requirements_come_off_again(added):
     text = "Name: x\nProvides-Extra: with-cuda\nRequires-Dist: numpy>=2\n\nRequires-Dist: a>=1\n"
     longer = metadata.with_requirements(text, added)
-    assert metadata.values(longer, "Requires-Dist") == ["numpy>=2", *added]
+    assert metadata.read(longer)["requires_dist"] == ["numpy>=2", *added]
     assert metadata.without_requirements(longer, added) == text

@@ -4,7 +4,7 @@ import pytest
 
 from jaxwright.cli import main
 from jaxwright.cli.arguments import parse
-from jaxwright.kernels.settings import Settings
+from jaxwright.native.kernel_settings import Settings
 from manual import PAGES, blocks, commands
 
 SHOWN = {" ".join(words): words for page in PAGES for words in commands(page)}
@@ -12,10 +12,9 @@ SHOWN = {" ".join(words): words for page in PAGES for words in commands(page)}
 
 @pytest.mark.parametrize("words", SHOWN.values(), ids=SHOWN)
 def test_each_command_is_understood(words, tmp_path, capsys):
-    args = parse(words)
-    if args.command not in ("build", "release") or args.jax_source or args.install is not None:
-        return
-    if not (args.offline or args.kernels):
+    command, keywords = parse(words)
+    needs_more = {"jax_source", "install", "offline", "kernels"} & keywords.keys()
+    if command in ("build", "release") and not needs_more:
         assert main([*words, "--dry_run"]) == 0
         assert "Plan, for Python" in capsys.readouterr().out
 

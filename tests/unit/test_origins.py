@@ -4,9 +4,9 @@ import pytest
 
 from fake_wheels import base_wheel
 from jax_tree import NAMES
+from jaxwright.checkout.reach import Reach
 from jaxwright.errors import NeedsSourceError
-from jaxwright.source.reach import Reach
-from jaxwright.wheel.kinds import Kind
+from jaxwright.wheel.projects import Kind
 
 pytestmark = pytest.mark.processes
 
@@ -45,7 +45,11 @@ ALL = "jaxlib pjrt kernels"
 def test_what_a_change_reaches(tree, name, compiled):
     tree.write(name)
     assert tree.compiled() == compiled
-    reasons = [wheel.base.reason for wheel in tree.three().wheels if wheel.base.origin == "source"]
+    reasons = [
+        wheel.base.reason
+        for wheel in tree.three().sets[0].layered
+        if wheel.base.origin.name == "source"
+    ]
     assert reasons == [f"{name} changed"] * len(compiled.split())
 
 
@@ -53,7 +57,9 @@ def test_python_that_ships_unchanged_is_overlaid_where_it_is_installed(tree):
     tree.write("jaxlib/__init__.py")
     tree.write("jax_plugins/cuda/__init__.py")
     tree.commit()
-    assert [[file.installed_path for file in wheel.overlay] for wheel in tree.three().wheels] == [
+    assert [
+        [file.installed_path for file in wheel.overlay] for wheel in tree.three().sets[0].layered
+    ] == [
         ["jaxlib/__init__.py"],
         ["jax_plugins/xla_cuda12/__init__.py"],
         [],
@@ -81,10 +87,12 @@ def test_a_touched_file_and_our_own_output_do_not_count(tree):
 
 
 def test_what_cannot_be_compared_is_compiled(tree):
-    assert "lacks the release's commit" in tree.plan().wheels[0].base.reason
-    assert "not 0.11.2" in tree.plan("--base_version=0.11.2", minor=12).wheels[0].base.reason
+    assert "lacks the release's commit" in tree.plan().sets[0].layered[0].base.reason
+    assert (
+        "not 0.11.2" in tree.plan("--base_version=0.11.2", minor=12).sets[0].layered[0].base.reason
+    )
     (tree.root / ".git").rename(tree.root.parent / "moved")
-    assert {wheel.base.reason for wheel in tree.three().wheels} == {
+    assert {wheel.base.reason for wheel in tree.three().sets[0].layered} == {
         "the checkout is no Git repository, or needs Git's safe.directory"
     }
 
@@ -114,7 +122,7 @@ def test_the_checkouts_user_rc_and_the_environment_count(tree):
     tree.write(".bazelrc.user", "build --jobs=2\nbuild:unused --copt=-O0\ntest --copt=-O0\n")
     assert tree.compiled() == ""
     tree.write(".bazelrc.user", "build --config=unused\n")
-    assert tree.three().wheels[0].base.reason == f"--copt=-O0 in {tree.root}/.bazelrc.user"
+    assert tree.three().sets[0].layered[0].base.reason == f"--copt=-O0 in {tree.root}/.bazelrc.user"
     with pytest.raises(NeedsSourceError, match="drop --from_source=none"):
         tree.three("--from_source=none")
 
@@ -145,17 +153,17 @@ def test_a_build_file_reaches_whatever_uses_its_folder(tree):
 def test_the_command_line_beats_the_checkouts_user_rc(tree):
     tree.write(".bazelrc.user", "build --override_repository=xla=/a --repo_env=OTHER=1")
     plan = tree.plan("--local_xla_path=/b")
-    assert plan.source.command_options == ("--override_repository=xla=/b",)
+    assert plan.sets[0].checkout_build.command_options == ("--override_repository=xla=/b",)
     assert "xla=/a in" in plan.notes[0]
 
 
 def test_gpus_given_as_a_bazel_option_reach_our_kernel_too(tree):
     option = "--bazel_options=--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_87"
-    assert tree.three(option).kernels.architectures == ("sm_87",)
+    assert tree.three(option).sets[0].kernels.architectures == ("sm_87",)
 
 
 def test_a_reason_holds_no_credential(tree):
-    (wheel, *_) = tree.three("--bazel_options=--repo_env=GITHUB_TOKEN=hunter2").wheels
+    (wheel, *_) = tree.three("--bazel_options=--repo_env=GITHUB_TOKEN=hunter2").sets[0].layered
     assert wheel.base.reason.endswith("GITHUB_TOKEN=****")
 
 

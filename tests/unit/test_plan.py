@@ -17,20 +17,20 @@ from jaxwright.errors import NeedsSourceError, UsageError
     ],
 )
 def test_the_base_follows_the_python(plan, minor, argv, file):
-    assert plan(*argv, minor=minor).wheels[0].base.source.file == f"{file}-{LINUX}.whl"
+    assert plan(*argv, minor=minor).sets[0].layered[0].base.prebuilt.file == f"{file}-{LINUX}.whl"
 
 
 def test_only_what_a_wheel_needs_is_fetched(plan):
     pjrt, kernels = plan("--wheels=jax-cuda-pjrt"), plan("--wheels=jax-cuda-plugin")
-    assert (len(pjrt.bases), pjrt.kernels.toolchains) == (1, {})
-    assert [base.project.name for base in kernels.bases] == ["jax-cuda12-plugin", "jaxlib"]
-    assert set(kernels.kernels.toolchains) == {"cxx", "nvcc"}
+    assert (len(pjrt.sets[0].bases), pjrt.sets[0].kernels.toolchains) == (1, {})
+    assert [base.project.name for base in kernels.sets[0].bases] == ["jax-cuda12-plugin", "jaxlib"]
+    assert set(kernels.sets[0].kernels.toolchains) == {"cxx", "nvcc"}
 
 
 def test_a_file_sets_the_release_and_cuda_of_the_rest(plan, tmp_path):
     file = base_wheel(tmp_path, "jax-cuda13-pjrt", "0.11.2+mine")
-    wheels = plan("--enable_cuda", "--base_wheels", file, minor=12).wheels
-    assert [(w.project.name, w.base.origin, w.base.version.public) for w in wheels] == [
+    wheels = plan("--enable_cuda", "--base_wheels", file, minor=12).sets[0].layered
+    assert [(w.base.project.name, w.base.origin.name, w.base.version.public) for w in wheels] == [
         ("jaxlib", "release", "0.11.2"),
         ("jax-cuda13-pjrt", "file", "0.11.2"),
         ("jax-cuda13-plugin", "release", "0.11.2"),
@@ -41,7 +41,7 @@ def test_a_folder_gives_the_wheel_that_fits(plan, tmp_path):
     fits = base_wheel(tmp_path / "w")
     other = base_wheel(tmp_path / "w", tag=f"cp312-cp312-{LINUX}")
     made = plan("--base_wheels", tmp_path / "w")
-    assert made.wheels[0].base.source == fits
+    assert made.sets[0].layered[0].base.prebuilt == fits
     assert str(other) in made.notes[0]
 
 
@@ -77,12 +77,13 @@ def test_bases_that_do_not_fit_are_refused(plan, tmp_path, wheels, message):
 )
 def test_upstreams_version_settings_work_from_anywhere(plan, workspace, settings, version):
     pairs = [f"ML_WHEEL_{setting}" for setting in settings.split()]
-    assert str(plan(minor=12, **dict(pair.split("=") for pair in pairs)).version) == version
+    assert str(plan(minor=12, **dict(pair.split("=") for pair in pairs)).sets[0].version) == version
     assert (
-        str(plan(*(f"--bazel_options=--repo_env={p}" for p in pairs), minor=12).version) == version
+        str(plan(*(f"--bazel_options=--repo_env={p}" for p in pairs), minor=12).sets[0].version)
+        == version
     )
     workspace.user_rc.write_text("".join(f"common --repo_env {pair}\r\n" for pair in pairs))
-    assert str(plan(minor=12).version) == version
+    assert str(plan(minor=12).sets[0].version) == version
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_bad_version_settings_are_named(plan, environment):
     [(12, "+a", True), (12, ".dev1", False), (12, ".post1", False), (11, ".dev1", True)],
 )
 def test_we_know_whether_jax_will_take_the_version(plan, minor, suffix, accepted):
-    assert plan(f"--version_suffix={suffix}", minor=minor).accepted_by_jax is accepted
+    assert plan(f"--version_suffix={suffix}", minor=minor).sets[0].accepted_by_jax is accepted
 
 
 def test_the_users_configs_are_judged_by_what_they_hold(plan, workspace):
@@ -111,7 +112,7 @@ def test_the_users_configs_are_judged_by_what_they_hold(plan, workspace):
 
 def test_the_command_line_beats_the_users_rc_file(plan, workspace):
     workspace.user_rc.write_text("build --repo_env=ML_WHEEL_TYPE=snapshot")
-    assert str(plan("--bazel_options=--repo_env=ML_WHEEL_TYPE=release").version) == "0.10.2"
+    assert str(plan("--bazel_options=--repo_env=ML_WHEEL_TYPE=release").sets[0].version) == "0.10.2"
 
 
 def test_a_named_rc_file_is_judged_too(plan, tmp_path):
@@ -122,7 +123,7 @@ def test_a_named_rc_file_is_judged_too(plan, tmp_path):
 
 def test_architectures_are_normalised(plan):
     made = plan("--enable_cuda", "--cuda_compute_capabilities=SM_90a, 8.0;sm_80,sm_100")
-    assert made.kernels.architectures == ("compute_80", "sm_90a", "sm_100")
+    assert made.sets[0].kernels.architectures == ("compute_80", "sm_90a", "sm_100")
 
 
 def write(folder, *names):
@@ -136,7 +137,7 @@ def test_overlay_files_go_to_their_wheels_and_later_folders_win(plan, tmp_path):
     clutter = ["jaxlib/__pycache__/a.pyc", "jaxlib/.a.py.swp", ".git/HEAD", ".DS_Store"]
     first = write(tmp_path / "1", "jaxlib/a.py", "jax_plugins/xla_cuda12/b.py", *clutter)
     second = write(tmp_path / "2", "jaxlib/a.py")
-    wheels = plan("--enable_cuda", f"--overlay={first}", f"--overlay={second}").wheels
+    wheels = plan("--enable_cuda", f"--overlay={first}", f"--overlay={second}").sets[0].layered
     assert [[file.source for file in wheel.overlay] for wheel in wheels] == [
         [second / "jaxlib/a.py"],
         [first / "jax_plugins/xla_cuda12/b.py"],

@@ -2,25 +2,25 @@
 
 import shutil
 import types
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxwright.bazel import failures
-from jaxwright.console import Console
 from jaxwright.errors import JaxwrightError
-from jaxwright.process import Result
-from jaxwright.source import compiling, preflight
-from jaxwright.source.compiling import Compiler
-from jaxwright.source.machine import GB, Machine, file_system_of
-from jaxwright.source.translate import SourceBuild
+from jaxwright.execution import checkout_build, preflight
+from jaxwright.execution.checkout_build import CheckoutBuilder
+from jaxwright.execution.resources import GB, Resources, file_system_of
+from jaxwright.host.context import Context
+from jaxwright.host.process import Result
+from jaxwright.planning.checkout_build import CheckoutBuild
 from jaxwright.wheel import fatbin
-from jaxwright.wheel.kinds import Kind, Project
 
 pytestmark = pytest.mark.processes
 
-LARGE = Machine(cpus=64, memory=256 * GB)
+LARGE = Resources(cpus=64, memory=256 * GB)
 
 
 def write(root, files):
@@ -31,7 +31,7 @@ def write(root, files):
 
 
 def source_build(*options, checkout=None):
-    return SourceBuild(checkout, {Project(Kind.PJRT, 12): "//a"}, {}, "CUDA", (), options, ())
+    return CheckoutBuild(checkout, "CUDA", 12, (), options, ())
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def check(tmp_path, monkeypatch):
     def run(*options, machine=LARGE, free=500 * GB):
         monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=free))
         options = [option.format(tmp_path) for option in options]
-        preflight.check(Console(), source_build(*options), machine, tmp_path / "not" / "yet")
+        preflight.check(Context(), source_build(*options), machine, tmp_path / "not" / "yet")
 
     write(
         tmp_path,
@@ -71,7 +71,7 @@ def compiler(cc, cxx):
         (compiler("{}/gcc", "{}/gcc"), "is not clang"),
         (compiler("{}/clang", "{}/broken++"), "'optional' file not found"),
         (["--override_repository=xla={}"], "not an XLA checkout"),
-        (["--repo_env=HERMETIC_CUDA_VERSION=12.3"], "is not whole"),
+        (["--repo_env=HERMETIC_CUDA_VERSION=12.3"], "needs three parts"),
         (["--repo_env=LOCAL_CUDA_PATH={}"], "has no bin/nvcc"),
         (["--repo_env=LOCAL_CUDA_PATH={}/cuda13"], "the toolkit is CUDA 13"),
         (["--repo_env=LOCAL_CUDNN_PATH={}/cudnn8"], r"cuDNN 8\.9 is too old"),
@@ -95,9 +95,9 @@ def test_resources(check, capsys, monkeypatch):
     with pytest.raises(JaxwrightError, match=r"1\.0 GB is free"):
         check(free=GB)
     with pytest.raises(JaxwrightError, match=r"1\.0 GB of memory"):
-        check(machine=Machine(4, GB))
+        check(machine=Resources(4, GB))
     monkeypatch.setattr(preflight, "file_system_of", lambda _: "nfs4")
-    check(machine=Machine(4, 4 * GB), free=10 * GB)
+    check(machine=Resources(4, 4 * GB), free=10 * GB)
     assert capsys.readouterr().err.count("warning: ") == 3
 
 
@@ -127,24 +127,24 @@ def test_the_innermost_mount_counts(tmp_path):
 )
 def test_cgroup_limits_are_read(tmp_path, files):
     write(tmp_path, files)
-    assert Machine.read(tmp_path) == Machine(cpus=1, memory=1_000_000)
+    assert Resources.read(tmp_path) == Resources(cpus=1, memory=1_000_000)
 
 
 @pytest.fixture
-def rc_lines(tmp_path):
-    checkout = types.SimpleNamespace(root=tmp_path, user_rc=tmp_path / "rc", bazel_release=(7, 7))
-
+def rc_lines(tree):
     def lines(word, *options, remote=()):
-        compiler = Compiler(source_build(*options, checkout=checkout), Machine(64, 16 * GB), remote)
-        return [line for line in compiler.rc_text().splitlines() if word in line]
+        plan = tree.plan("--from_source=all", *(f"--bazel_options={o}" for o in options))
+        builder = CheckoutBuilder.of(Context(), plan, plan.sets[0], remote)
+        text = replace(builder, resources=Resources(64, 16 * GB)).rc_text()
+        return [line for line in text.splitlines() if word in line]
 
     return lines
 
 
-def test_jobs_fit_the_memory_unless_the_user_set_them(rc_lines, tmp_path):
+def test_jobs_fit_the_memory_unless_the_user_set_them(rc_lines, tree):
     assert rc_lines("--jobs") == ["build --jobs=7"]
     assert rc_lines("--jobs", "--jobs=50") == ["build --jobs=50"]
-    (tmp_path / "rc").write_text("build -j 3")
+    tree.write(".bazelrc.user", "build -j 3")
     assert rc_lines("--jobs") == []
 
 
@@ -157,7 +157,7 @@ def test_action_keys_follow_a_local_compiler_and_a_native_cpu(rc_lines, tmp_path
     keys = set()
     for compiler, cpu in (("1", "a"), ("2", "a"), ("2", "b")):
         (tmp_path / "clang").write_text(compiler)
-        monkeypatch.setattr(compiling, "cpu_features", cpu.upper)
+        monkeypatch.setattr(checkout_build, "cpu_features", cpu.upper)
         options = (f"--repo_env=CC={tmp_path}/clang", "--config=native_arch_posix")
         keys.update(rc_lines("--action_env=JAXWRIGHT_TOOLCHAIN", *options))
     assert len(keys) == 3
@@ -181,7 +181,7 @@ def test_action_keys_follow_a_local_compiler_and_a_native_cpu(rc_lines, tmp_path
     ],
 )
 def test_a_failure_is_explained(status, output, message):
-    assert message in str(failures.explain(Result(status, output), []))
+    assert message in str(failures.explain(Context(), Result(status, output), []))
 
 
 @given(st.binary(max_size=200))

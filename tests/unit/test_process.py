@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxwright import process
 from jaxwright.bazel import locate
-from jaxwright.console import Console
+from jaxwright.bazel.workspace import BUNDLED_LOCKS
+from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
-from jaxwright.fetch.locks import Locks
-from jaxwright.redact import redact
+from jaxwright.host import process
+from jaxwright.host.console import Console
+from jaxwright.host.context import Context
+from jaxwright.host.redact import redact
 
 pytestmark = pytest.mark.processes
 
@@ -37,7 +39,7 @@ def test_a_printed_command_pastes_back(words):
 def test_credentials_reach_neither_screen_nor_log(tmp_path, capsys, text):
     console = Console(verbose=True)
     with console.logging_to(tmp_path / "logs"):
-        result = process.run(console, ["echo", text])
+        result = Context(console).run(["echo", text])
     assert result.output == text
     for written in (capsys.readouterr().out, console.log_path.read_text()):
         assert written.count("****") == 2
@@ -45,12 +47,12 @@ def test_credentials_reach_neither_screen_nor_log(tmp_path, capsys, text):
 
 
 def test_a_time_limit_reaches_grandchildren():
-    result = process.run(Console(), ["sh", "-c", "sleep 600 & wait"], timeout=0.2)
+    result = Context().run(["sh", "-c", "sleep 600 & wait"], timeout=0.2)
     assert result.ending == "did not finish in time"
 
 
 def test_a_crash_names_its_signal():
-    result = process.run(Console(), [sys.executable, "-c", "import os; os.abort()"])
+    result = Context().run([sys.executable, "-c", "import os; os.abort()"])
     assert result.ending == "was killed by SIGABRT"
 
 
@@ -58,9 +60,10 @@ def test_the_first_failure_stops_the_other_jobs():
     def fail():
         raise UsageError("first")
 
+    context, other = Context(), Context()
     with pytest.raises(UsageError, match="first"):
-        process.in_parallel([lambda: process.run(Console(), ["sleep", "600"]), fail])
-    assert process.run(Console(), ["true"]).status == 0
+        context.children.in_parallel([lambda: context.run(["sleep", "600"]), fail])
+    assert other.run(["true"]).status == 0
 
 
 def test_each_refused_bazel_is_explained(tmp_path, monkeypatch, capsys):
@@ -71,7 +74,10 @@ def test_each_refused_bazel_is_explained(tmp_path, monkeypatch, capsys):
         (tmp_path / f"{number}/bazel").chmod(0o755)
     monkeypatch.setenv("PATH", ":".join(str(tmp_path / str(n)) for n in range(len(scripts))))
 
-    assert locate.choose(Console(), "7.7.1", tmp_path, None, Locks()).lock.version == "7.7.1"
+    assert (
+        locate.choose(Context(), "7.7.1", tmp_path, None, Locks.read([BUNDLED_LOCKS])).lock.version
+        == "7.7.1"
+    )
     assert [line.partition("bazel: ")[2] for line in capsys.readouterr().out.splitlines()] == [
         "it is Bazel 6.5.0, not 7.7.1.",
         "it is Bazel 7.7.1rc2, not 7.7.1.",
@@ -79,4 +85,6 @@ def test_each_refused_bazel_is_explained(tmp_path, monkeypatch, capsys):
         "it does not print a Bazel version.",
     ]
     with pytest.raises(UsageError, match=r"is refused: it is Bazel 6\.5\.0"):
-        locate.choose(Console(), "7.7.1", tmp_path, str(tmp_path / "0/bazel"), Locks())
+        locate.choose(
+            Context(), "7.7.1", tmp_path, str(tmp_path / "0/bazel"), Locks.read([BUNDLED_LOCKS])
+        )

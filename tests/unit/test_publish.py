@@ -1,19 +1,20 @@
 import errno
 import itertools
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from fake_wheels import LINUX, base_wheel, layered
-from jaxwright.cli.build import _to_install
-from jaxwright.console import Console
-from jaxwright.editloop.environment import Environment
+from jaxwright.delivery import manifest, summary
+from jaxwright.delivery.deliver import to_install
+from jaxwright.delivery.publish import check_folder, publish
 from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.files import HashedFile, sha256_of
-from jaxwright.output import manifest, summary
-from jaxwright.output.publish import Built, check_folder, publish
-from jaxwright.wheel.tags import Python
+from jaxwright.execution.built import BuiltWheel
+from jaxwright.host.context import Context
+from jaxwright.host.files import HashedFile, sha256_of
+from jaxwright.host.pythons import Interpreter
 
 SET = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
 
@@ -32,7 +33,9 @@ def build(tmp_path, dist):
         folder = tmp_path / str(next(numbers))
         options = {"suffix": suffix, "timestamp": timestamp}
         paths = [layered(base_wheel(folder, n, **base), folder / "out", **options) for n in names]
-        return publish(Console(), [Built(HashedFile(p, sha256_of(p)), "file") for p in paths], dist)
+        return publish(
+            Context(), [BuiltWheel(HashedFile(p, sha256_of(p)), "file") for p in paths], dist
+        )
 
     return run
 
@@ -50,7 +53,10 @@ def test_install_takes_an_earlier_wheel_only_as_an_update(build, tmp_path):
     info = tmp_path / "site/jax_cuda12_pjrt-0.10.2.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Name: jax-cuda12-pjrt\nVersion: 0.10.2\n")
-    paths = _to_install(build(["jaxlib"], "+b"), Environment(Path(), Python(11), info.parent))
+    paths = to_install(
+        build(["jaxlib"], "+b"),
+        replace(Interpreter.running(Context()), site_packages=str(info.parent)),
+    )
     assert [path.name.partition("-")[0] for path in paths] == ["jaxlib", "jax_cuda12_pjrt"]
 
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxwright.report import Report, Result
+from jaxwright.checks.report import Report, Result
 
 RESULTS = st.builds(
     Result, st.just("a.b"), st.sampled_from(["pass", "warn", "fail", "skip"]), st.text()

@@ -10,9 +10,9 @@ from packaging.specifiers import SpecifierSet
 
 from fake_wheels import base_wheel, contents_of, info_of, layered
 from jaxwright.errors import BadWheelError, UsageError
-from jaxwright.files import sha256_of
+from jaxwright.host.files import sha256_of
 from jaxwright.wheel import kernel_pack, metadata, overlay
-from jaxwright.wheel.identity import Identity
+from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.provenance import CompiledLibrary
 
 NAMES = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
@@ -83,13 +83,13 @@ def test_our_label_replaces_that_of_the_base(tmp_path):
 def test_the_kernels_wheel_pins_pjrt_with_no_label(tmp_path, suffix, pin):
     base = base_wheel(tmp_path, "jax-cuda12-plugin", "0.10.2+theirs")
     wheel = layered(base, tmp_path / "out", suffix=suffix)
-    assert f"jax-cuda12-pjrt=={pin}" in Identity.of(wheel).requirements
+    assert f"jax-cuda12-pjrt=={pin}" in WheelInfo.of(wheel).requirements
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_layering_twice_equals_layering_once(tmp_path, name):
     base = base_wheel(tmp_path, name)
-    package = Identity.of(base).project.package
+    package = WheelInfo.of(base).project.package
     earlier = layered(base, tmp_path / "a", {f"{package}/gone.py": ""}, suffix=".dev3+old")
     twice, once = layered(earlier, tmp_path / "b"), layered(base, tmp_path / "c")
     assert (twice.name, twice.read_bytes()) == (once.name, once.read_bytes())
@@ -111,7 +111,7 @@ def test_an_overlay_of_the_plugins_init_replaces_the_bases_and_not_ours(tmp_path
 def test_an_overlay_keeps_a_file_executable(tmp_path):
     files = packed(tmp_path, {"jaxlib/native.so": b"mine"})
     wheel = layered(base_wheel(tmp_path), tmp_path / "out", overlay=files)
-    assert Identity.of(wheel).archive.members["jaxlib/native.so"].mode == 0o755
+    assert WheelInfo.of(wheel).archive.members["jaxlib/native.so"].mode == 0o755
 
 
 def test_an_overlay_file_cannot_take_a_folders_place(tmp_path):

@@ -7,10 +7,9 @@ import pytest
 from packaging.version import Version
 
 from fake_wheels import base_wheel
-from jaxwright.editloop import editable
-from jaxwright.fetch.locks import Locks
-from jaxwright.output import manifest
-from jaxwright.wheel.identity import Identity
+from jaxwright.delivery import editable, manifest
+from jaxwright.downloads.locks import Locks
+from jaxwright.wheel.info import WheelInfo
 
 SAMPLES = Path(__file__).parent / "stored" / "schema-1"
 
@@ -29,8 +28,10 @@ def assert_nothing_lost(name, rewritten):
 
 
 def test_locks():
-    assert_nothing_lost("jax-0.10.2.json", Locks(SAMPLES).find_release(Version("0.10.2")).dumps())
-    assert_nothing_lost("conda-gcc.json", Locks(SAMPLES).toolchain("gcc").dumps())
+    assert_nothing_lost(
+        "jax-0.10.2.json", Locks.read([SAMPLES]).find_release(Version("0.10.2")).dumps()
+    )
+    assert_nothing_lost("conda-gcc.json", Locks.read([SAMPLES]).toolchain("gcc").dumps())
 
 
 def test_an_editable_folders_state():
@@ -48,5 +49,5 @@ def test_manifest(tmp_path, folder):
 
 def test_a_wheels_record(tmp_path):
     record = {"jaxlib-0.10.2.dist-info/jaxwright.json": (SAMPLES / "jaxwright.json").read_text()}
-    wheel = Identity.of(base_wheel(tmp_path, files=record))
+    wheel = WheelInfo.of(base_wheel(tmp_path, files=record))
     assert_nothing_lost("jaxwright.json", wheel.provenance.dumps())

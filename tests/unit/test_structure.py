@@ -1,6 +1,6 @@
+"""The driver's own layers are checked by import-linter, with the contracts in pyproject.toml."""
+
 import ast
-import graphlib
-from collections import defaultdict
 
 from manual import REPOSITORY
 
@@ -11,15 +11,6 @@ def imported_by(path):
             yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
-
-
-def test_the_drivers_imports_go_one_way():
-    root, graph = REPOSITORY / "build/jaxwright", defaultdict(set)
-    for path in root.rglob("*.py"):
-        part = path.relative_to(root).parts[0].removesuffix(".py")
-        graph[part] |= {name[1] for name in imported_by(path) if name[0] == "jaxwright"} - {part}
-    order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("wheel") < order.index("planning") < order.index("cli")
 
 
 def test_shipped_code_imports_nothing_of_the_driver():

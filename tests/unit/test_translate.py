@@ -3,8 +3,8 @@
 import pytest
 
 from jax_tree import build_file_with, rc_with
+from jaxwright.checkout.finding import split_remote
 from jaxwright.errors import UsageError
-from jaxwright.source.finding import split_remote
 
 pytestmark = pytest.mark.processes
 
@@ -16,7 +16,7 @@ def test_the_2023_flags_become_todays_options(tree):
         "--cuda_compute_capabilities=8.0 --bazel_options=--copt=-g"
     )
     plan = tree.plan(*flags.split())
-    assert plan.source.options[:-4] == (
+    assert plan.sets[0].checkout_build.options[:-4] == (
         "--repo_env=HERMETIC_PYTHON_VERSION=3.11",
         "--verbose_failures=true",
         "--config=nonccl",
@@ -30,8 +30,8 @@ def test_the_2023_flags_become_todays_options(tree):
         "--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=compute_80",
         "--copt=-g",
     )
-    assert plan.source.command_options == ("--config=cuda_libraries_from_stubs",)
-    assert plan.bazel_options == ()
+    assert plan.sets[0].checkout_build.command_options == ("--config=cuda_libraries_from_stubs",)
+    assert plan.facts.options.for_workspace == ()
 
 
 @pytest.mark.parametrize(
@@ -70,18 +70,18 @@ def test_the_2023_flags_become_todays_options(tree):
     ],
 )
 def test_todays_flags_become_options_and_targets(tree, flags, expected):
-    source = tree.plan(*flags.split()).source
-    assert set(expected.split()) <= {*source.options, *source.command_options, *source.targets}
+    (one,) = tree.plan(*flags.split()).sets
+    assert set(expected.split()) <= {*one.checkout_build.in_effect, *one.checkout_targets}
 
 
 def test_bzlmod_changes_the_options_unless_it_is_turned_off(tree):
     flags = ("--local_xla_path=/xla", "--python_version=3.14-ft")
     tree.write("MODULE.bazel")
-    options = tree.plan(*flags).source.options
+    options = tree.plan(*flags).sets[0].checkout_build.options
     assert {"--override_module=xla=/xla", "--repo_env=HERMETIC_PYTHON_VERSION=3.14"} <= set(options)
     tree.write(".bazelrc", "common --noenable_bzlmod\n")
-    assert "--override_module=xla=/xla" not in tree.plan(*flags).source.options
-    assert tree.plan(*flags, "--bazel_options=--enable_bzlmod").source.uses_bzlmod
+    assert "--override_module=xla=/xla" not in tree.plan(*flags).sets[0].checkout_build.options
+    assert tree.plan(*flags, "--bazel_options=--enable_bzlmod").sets[0].checkout_build.uses_bzlmod
 
 
 def test_an_older_tree_gets_its_older_names(tree):
@@ -89,11 +89,11 @@ def test_an_older_tree_gets_its_older_names(tree):
         rc_with("avx_posix cuda nvcc_clang").replace("common", "build")
     )
     (tree.root / "jaxlib/tools/BUILD.bazel").write_text(
-        build_file_with("jaxlib_wheel jax_cuda_pjrt_wheel")
+        build_file_with("jaxlib_wheel jax_cuda_pjrt_wheel jax_cuda13_pjrt_wheel")
     )
-    source = tree.plan("--wheels=cuda-pjrt", "--clang_path=/clang").source
-    assert source.targets == ["//jaxlib/tools:jax_cuda_pjrt_wheel"]
-    assert {"--config=cuda", "--config=nvcc_clang"} <= set(source.options)
+    (one,) = tree.plan("--wheels=cuda-pjrt", "--clang_path=/clang").sets
+    assert one.checkout_targets == ["//jaxlib/tools:jax_cuda_pjrt_wheel"]
+    assert {"--config=cuda", "--config=nvcc_clang"} <= set(one.checkout_build.options)
     for flags, message in [
         ("--wheels=cuda-pjrt --cuda_major_version=13", "needs the config cuda13"),
         ("--wheels=cuda-pjrt --disable_nccl", "needs the config nonccl"),

@@ -6,21 +6,21 @@ from pathlib import Path
 import pytest
 import zlib_ng
 
-from jaxwright import pjrt, process
 from jaxwright.cli import main
-from jaxwright.console import Console
+from jaxwright.host.context import Context
+from jaxwright.native import pjrt
 
 LIBRARY = min(Path(zlib_ng.__file__).parent.glob("*.so")).read_bytes()
 
 
 def test_a_plugin_is_loaded_where_it_lies_and_not_through_a_link(monkeypatch, tmp_path):
-    def run(console, command, on_line, **options):
+    def run(context, command, on_line, **options):
         assert command[-1] == tmp_path / "lib/toy.so"
         on_line('{"major": 0, "minor": 7}')
 
-    monkeypatch.setattr(process, "run", run)
+    monkeypatch.setattr(Context, "run", run)
     (tmp_path / "link.so").symlink_to("lib/toy.so")
-    assert pjrt.api_version(Console(), tmp_path / "link.so") == (0, 7)
+    assert pjrt.api_version(Context(), tmp_path / "link.so") == (0, 7)
 
 
 @pytest.mark.processes

@@ -1,1 +1,0 @@
-"""Gets a build into a Python environment, writing only the files that changed."""

@@ -1,1 +1,0 @@
-"""Folders of XLA FFI kernels, ours and users' alike."""

@@ -1,1 +1,0 @@
-"""The output folder, and the summary of what is in it."""

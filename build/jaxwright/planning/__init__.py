@@ -1,1 +1,0 @@
-"""From the command line to a plan. Nothing here uses the network or Bazel."""

@@ -1,0 +1,351 @@
+"""jaxwright for programs. Each function is a command, and its keywords are that command's flags.
+
+    from jaxwright import api
+
+    result = api.build(enable_cuda=True, output_path="dist")
+    report = api.smoke([wheel.path for wheel in result.wheels])
+
+Nothing is printed unless you pass `quiet=False` or `verbose=True`. No call changes the process's
+state, so calls may overlap on several threads. Every failure is a `JaxwrightError`.
+"""
+
+# The stages are imported where they are used: `clean` runs before any package is installed, and
+# a build that has nothing to do is mostly imports.
+import contextlib
+import functools
+import inspect
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
+
+from jaxwright.checks.report import ChecksFailedError, Report, Result
+from jaxwright.checks.report_files import ReportFiles
+from jaxwright.downloads import offline
+from jaxwright.errors import JaxwrightError, UsageError, from_os_error
+from jaxwright.host.cache import in_use
+from jaxwright.host.console import Console
+from jaxwright.host.context import Context
+from jaxwright.host.redact import redact
+from jaxwright.request import fields
+from jaxwright.request import flags as all_flags
+
+if TYPE_CHECKING:
+    from jaxwright.delivery.deliver import Delivered
+    from jaxwright.execution.clean import CacheItem
+    from jaxwright.planning import plan as planning
+
+__all__ = [
+    "BuildResult",
+    "ChecksFailedError",
+    "JaxwrightError",
+    "Plan",
+    "PlannedWheel",
+    "Report",
+    "Result",
+    "UsageError",
+    "Wheel",
+    "audit",
+    "build",
+    "clean",
+    "doctor",
+    "fetch",
+    "kernels",
+    "lock",
+    "plan",
+    "plugin",
+    "release",
+    "smoke",
+]
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_F = TypeVar("_F", bound=all_flags.CommonFlags)
+
+
+@dataclass(frozen=True)
+class PlannedWheel:
+    """A wheel that a build would make."""
+
+    name: str
+    python: str | None  #: Such as "3.12", or None if it suits any.
+    origin: str  #: Of its base: "release", "file" or "source", or "none" if it has no base.
+    reason: str  #: What decided the origin, when there was a choice.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a build would do."""
+
+    wheels: tuple[PlannedWheel, ...]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    text: str  #: What `--dry_run` prints.
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """A wheel that was made."""
+
+    path: Path  #: With `editable`, its folder.
+    name: str
+    version: str
+    sha256: str
+    origin: str  #: As for `PlannedWheel`.
+    reason: str
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """What a build made."""
+
+    wheels: tuple[Wheel, ...]  #: Empty with `dry_run` or `configure_only`.
+    report: Report | None  #: Of the checks, if any were run.
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def _taking(flags_type: Callable[_P, _F]) -> Callable[[Callable[[_F], _T]], Callable[_P, _T]]:
+    """Give a function of some flags the signature of their class, for people and type checkers."""
+
+    def decorate(function: Callable[[_F], _T]) -> Callable[_P, _T]:
+        @functools.wraps(function)
+        def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+            return function(flags_type(*args, **kwargs))
+
+        returns = function.__annotations__["return"]
+        vars(call)["__signature__"] = inspect.signature(flags_type).replace(
+            return_annotation=returns
+        )
+        return call
+
+    return decorate
+
+
+@_taking(all_flags.BuildFlags)
+def plan(flags: all_flags.BuildFlags) -> Plan:
+    """Say what `build` would do with the same keywords, and change nothing."""
+    from jaxwright.execution import dry_run
+    from jaxwright.planning.plan import origin_of
+
+    flags = replace(flags, dry_run=True)
+    with _session("build", flags) as context, _planned(context, flags) as made:
+        context.console.say(text := redact(dry_run.describe(context, made)))
+    wheels = tuple(
+        PlannedWheel(key.name, fields.text(key.python), *origin_of(recipe))
+        for key, recipe in made.recipes.items()
+    )
+    return Plan(wheels, made.notes, made.warnings, text)
+
+
+@_taking(all_flags.BuildFlags)
+def build(flags: all_flags.BuildFlags) -> BuildResult:
+    """Make jaxlib, its CUDA wheels or `jax-cache`. A failed `smoke` raises `ChecksFailedError`."""
+    return _make("build", flags)
+
+
+@_taking(all_flags.KernelsFlags)
+def kernels(flags: all_flags.KernelsFlags) -> BuildResult:
+    """Make a wheel of a folder of XLA FFI kernels, for stock JAX."""
+    return _make("kernels", flags)
+
+
+@_taking(all_flags.PluginFlags)
+def plugin(flags: all_flags.PluginFlags) -> BuildResult:
+    """Make a `jax_plugins` wheel of a PJRT library."""
+    return _make("plugin", flags)
+
+
+@_taking(all_flags.ReleaseFlags)
+def release(flags: all_flags.ReleaseFlags) -> BuildResult:
+    """Build, audit and smoke-test. A failed check raises `ChecksFailedError`."""
+    files = _report_files("release", flags)
+    with _os_errors_as_ours():
+        try:
+            result = _make("release", flags)
+        except ChecksFailedError as error:
+            files.save(error.report)
+            raise
+        if result.report:
+            files.save(result.report)
+    return result
+
+
+@_taking(all_flags.SmokeFlags)
+def smoke(flags: all_flags.SmokeFlags) -> Report:
+    """Install wheels into a new environment, and check them. A failed check is in the report."""
+    from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
+
+    with _session("smoke", flags) as context:
+        files, only = _report_files("smoke", flags), tuple(fields.words(flags.only))
+        wheels = _wheel_paths(flags.wheels or ([] if flags.python else "dist"))
+        request = SmokeRequest(wheels, fields.text(flags.python), flags.device, only)
+        return files.save(run_smoke(context, request))
+
+
+@_taking(all_flags.AuditFlags)
+def audit(flags: all_flags.AuditFlags) -> Report:
+    """Check any wheels without running their code. A failed check is in the report."""
+    from jaxwright.checks.audit.budgets import parse_budgets
+    from jaxwright.checks.audit.suite import run_audit
+
+    with _session("audit", flags) as context:
+        files, budgets = _report_files("audit", flags), parse_budgets(fields.listed(flags.budget))
+        return files.save(run_audit(context, _wheel_paths(flags.wheels or "dist"), budgets))
+
+
+@_taking(all_flags.DoctorFlags)
+def doctor(flags: all_flags.DoctorFlags) -> Report:
+    """Say why an installed JAX is broken, and how to mend it. A failed check is in the report."""
+    from jaxwright.checks.doctor.suite import DoctorRequest, run_doctor
+
+    with _session("doctor", flags) as context:
+        files, cache = _report_files("doctor", flags), fields.text(flags.cache_dir)
+        if cache and "://" not in cache:
+            cache = str(fields.path("--cache_dir", cache))
+        request = DoctorRequest(fields.text(flags.python), cache, tuple(fields.words(flags.only)))
+        return files.save(run_doctor(context, request))
+
+
+def fetch(
+    command: Literal["build", "release", "kernels", "plugin"] = "build", **keywords: Any
+) -> Path:
+    """Gather all that `command` downloads with these keywords, and return the offline folder.
+
+    That is `offline` or else `output_path`, and by default ./jaxwright-offline.
+    """
+    from jaxwright.execution.fetch import fetch
+
+    flags = all_flags.MAKERS[command](**keywords)
+    if flags.dry_run:
+        raise UsageError("`fetch` does not take --dry_run.")
+    folder = offline.folder_named(flags.offline or flags.output_path or True)
+    ignored = [name for name in ("install", "configure_only") if keywords.pop(name, None)]
+    flags = replace(type(flags)(**keywords), offline=None, output_path=folder)
+    with _session(f"fetch {command}", flags) as context, _planned(context, flags, folder) as made:
+        for name in ignored:
+            context.console.note(f"--{name} has no effect on what is fetched.")
+        fetch(context, made, folder)
+        advice = f"Carry {folder} over, and build with the same flags and:"
+        context.console.say(advice, f"  {shlex.quote(f'--offline={folder.name}')}")
+    return folder
+
+
+@_taking(all_flags.LockFlags)
+def lock(flags: all_flags.LockFlags) -> list[Path]:
+    """Pin a JAX release, or Bazel and the compilers, and return the lock files."""
+    from jaxwright.execution import pin
+    from jaxwright.request.from_flags import version_of
+
+    if flags.toolchains and flags.version:
+        raise UsageError("--toolchains takes no version. Edit `specs` in a lock to change one.")
+    with _session("lock", flags) as context:
+        if flags.toolchains:
+            return pin.pin_toolchains(context)
+        return [pin.pin_release(context, version_of("", flags.version) if flags.version else None)]
+
+
+@_taking(all_flags.CleanFlags)
+def clean(flags: all_flags.CleanFlags) -> "list[CacheItem]":
+    """Stop our Bazel servers, remove what is unused, and list what the cache folder held."""
+    from jaxwright.execution.clean import clean
+
+    with _session("clean", flags) as context:
+        return clean(context, everything=bool(flags.all), dry_run=bool(flags.dry_run))
+
+
+def _make(command: str, flags: all_flags.MakeFlags) -> BuildResult:
+    """The pipeline: request, facts, plan, execute, deliver."""
+    from jaxwright.delivery.deliver import Delivered, check_destination, deliver
+    from jaxwright.execution.execute import configure, execute
+
+    with _session(command, flags) as context, _planned(context, flags) as made:
+        check_destination(made)
+        delivered = Delivered([])
+        if made.request.dry_run:
+            from jaxwright.execution.dry_run import describe
+
+            context.console.say(describe(context, made))
+        elif made.request.configure_only:
+            context.console.say(*configure(context, made))
+        elif isinstance(flags, all_flags.ReleaseFlags):
+            delivered = _release(context, made, flags)
+        else:
+            delivered = deliver(context, made, execute(context, made))
+    wheels = tuple(
+        Wheel(path, entry.name, str(entry.version), entry.sha256, entry.origin, entry.reason)
+        for entry, path in delivered.wheels
+    )
+    return BuildResult(wheels, delivered.report, made.notes, made.warnings)
+
+
+def _release(context: Context, made: "planning.Plan", flags: all_flags.ReleaseFlags) -> "Delivered":
+    from jaxwright.checks.audit.budgets import parse_budgets
+    from jaxwright.delivery.release.release import ReleaseChecks, deliver_release
+    from jaxwright.execution.execute import execute
+
+    again = execute(context, made, uncached=True) if flags.verify_reproducible else None
+    checks = ReleaseChecks(parse_budgets(fields.listed(flags.budget)), flags.device, again)
+    return deliver_release(context, made, execute(context, made), checks)
+
+
+@contextlib.contextmanager
+def _planned(
+    context: Context, flags: all_flags.MakeFlags, clone_into: Path | None = None
+) -> Iterator["planning.Plan"]:
+    from jaxwright.delivery.summary import announce
+    from jaxwright.planning import facts
+    from jaxwright.planning.planner import make_plan
+    from jaxwright.request.from_flags import request_of
+
+    request = request_of(flags, context.environ)
+    with facts.gathered(context, request, clone_into or context.offline or context.cache) as found:
+        made = make_plan(request, found)
+        announce(context, made)
+        yield made
+
+
+@contextlib.contextmanager
+def _session(command: str, flags: all_flags.CommonFlags) -> Iterator[Context]:
+    """Make the context of one call, with its log."""
+    timestamps = bool(getattr(flags, "detailed_timestamped_log", False))
+    console = Console(quiet=flags.quiet, verbose=bool(flags.verbose), timestamps=timestamps)
+    context = Context(console)
+    if folder := getattr(flags, "offline", None):
+        context = offline.using(context, offline.folder_named(folder))
+    with contextlib.ExitStack() as stack:
+        try:
+            with _os_errors_as_ours():
+                if command != "clean" and not getattr(flags, "dry_run", False):
+                    stack.enter_context(in_use(context.cache))
+                    stack.enter_context(console.logging_to(context.cache / "logs"))
+                    words = [
+                        redact(w) for words in fields.command_line(flags).values() for w in words
+                    ]
+                    console.record(f"jaxwright {command} {shlex.join(words)}")
+                yield context
+        except JaxwrightError as error:
+            console.record(f"error: {error}")
+            if console.log_path and not isinstance(error, UsageError):
+                error.hint = "\n".join(filter(None, [error.hint, f"Full log: {console.log_path}"]))
+            raise
+
+
+@contextlib.contextmanager
+def _os_errors_as_ours() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise from_os_error(error) from error
+
+
+def _report_files(command: str, flags: all_flags.ReportFlags) -> ReportFiles:
+    given = {"--json": flags.json, "--junit": flags.junit}
+    return ReportFiles(command, *(p if p is None else fields.path(f, p) for f, p in given.items()))
+
+
+def _wheel_paths(given: fields.Paths) -> tuple[Path, ...]:
+    from jaxwright.wheel.info import wheel_paths
+
+    return tuple(wheel_paths(fields.paths("WHEEL", given)))

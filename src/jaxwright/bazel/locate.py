@@ -1,0 +1,79 @@
+"""Finds a Bazel of exactly the version that a workspace names."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from jaxwright.bazel.program import Bazel, on_path
+from jaxwright.downloads import conda, offline
+from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.downloads.locks import Locks
+from jaxwright.errors import UsageError
+from jaxwright.host.context import Context
+from jaxwright.host.files import executable_named, write_if_changed
+
+_PROBE_TIMEOUT = 600  # Bazelisk may have to download the Bazel that it runs.
+
+
+def candidates(context: Context, bazel_path: str | None) -> Iterable[Path]:
+    return [executable_named(bazel_path, "--bazel_path")] if bazel_path else on_path(context)
+
+
+def choose(
+    context: Context, version: str, root: Path, bazel_path: str | None, locks: Locks
+) -> Bazel:
+    for candidate in candidates(context, bazel_path):
+        reason = _refusal(context, candidate, version, root)
+        if reason is None:
+            context.console.detail(f"Using Bazel {version} at {candidate}")
+            return Bazel(candidate)
+        if bazel_path:
+            raise UsageError(
+                f"--bazel_path={candidate} is refused: {reason}.",
+                "Leave the flag out, and the right Bazel is found or fetched.",
+            )
+        context.console.note(f"Not using {candidate}: {reason}.")
+    return Bazel.pinned_by(context, conda_lock(context, version, locks))
+
+
+def known_lock(context: Context, version: str, locks: Locks) -> CondaLock | None:
+    """Return the lock for that version, if it comes with jaxwright or was solved before."""
+    if (lock := locks.toolchain("bazel")).version == version:
+        return lock
+    solved = (lock_file(root, version) for root in (context.offline, context.cache) if root)
+    return next((CondaLock.read(path) for path in solved if path.exists()), None)
+
+
+def lock_file(root: Path, version: str) -> Path:
+    """Where a solved lock is kept, in the cache folder or an offline folder."""
+    return root / offline.LOCKS / version / "conda-bazel.json"
+
+
+def conda_lock(context: Context, version: str, locks: Locks) -> CondaLock:
+    """Return the lock for any version that a checkout names, pinning it on first use."""
+    if lock := known_lock(context, version, locks):
+        return lock
+    if context.offline:
+        raise offline.missing(context, f"Bazel {version}")
+    try:
+        lock = conda.solve(context, CondaLock("bazel", version, (f"bazel=={version}",), ()))
+    except UsageError as error:
+        error.hint = "Put that Bazel, or Bazelisk, on PATH, or name it with --bazel_path."
+        raise
+    write_if_changed(lock_file(context.cache, version), lock.dumps())
+    return lock
+
+
+def _refusal(context: Context, candidate: Path, version: str, root: Path) -> str | None:
+    try:
+        # --version starts no server. It runs in the workspace, where Bazelisk reads .bazelversion.
+        result = context.run([candidate, "--version"], cwd=root, timeout=_PROBE_TIMEOUT)
+    except OSError as error:
+        return f"it cannot be run ({error.strerror})"
+    if result.status:
+        return f"it {result.ending} ({result.last_lines(1) or 'no output'})"
+    # conda-forge's builds print "bazel 7.7.1- (@non-git)".
+    match = re.search(r"^bazel (\d\S*?)-?(?:\s|$)", result.output, re.MULTILINE)
+    if match is None:
+        return "it does not print a Bazel version"
+    return None if match[1] == version else f"it is Bazel {match[1]}, not {version}"

@@ -1,0 +1,84 @@
+"""A Bazel program, and how to start conda-forge's."""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxwright.downloads import conda
+from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.errors import UsageError
+from jaxwright.host.cache import mark_used
+from jaxwright.host.context import Context
+from jaxwright.host.files import write_if_changed
+
+_YEAR = 365 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Bazel:
+    executable: Path
+    lock: CondaLock | None = None  # Set if we install it.
+
+    @classmethod
+    def pinned_by(cls, context: Context, lock: CondaLock) -> "Bazel":
+        return cls(conda.prefix_of(context, lock) / "launcher" / "bazel", lock)
+
+    def command(self) -> list[str]:
+        if self.lock:
+            return [str(self.executable)]
+        return conda_command(self.executable.resolve().parents[1]) or [str(self.executable)]
+
+    def install(self, context: Context) -> None:
+        """Install a pinned Bazel, with a plain `bazel` script that the user can run too."""
+        if self.lock is None:
+            return
+        conda.install(context, self.lock)
+        prefix = conda.prefix_of(context, self.lock)
+        mark_used(prefix)
+        command = conda_command(prefix)
+        if command is None:
+            raise UsageError(f"The Bazel in {prefix} is damaged.", "Run: jaxwright clean --all")
+        _keep_dated_ahead(prefix / "share" / "bazel" / "install")
+        script = (
+            "#!/bin/sh\n"
+            f'if [ "$*" = --version ]; then exec {shlex.quote(command[0])} --version; fi\n'
+            f'exec {shlex.join(command)} "$@"\n'
+        )
+        write_if_changed(self.executable, script, 0o777)
+
+
+def on_path(context: Context) -> Iterator[Path]:
+    """Yield each `bazel` and `bazelisk` on PATH, once."""
+    seen = set()
+    for folder in os.get_exec_path(context.environ):
+        for name in ("bazel", "bazelisk"):
+            if (found := shutil.which(name, path=folder)) and os.path.realpath(found) not in seen:
+                seen.add(os.path.realpath(found))
+                yield Path(found).absolute()
+
+
+def conda_command(prefix: Path) -> list[str] | None:
+    """conda's own wrapper splits arguments at spaces, so we start the binary behind it."""
+    real = prefix / "bin" / "bazel-real"
+    install_bases = [path for path in (prefix / "share/bazel/install").glob("*") if path.is_dir()]
+    if not real.is_file() or len(install_bases) != 1:
+        return None
+    return [str(real), f"--install_base={install_bases[0]}", f"--server_javabase={prefix}/lib/jvm"]
+
+
+def _keep_dated_ahead(folder: Path) -> None:
+    """Bazel takes its own files for tampered with unless they are dated over nine years ahead.
+
+    conda-forge's dates are fixed when it builds the package, so they run out.
+    """
+    markers = list(folder.glob("*/install_base_key"))
+    if all(marker.stat().st_mtime > time.time() + 9.5 * _YEAR for marker in markers):
+        return
+    future = time.time() + 10 * _YEAR
+    # The markers go last, so that an interrupted pass is done again.
+    for path in [*(p for p in folder.rglob("*") if p.is_file() and p not in markers), *markers]:
+        os.utime(path, (future, future))

@@ -1,0 +1,1 @@
+"""`audit`, `smoke` and `doctor`, their probes, and the report that they share."""

@@ -1,0 +1,149 @@
+"""Audits wheels. Each is read once, a member at a time."""
+
+import functools
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jaxwright.checks.audit import archive_rules, elf_rules, findings, metadata_rules, set_rules
+from jaxwright.checks.audit.budgets import Budgets, check_each_is_used
+from jaxwright.checks.audit.findings import Findings
+from jaxwright.checks.audit.metadata_rules import Claims
+from jaxwright.checks.audit.set_rules import Audited
+from jaxwright.checks.report import Report
+from jaxwright.errors import BadWheelError
+from jaxwright.host.context import Context
+from jaxwright.host.files import naming, readable_size
+from jaxwright.wheel import elf, fatbin
+from jaxwright.wheel.archive import Archive, Member, dist_info_among, read_directory
+
+PYPI_LIMIT = 100 << 20
+
+_LARGEST_SHOWN = 3
+
+
+def run_audit(context: Context, paths: Sequence[Path], budgets: Budgets) -> Report:
+    check_each_is_used(budgets, (path.name.partition("-")[0] for path in paths))
+    names = [path.name for path in paths]
+    found = {p: Findings(p.name if names.count(p.name) == 1 else str(p)) for p in paths}
+    audited: dict[Path, Audited] = {}
+
+    def audit_one(path: Path) -> None:
+        if wheel := _audit(context, path, budgets, found[path]):
+            audited[path] = wheel
+        else:
+            found[path].skip("", "the wheel cannot be read")
+
+    with context.console.step("Auditing"):
+        largest_first = sorted(paths, key=lambda path: -path.stat().st_size)
+        jobs = [functools.partial(audit_one, path) for path in largest_first]
+        context.children.in_parallel(jobs, min(os.cpu_count() or 1, 4))
+    set_rules.check([audited[path] for path in paths if path in audited])
+    if len(audited) == 1:
+        next(iter(audited.values())).found.skip("set.", "there is only one wheel")
+    report = Report(tuple(findings.results(list(found.values()))))
+    report.show(context, "audit")
+    return report
+
+
+def _audit(context: Context, path: Path, budgets: Budgets, found: Findings) -> Audited | None:
+    try:
+        claims = Claims.of_file(path.name)
+    except ValueError as error:
+        found.fail("metadata.wheel", f"installers refuse the file's name: {error}")
+        return None
+    try:
+        with path.open("rb") as file:
+            entries = read_directory(path, file)
+        members = archive_rules.members_of(path, entries, found)
+        dist_info = dist_info_among(path, members)
+    except BadWheelError as error:
+        found.fail("archive.zip", error.why)
+        return None
+    if "archive.zip" in found.lines:  # Members that overlap could unpack to any size.
+        return None
+
+    archive_rules.check_names(members, claims.platforms, found)
+    wheel = Archive(path, dist_info, members)
+    archive_rules.check_folders(entries, wheel, found)
+    metadata_rules.check(wheel, claims, found)
+    native = _read_all(
+        context, archive_rules.with_digests(members, dist_info, found).values(), claims, found
+    )
+    installed = metadata_rules.installed_names(wheel)
+    elf_rules.check(native, installed, claims, found)
+    if not native:
+        found.skip("elf.", findings.NO_ELF)
+    _check_size(wheel, budgets.get(claims.name, budgets.get("")), found)
+    return Audited(claims, installed, found)
+
+
+def _read_all(
+    context: Context, members: Iterable[Member], claims: Claims, found: Findings
+) -> dict[str, elf.Facts]:
+    native, gpus = {}, defaultdict(list)
+    is_for_linux = any("linux" in platform for platform in claims.platforms)
+    with context.scratch() as scratch:
+        copy = scratch / "member"
+        for member in members:
+            try:
+                if not _copy_if_elf(member, copy):
+                    if is_for_linux and member.name.endswith(".so"):
+                        found.fail("elf.loading", f"{member.name} is not an ELF file")
+                    continue
+                if facts := elf.describe(copy):
+                    native[metadata_rules.installed_name(member.name)] = facts
+                with copy.open("rb") as file:
+                    if held := set(fatbin.architectures_of(file)):
+                        gpus[" ".join(sorted(held, key=_by_number))].append(member.name)
+            except BadWheelError as error:
+                found.fail("archive.record" if "RECORD" in error.why else "archive.zip", error.why)
+            except ValueError as error:
+                found.fail("elf.loading", f"{member.name} is a damaged ELF file: {error}")
+    for architectures, names in gpus.items():
+        found.note("elf.gpus", f"{architectures} in {', '.join(names)}")
+    return native
+
+
+def _by_number(architecture: str) -> tuple[int, bool]:
+    return int(re.sub(r"\D", "", architecture)), architecture.startswith("compute")
+
+
+def _copy_if_elf(member: Member, path: Path) -> bool:
+    """Reads it to the end either way, which checks its hash."""
+    chunks = member.chunks()
+    first = next(chunks, b"")
+    if not first.startswith(elf.MAGIC):
+        for _ in chunks:
+            pass
+        return False
+    with naming(path), path.open("wb") as file:
+        file.write(first)
+        file.writelines(chunks)
+    return True
+
+
+def _check_size(wheel: Archive, budget: int | None, found: Findings) -> None:
+    size = wheel.path.stat().st_size
+    largest = sorted(wheel.members.values(), key=lambda member: -member.compressed_size)
+    if budget is None:
+        found.skip("size.budget", "no --budget is given")
+    elif size > budget:
+        over = f"{readable_size(size)} is over the budget of {readable_size(budget)}"
+        text = f"{over}. The most is {largest[0].name}"
+        found.fail("size.budget", text)
+    else:
+        found.note("size.budget", f"{readable_size(size)} of {readable_size(budget)}")
+    if size > PYPI_LIMIT:
+        found.warn(
+            "size.pypi",
+            f"{readable_size(size)} is over PyPI's default limit of {PYPI_LIMIT >> 20} MiB",
+        )
+    for member in largest[:_LARGEST_SHOWN]:
+        found.note(
+            "size.largest",
+            f"{member.name}: {readable_size(member.compressed_size)}, "
+            f"{readable_size(member.size)} unpacked",
+        )

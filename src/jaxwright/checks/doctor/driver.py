@@ -1,0 +1,119 @@
+"""Whether NVIDIA's driver, and the GPUs behind it, can run the installed wheels."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jaxwright.checks.doctor.context import DoctorContext, path_entries
+from jaxwright.checks.inspection import fix_commands
+from jaxwright.checks.inspection.installation import Package, has_gpu
+from jaxwright.checks.report import CheckFailed, CheckSkipped
+from jaxwright.cuda import ARCHITECTURES, OLDEST_DRIVER, runs_on
+from jaxwright.wheel import fatbin
+
+KERNEL_MODULE = Path("/proc/driver/nvidia/version")
+
+_STUB, _NO_DEVICE = 34, 100  # CUresult.
+_INSTALL = "Install NVIDIA's driver, {} or later. In a container: docker run --gpus=all"
+
+
+def driver(doctor: DoctorContext) -> str:
+    major, found = doctor.cuda_major, _found(doctor)
+    install = _INSTALL.format(OLDEST_DRIVER[major])
+    if "error" in found:
+        raise CheckFailed(f"there is a GPU, but no driver library: {found['error']}", install)
+    library, version = found["library"], f"{found['cuda'] // 1000}.{found['cuda'] % 1000 // 10}"
+    if found["status"] == _STUB:
+        detail = f"{library} is the toolkit's stub for linking, not a driver"
+        raise CheckFailed(detail, _avoiding(library) or install)
+    if found["status"] == _NO_DEVICE and "CUDA_VISIBLE_DEVICES" in os.environ:
+        detail = f"CUDA_VISIBLE_DEVICES={os.environ['CUDA_VISIBLE_DEVICES']} hides every GPU"
+        raise CheckFailed(detail, "unset CUDA_VISIBLE_DEVICES")
+    if found["status"]:
+        detail, fix = f"{library} does not start: cuInit returns {found['status']}", install
+        # They may differ in a sound install too, under NVIDIA's forward compatibility.
+        if (module := _module_version()) and not library.endswith(f".so.{module}"):
+            detail += f"\nit does not match the kernel module, which is version {module}"
+            fix = _avoiding(library) or "Reboot, so that the kernel loads the installed driver."
+        raise CheckFailed(detail, fix)
+    if found["cuda"] // 1000 < major:
+        raise CheckFailed(
+            f"{library} is for CUDA {version}, and {doctor.cuda_kernels.name} needs "
+            f"CUDA {major}: driver {OLDEST_DRIVER[major]} or later",
+            doctor.switch_to_cuda_12() if found["cuda"] >= 12000 else install,
+        )
+    return f"{library} is for CUDA {version}, and sees {len(found['gpus'])} GPU(s)"
+
+
+def architecture(doctor: DoctorContext) -> str:
+    kernels = doctor.cuda_kernels
+    if not (gpus := dict(_found(doctor).get("gpus", ()))):
+        raise CheckSkipped("the driver sees no GPU")
+    if not (libraries := list(_architectures(doctor, kernels))):
+        raise CheckSkipped(f"no library of {kernels.name} lists its architectures")
+    for name, gpu in gpus.items():
+        for package, library, held in libraries:
+            if not runs_on(held, gpu):
+                detail = f"{library}, of {package}, has code for {' '.join(held)}"
+                fix = _mend_architecture(doctor, package, gpu)
+                raise CheckFailed(f"{detail}\nand none of it runs on the {name} ({gpu})", fix)
+    return f"the wheels hold code for {', '.join(f'{name} ({gpu})' for name, gpu in gpus.items())}"
+
+
+def _found(doctor: DoctorContext) -> dict[str, Any]:
+    found: dict[str, Any] = doctor.driver.value()
+    if not (has_gpu() or found.get("gpus")):
+        raise CheckSkipped("this machine has no NVIDIA GPU")
+    return found
+
+
+def _architectures(
+    doctor: DoctorContext, kernels: Package
+) -> Iterator[tuple[Package, Path, list[str]]]:
+    """The base's smallest library that has any GPU code, and each that was compiled for it."""
+    files = [file for file in kernels.files if re.fullmatch(r"[^/]+/[^/]+\.so", file.name)]
+    for file in sorted(files, key=lambda file: (len(file.size), file.size)):
+        if held := _held_by(kernels.root / file.name):
+            yield kernels, kernels.root / file.name, held
+            break
+    for added in doctor.installation.kernels:
+        if added.platform == "cuda" and (held := _held_by(added.library)):
+            yield added.package, added.library, held
+
+
+def _held_by(library: Path) -> list[str]:
+    with contextlib.suppress(OSError):  # The check of RECORD reports it.
+        return sorted(set(fatbin.architectures(library.read_bytes())), key=lambda a: (len(a), a))
+    return []
+
+
+def _mend_architecture(doctor: DoctorContext, package: Package, gpu: str) -> str:
+    number, major = int(gpu.removeprefix("sm_")), doctor.cuda_major
+    if number < min(ARCHITECTURES[12]):
+        return "No JAX runs on this GPU: export JAX_PLATFORMS=cpu"
+    if number < min(ARCHITECTURES[major]):
+        return doctor.switch_to_cuda_12()
+    flag = f"--cuda_compute_capabilities={gpu}"
+    if not package.project:
+        return f"Build {package.name} again with {flag}"
+    build = f"jaxwright --enable_cuda --build_gpu_plugin --cuda_major_version={major}"
+    return f"{build} {flag} --jax_source=JAX_CHECKOUT"
+
+
+def _module_version() -> str | None:
+    with contextlib.suppress(OSError):
+        if match := re.search(r"\s(\d{3}(?:\.\d+)+)\s", KERNEL_MODULE.read_text(errors="replace")):
+            return match[1]
+    return None
+
+
+def _avoiding(library: str) -> str | None:
+    """The command that takes the library's folder off LD_LIBRARY_PATH, if it is there."""
+    entries = path_entries("LD_LIBRARY_PATH")
+    kept = [entry for entry in entries if Path(entry, "libcuda.so.1").resolve() != Path(library)]
+    return (
+        fix_commands.setting("LD_LIBRARY_PATH", os.pathsep.join(kept)) if kept != entries else None
+    )

@@ -1,0 +1,137 @@
+"""The results of checks, as text, JSON and JUnit XML."""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from jaxwright.errors import JaxwrightError
+from jaxwright.host.context import Context
+from jaxwright.host.files import dump_document
+from jaxwright.host.redact import redact
+
+SCHEMA = 1
+
+Status = Literal["pass", "warn", "fail", "skip"]
+
+_NOT_XML = "[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]"
+
+
+class Verdict(Exception):
+    """Ends a check with something other than a pass."""
+
+    status: Status
+
+    def __init__(self, detail: str, fix: str = "") -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.fix = fix
+
+
+class CheckFailed(Verdict):
+    status = "fail"
+
+
+class CheckWarned(Verdict):
+    status = "warn"
+
+
+class CheckSkipped(Verdict):
+    status = "skip"
+
+
+@dataclass(frozen=True)
+class Result:
+    """The result of one check."""
+
+    id: str
+    status: Status
+    detail: str  # For a skip, the reason.
+    fix: str = ""
+
+    @classmethod
+    def of(cls, id: str, check: Callable[[], str]) -> "Result":
+        """Runs a check, which returns what it saw or raises a Verdict."""
+        try:
+            return cls(id, "pass", redact(check()))
+        except Verdict as verdict:
+            return cls(id, verdict.status, redact(verdict.detail), redact(verdict.fix))
+
+
+@dataclass(frozen=True)
+class Report:
+    """The results of `audit`, `smoke`, `doctor` or `release`."""
+
+    checks: tuple[Result, ...]
+
+    def count(self, status: Status) -> int:
+        return sum(result.status == status for result in self.checks)
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.count("fail") else 0
+
+    def totals(self) -> str:
+        warned = f", {self.count('warn')} warned" if self.count("warn") else ""
+        return (
+            f"{self.count('pass')} passed, {self.count('fail')} failed, "
+            f"{self.count('skip')} skipped{warned}"
+        )
+
+    def to_text(self) -> str:
+        width = max((len(result.id) for result in self.checks), default=0)
+        lines = []
+        # Neighbours that were skipped for one reason take one entry.
+        for _, run in itertools.groupby(
+            self.checks, lambda result: result.detail if result.status == "skip" else result
+        ):
+            result, *likewise = run
+            head = f"{result.status}  {result.id:<{width}}  "
+            body = [result.detail, *([f"fix: {result.fix}"] if result.fix else [])]
+            if likewise:
+                body += textwrap.wrap(f"likewise {', '.join(other.id for other in likewise)}", 72)
+            lines.append(head + "\n".join(body).replace("\n", "\n" + " " * len(head)))
+        return "\n".join(lines)
+
+    def show(self, context: Context, command: str) -> None:
+        context.console.say(self.to_text(), f"{command}: {self.totals()}")
+        if self.exit_status and context.console.log_path:
+            context.console.say(f"Full log: {context.console.log_path}")
+
+    def to_json(self) -> str:
+        return dump_document(SCHEMA, {"checks": [asdict(result) for result in self.checks]})
+
+    def to_junit(self, name: str) -> str:
+        from xml.etree import ElementTree  # Every command imports this module.
+
+        root = ElementTree.Element("testsuites")
+        suite = ElementTree.SubElement(
+            root,
+            "testsuite",
+            name=name,
+            tests=str(len(self.checks)),
+            failures=str(self.count("fail")),
+            errors="0",
+            skipped=str(self.count("skip")),
+        )
+        for result in self.checks:
+            group = result.id.partition(".")[0]
+            case = ElementTree.SubElement(suite, "testcase", classname=group, name=result.id)
+            text = re.sub(_NOT_XML, "\ufffd", "\n".join(filter(None, [result.detail, result.fix])))
+            tag = {"fail": "failure", "skip": "skipped"}.get(result.status)
+            child = ElementTree.SubElement(case, tag or "system-out")
+            child.text = text
+            if tag:
+                child.set("message", text.partition("\n")[0])
+        return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+class ChecksFailedError(JaxwrightError):
+    """The wheels were built, and failed a check. `report` says which."""
+
+    def __init__(self, report: Report) -> None:
+        failed = [check.id for check in report.checks if check.status == "fail"]
+        super().__init__(f"These checks failed: {', '.join(failed)}.")
+        self.report = report

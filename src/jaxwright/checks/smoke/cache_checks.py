@@ -1,0 +1,175 @@
+"""The `cache` group, on any device. JAX's own events are the evidence, never a file's name."""
+
+import functools
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jaxwright.checks.inspection.prober import Answer, Call
+from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
+from jaxwright.checks.smoke.context import Device, users_flags
+
+Outcome = dict[str, Any]
+
+TOLERANT = {"JAX_RAISE_PERSISTENT_CACHE_ERRORS": "false"}  # As JAX is by default.
+
+_JIT = ("cache.jit",)
+
+#: What a first process compiles for each check, and then a second.
+_PAIRS: dict[str, tuple[Call, Call]] = {
+    "hit": (_JIT, _JIT),
+    "pmap": (("cache.pmap",), ("cache.pmap",)),
+    "sharded": (("cache.sharded",), ("cache.sharded",)),
+    "moved_line": (("cache.at_line", 1), ("cache.at_line", 40)),
+    "shape": (("cache.of_length", 8), ("cache.of_length", 9)),
+    "threshold": (("cache.with_threshold", 3600), ("cache.with_threshold", 0)),
+}
+
+
+def settings_for(folder: Path | None) -> dict[str, str]:
+    return {
+        "JAX_ENABLE_COMPILATION_CACHE": "true",
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "0",
+        "JAX_RAISE_PERSISTENT_CACHE_ERRORS": "true",
+        **({"JAX_COMPILATION_CACHE_DIR": str(folder)} if folder else {}),
+    }
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """One cache folder, and the two processes that most checks share."""
+
+    device: Device
+    selected: Collection[str]
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        return self.device.smoke.prober.new_folder()
+
+    def written(self, name: str) -> Outcome:
+        outcome: Outcome = self._first[name].value()
+        if not outcome["asked"] and self.device.is_foreign:
+            raise CheckSkipped(f"JAX keeps no compilation cache for {self.device.platform}")
+        if outcome["hits"]:
+            raise CheckFailed("a program was served from a cache that could not hold it")
+        if not outcome["writes"] and name != "threshold":
+            raise CheckFailed("the first process wrote no entry")
+        return outcome
+
+    def pair(self, name: str) -> tuple[Outcome, Outcome]:
+        return self.written(name), self._second[name].value()
+
+    def again(self, env: dict[str, str] | None = None, flags: tuple[str, ...] = ()) -> Outcome:
+        """The program of `hit`, in one more process."""
+        settings = settings_for(self.folder) | (env or {})
+        outcome: Outcome = self.device.ask_each([_JIT], settings, flags=flags)[0].value()
+        return outcome
+
+    @functools.cached_property
+    def _first(self) -> dict[str, Answer]:
+        return self._round(0)
+
+    @functools.cached_property
+    def _second(self) -> dict[str, Answer]:
+        return self._round(1)
+
+    def _round(self, index: int) -> dict[str, Answer]:
+        names = [name for name in _PAIRS if name == "hit" or name in self.selected]
+        calls = [_PAIRS[name][index] for name in names]
+        return dict(zip(names, self.device.ask_each(calls, settings_for(self.folder)), strict=True))
+
+
+def _hits(name: str, what: str) -> Callable[[Rounds], str]:
+    def check(rounds: Rounds) -> str:
+        first, second = rounds.pair(name)
+        if second["writes"] or second["hits"] != first["writes"]:
+            raise CheckFailed("the second process compiled again instead of using the cache")
+        if first["result"] != second["result"]:
+            raise CheckFailed("the cached program gave another result than the compiled one")
+        return f"{what}: a miss, then a hit in a second process with the same result"
+
+    return check
+
+
+def _shape(rounds: Rounds) -> str:
+    if rounds.pair("shape")[1]["hits"]:
+        raise CheckFailed("a program for another shape was served from the cache")
+    return "a changed shape misses"
+
+
+def _threshold(rounds: Rounds) -> str:
+    first, second = rounds.pair("threshold")
+    if first["writes"] or second["hits"]:
+        raise CheckFailed("a compile far under the time threshold was written")
+    if not second["writes"]:
+        raise CheckFailed("a compile over the time threshold was not written")
+    return "a compile under the time threshold is not written, and one over it is"
+
+
+def _flags(rounds: Rounds) -> str:
+    rounds.written("hit")
+    choices = [f"--xla_backend_optimization_level={level}" for level in (1, 0)]
+    flag = next((choice for choice in choices if choice not in users_flags()), choices[0])
+    if rounds.again(flags=(flag,))["hits"]:
+        raise CheckFailed(f"with {flag}, a program compiled without it was served from the cache")
+    return "a changed XLA flag misses"
+
+
+def _late_config(rounds: Rounds) -> str:
+    rounds.written("hit")
+    folder = rounds.device.smoke.prober.new_folder()
+    settings = settings_for(None) | {"JAXWRIGHT_LATE_CACHE": str(folder)}
+    outcome = rounds.device.ask_each([("cache.configured_late",)], settings)[0].value()
+    if not (outcome["writes"] and _files_in(folder)):
+        raise CheckFailed(
+            "a cache folder that is set after the first compile is never used",
+            "Use JAX 0.6.0 or later, or set JAX_COMPILATION_CACHE_DIR before Python starts.",
+        )
+    return "a cache folder that is set after the first compile is used"
+
+
+def _damaged(rounds: Rounds) -> str:
+    """Spoils the folder, so it has to come last."""
+    rounds.written("hit")
+    for file in _files_in(rounds.folder):
+        content = file.read_bytes()
+        file.unlink()
+        file.write_bytes(content[: len(content) // 2])
+    if rounds.again(TOLERANT)["hits"]:
+        raise CheckFailed("an entry that was cut in half was served")
+    if rounds.again(TOLERANT)["hits"]:
+        return "an entry that was cut in half is compiled again and replaced"
+    fault = "an entry that was cut in half is never replaced, so every later run compiles again"
+    if rounds.device.smoke.installation.has_our_cache:
+        raise CheckFailed(fault)
+    raise CheckWarned(
+        f"as in all of stock JAX, {fault}", "Install jaxwright's jaxlib or jax-cache."
+    )
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+CHECKS: dict[str, Callable[[Rounds], str]] = {
+    "hit": _hits("hit", "jit"),
+    "pmap": _hits("pmap", "pmap"),
+    "sharded": _hits("sharded", "a sharded jit"),
+    "moved_line": _hits("moved_line", "a function moved to another line"),
+    "shape": _shape,
+    "threshold": _threshold,
+    "flags": _flags,
+    "late_config": _late_config,
+    "damaged": _damaged,
+}
+
+
+def run(device: Device, name: str, selected: Collection[str]) -> str:
+    rounds = device.smoke.once(("cache", device.platform), lambda: Rounds(device, selected))
+    return CHECKS[name](rounds)
+
+
+def one_hit(device: Device) -> str:
+    return CHECKS["hit"](Rounds(device, ()))

@@ -1,0 +1,74 @@
+"""The list of smoke checks. Each returns what it saw, or raises a Verdict."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from jaxwright.checks.inspection.scheduler import Check
+from jaxwright.checks.smoke import (
+    cache_checks,
+    gpu_checks,
+    install_checks,
+    plugin_checks,
+    runtime_checks,
+)
+from jaxwright.checks.smoke.context import Device, SmokeContext
+
+CPU_BACKEND = ("runtime.backend",)
+
+
+def device_group(device: str) -> str:
+    """The group of the checks that run on the device that --device names."""
+    return "gpu" if device in ("auto", "cpu", "gpu") else "device"
+
+
+def catalogue(device: str) -> list[Check[SmokeContext]]:
+    group = device_group(device)
+    return [
+        Check("install.files", install_checks.files),
+        Check("install.extensions", install_checks.extensions),
+        Check("install.headers", install_checks.headers),
+        Check("plugin.discovery", plugin_checks.discovery),
+        Check("plugin.api_version", plugin_checks.api_version),
+        Check("plugin.custom_call", plugin_checks.custom_call, ("gpu.compile",)),
+        Check("plugin.kernels", plugin_checks.kernels, CPU_BACKEND),
+        # A plugin's device may admit only one process, as a GPU may.
+        Check("plugin.backend", plugin_checks.backend, CPU_BACKEND, "device"),
+        Check("plugin.cache", plugin_checks.cache, ("plugin.backend",), "device"),
+        *_on(SmokeContext.cpu, "runtime.{}", "cache.{}", "export.roundtrip"),
+        Check("gpu.compile", gpu_checks.compiles, CPU_BACKEND, "compile"),
+        Check("gpu.entry", gpu_checks.entry, ("gpu.compile",), "compile"),
+        Check("gpu.key", gpu_checks.key, ("gpu.compile",), "compile"),
+        Check("gpu.architectures", gpu_checks.architectures),
+        *_on(SmokeContext.accelerator, f"{group}.{{}}", f"{group}.cache.{{}}", f"{group}.export"),
+    ]
+
+
+def _on(
+    where: Callable[[SmokeContext], Device], runtime: str, cache: str, export: str
+) -> Iterator[Check[SmokeContext]]:
+    """The runtime, cache and export groups. The other arguments are patterns for their ids."""
+    backend, is_cpu = runtime.format("backend"), where is SmokeContext.cpu
+
+    def lane(name: str) -> str:
+        return name if is_cpu else "device"
+
+    def together(
+        ids: Mapping[str, str], run: Callable[..., str], name: str, it: SmokeContext
+    ) -> str:
+        return run(where(it), name, [other for other in ids if ids[other] in it.selected])
+
+    def sharing(
+        ids: Mapping[str, str], run: Callable[..., str], group: str
+    ) -> Iterable[Check[SmokeContext]]:
+        for name, id in ids.items():
+            check = functools.partial(together, ids, run, name)
+            yield Check(id, check, (backend,), lane(group))
+
+    yield Check(backend, lambda it: runtime_checks.backend(where(it)), (), lane("runtime"))
+    runtime_ids = {name: runtime.format(name) for name in runtime_checks.COMPUTATIONS}
+    yield from sharing(runtime_ids, runtime_checks.computation, "runtime")
+    cache_ids = {name: cache.format(name) for name in cache_checks.CHECKS}
+    if not is_cpu:
+        cache_ids["hit"] = cache_ids["hit"].removesuffix(".hit")
+    yield from sharing(cache_ids, cache_checks.run, "cache")
+    yield Check(export, lambda it: runtime_checks.export(where(it)), (backend,), lane("export"))

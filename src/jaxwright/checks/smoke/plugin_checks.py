@@ -1,0 +1,62 @@
+"""The `plugin` group: JAX finds each plugin, and what it registers arrives."""
+
+from collections.abc import Callable
+
+from jaxwright.checks.inspection import plugin_checks
+from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
+from jaxwright.checks.report import CheckFailed, CheckSkipped, Verdict
+from jaxwright.checks.smoke import cache_checks, runtime_checks
+from jaxwright.checks.smoke.context import Device, SmokeContext
+from jaxwright.checks.smoke.gpu_checks import require_cuda_plugin
+
+
+def discovery(smoke: SmokeContext) -> str:
+    found = smoke.prober.ask("plugins.discover", env=NO_DRIVER)
+    return plugin_checks.started(smoke.installation, found)
+
+
+def api_version(smoke: SmokeContext) -> str:
+    plugins = [*smoke.installation.cuda_plugins, *smoke.installation.named_plugins]
+    return plugin_checks.api_versions(smoke.installation, smoke.prober, plugins)
+
+
+def custom_call(smoke: SmokeContext) -> str:
+    require_cuda_plugin(smoke)
+    smoke.prober.ask("gpu.early_custom_call", env=NO_DRIVER)
+    return "a target registered before the CUDA plugin loaded is known to it afterwards"
+
+
+def kernels(smoke: SmokeContext) -> str:
+    libraries = [found for found in smoke.installation.kernels if found.platform == "cpu"]
+    if not libraries:
+        raise CheckSkipped("no wheel lists CPU kernels in a targets.json")
+    owners = {target: found.package for found in libraries for target in found.targets}
+    (answer,) = smoke.cpu().ask_each([("plugins.unregistered", list(owners))])
+    if missing := answer.value():
+        listing = ", ".join(f"{target} of {owners[target]}" for target in missing)
+        raise CheckFailed(f"the CPU backend has no handler for {listing}")
+    return f"the CPU backend has handlers for {', '.join(owners)}"
+
+
+def backend(smoke: SmokeContext) -> str:
+    return _on_each_plugin(smoke, runtime_checks.backend)
+
+
+def cache(smoke: SmokeContext) -> str:
+    return _on_each_plugin(smoke, cache_checks.one_hit)
+
+
+def _on_each_plugin(smoke: SmokeContext, check: Callable[[Device], str]) -> str:
+    if not smoke.installation.named_plugins:
+        raise CheckSkipped("no wheel has a plugin.json")
+    seen, verdicts = [], []
+    for plugin in smoke.installation.named_plugins:
+        try:
+            seen.append(f"{plugin.platform}: {check(Device(smoke, plugin.platform))}")
+        except Verdict as verdict:
+            seen.append(f"{plugin.platform}: {verdict.detail}")
+            verdicts.append(verdict)
+    if verdicts:
+        worst = min(verdicts, key=lambda verdict: ["fail", "warn", "skip"].index(verdict.status))
+        raise type(worst)("\n".join(seen), worst.fix)
+    return "\n".join(seen)

@@ -1,0 +1,51 @@
+"""The `runtime` and `export` groups, on any device."""
+
+import re
+from collections.abc import Sequence
+
+from jaxwright.checks.inspection.prober import Answer, Crashed
+from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
+from jaxwright.checks.smoke.context import Device, users_flags
+
+#: Probes of runtime.py that share a process. The likeliest to crash comes last.
+COMPUTATIONS = ("linalg", "fft", "random", "kernel", "devices", "profiler", "callback")
+
+_UNSUPPORTED = re.compile(r"No FFI handler registered|UNIMPLEMENTED|NotImplementedError")
+
+
+def backend(device: Device) -> str:
+    kind, result = device.ask_each([("runtime.start", device.platform), ("runtime.jit",)])
+    return f"the {device.platform} backend started on {kind.value()}, and {result.value()}"
+
+
+def computation(device: Device, name: str, selected: Sequence[str]) -> str:
+    """`selected` are the computations that are wanted of this device, which are run together."""
+    names = list(selected)
+    if not device.smoke.installation.has_our_kernel(device.platform):
+        if name == "kernel":
+            raise CheckSkipped(f"no installed wheel has jaxwright_axpy for {device.platform}")
+        names = [other for other in names if other != "kernel"]
+
+    def run_all() -> dict[str, Answer]:
+        # Callbacks put their arguments on the CPU.
+        answers = device.ask_each([(f"runtime.{name}",) for name in names], with_cpu=True)
+        return dict(zip(names, answers, strict=True))
+
+    try:
+        return str(device.smoke.once(("runtime", device.platform), run_all)[name].value())
+    except Crashed as crash:
+        if flags := users_flags():
+            fix = "jaxwright doctor tries each flag in XLA_FLAGS"
+            raise Crashed(f"{crash.detail}\nXLA_FLAGS has {' '.join(flags)}", fix) from None
+        raise
+    except CheckFailed as failure:
+        if device.is_foreign and _UNSUPPORTED.search(failure.detail):
+            raise CheckWarned(f"{device.platform} does not support this: {failure}") from None
+        raise
+
+
+def export(device: Device) -> str:
+    file = device.smoke.prober.new_folder() / "exported"
+    for probe in ("runtime.export", "runtime.run_exported"):
+        device.ask_each([(probe, str(file))])[0].value()
+    return "a program serialized by jax.export runs in another process, and agrees with NumPy"

@@ -1,0 +1,91 @@
+"""Reads a command line. Standard library only, so the launcher can check it before set-up."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jaxwright import __version__
+from jaxwright.cli.parser import Parser
+from jaxwright.errors import RequirementsUpdateError, UsageError
+from jaxwright.request import flags
+from jaxwright.request.fields import flags_of
+
+_BUILD = """\
+Builds jaxlib and its CUDA plugin wheels.
+
+commands (each has its own --help):
+  build    make wheels; the default
+  kernels  make a wheel of FFI kernels for stock JAX
+  plugin   make a plugin wheel of a PJRT library
+  release  build, audit and smoke-test, then write checksums and an index
+  smoke    install wheels into a new environment and check them
+  audit    check wheels without running them
+  doctor   say why an installed JAX is broken
+  cache    look after a compilation cache
+  fetch    download all that an offline build needs
+  lock     pin a JAX release
+  clean    show what the cache folder holds, and remove what is unused
+
+Underscores and hyphens are the same in a flag's name.
+A BOOL flag is --x, --x=true, --x false or --nox."""
+_FETCH = """\
+Gathers all that a build downloads, into ./jaxwright-offline or --output_path.
+
+Put `fetch` before the arguments of build, release, kernels or plugin."""
+_COMMANDS = {
+    "build": (flags.BuildFlags, _BUILD),
+    "kernels": (flags.KernelsFlags, "Makes a wheel of XLA FFI kernels for stock JAX."),
+    "plugin": (flags.PluginFlags, "Makes a jax_plugins wheel of a PJRT library."),
+    "release": (
+        flags.ReleaseFlags,
+        "Builds, audits and smoke-tests, and fills the output folder only if all pass.\n"
+        "--python_version and --cuda_major_version take lists, such as 3.12,3.13 and 12,13.",
+    ),
+    "smoke": (flags.SmokeFlags, "Installs wheels into a new environment and checks them."),
+    "audit": (flags.AuditFlags, "Checks any wheels, without running their code."),
+    "doctor": (flags.DoctorFlags, "Says why an installed JAX is broken, and how to mend it."),
+    "lock": (flags.LockFlags, "Pins the official wheels of a JAX release by SHA-256."),
+    "clean": (
+        flags.CleanFlags,
+        "Shows what the cache folder holds, stops our Bazel servers, and removes what is unused.",
+    ),
+}
+# They mean something only to the build that follows.
+_NOT_FOR_FETCH = ("offline", "install", "configure_only", "dry_run")
+_NOT_FOR_RELEASE = ("editable", "configure_only", "install")
+
+
+class Call(NamedTuple):
+    """A function of `jaxwright.api`, and its keywords."""
+
+    command: str
+    keywords: dict[str, Any]
+
+
+def parse(argv: Sequence[str]) -> Call:
+    if argv and argv[0] == "requirements_update":
+        raise RequirementsUpdateError
+    if argv and argv[0] == "cache":  # Its flags are those of `python -m jaxlib.cache`.
+        return Call("cache", {"arguments": argv[1:]})
+    if argv and argv[0] == "fetch":
+        has_name = any(word.partition("=")[0] == "--name" for word in argv)
+        command, rest = _split(argv[1:], "kernels" if has_name else "build")
+        if command not in flags.MAKERS:
+            raise UsageError(f"`fetch` is for {', '.join(flags.MAKERS)}, and not for {command}.")
+        prog = f"jaxwright fetch {command}".removesuffix(" build")
+        parser = Parser(prog, flags.MAKERS[command], _FETCH, hidden=_NOT_FOR_FETCH)
+        return Call("fetch", {"command": command, **parser.read(rest)})
+    command, rest = _split(argv, "build")
+    parser = Parser(f"jaxwright {command}".removesuffix(" build"), *_COMMANDS[command])
+    if command == "build":
+        parser.add_argument("--version", action="version", version=f"jaxwright {__version__}")
+    refused = _NOT_FOR_RELEASE if command == "release" else ()
+    for name in refused:  # A script that serves both commands may turn them off.
+        parser.add_flag(parser, name, flags_of(flags.BuildFlags)[name].hidden())
+    keywords = parser.read(rest)
+    for name in (name for name in refused if keywords.pop(name, False)):
+        raise UsageError(f"`release` does not take --{name}.")
+    return Call(command, keywords)
+
+
+def _split(argv: Sequence[str], default: str) -> tuple[str, Sequence[str]]:
+    return (argv[0], argv[1:]) if argv and argv[0] in _COMMANDS else (default, argv)

@@ -1,0 +1,73 @@
+"""What build/build.py runs: it starts the driver in the pinned tool environment."""
+
+import os
+import sys
+from pathlib import Path
+
+from jaxwright import LAUNCHED_FROM, PACKAGE
+from jaxwright.cli import main
+from jaxwright.errors import exit_status_of
+from jaxwright.host.cache import cache_folder, in_use, is_complete, mark_used, tools_folder
+from jaxwright.host.redact import redact
+
+_COMPLETE = "complete"
+_START_DRIVER = (
+    "import sys; sys.path.append(sys.argv.pop(1)); from jaxwright.cli import main; sys.exit(main())"
+)
+
+
+def launch(argv: list[str]) -> int:
+    if argv[:1] in (["clean"], ["--version"], ["--help"]):  # They need no tools and no cache.
+        return main(argv)
+    return exit_status_of(lambda: _launch(argv), redact)
+
+
+def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
+    os.environ[LAUNCHED_FROM] = sys.prefix if sys.prefix != sys.base_prefix else ""
+    cache = cache_folder()
+    folder = tools_folder(cache)
+    if not (is_complete(folder / _COMPLETE) and _python(folder).exists()):
+        status = _set_up(folder, argv)
+        if status is not None:
+            return status
+    command = _driver_command(folder, argv)
+    if sys.platform == "win32":  # There execv returns to the shell at once.
+        import subprocess
+
+        return subprocess.call(command)
+    with in_use(cache, across_exec=True):
+        mark_used(folder)
+        os.execv(command[0], command)
+
+
+def _set_up(folder: Path, argv: list[str]) -> int | None:
+    """Make the tool environment. A dry run borrows a temporary one, and its status is returned."""
+    import subprocess
+    import tempfile
+
+    from jaxwright.cli.arguments import parse
+    from jaxwright.downloads import offline, tools
+    from jaxwright.host.console import Console
+    from jaxwright.host.context import Context
+
+    command, keywords = parse(argv)  # Help and mistyped flags need no downloads.
+    context = Context(Console(verbose=keywords.get("verbose", False)))
+    if keywords.get("offline") and command != "fetch":
+        context = offline.using(context, offline.folder_named(keywords["offline"]))
+    if not keywords.get("dry_run"):
+        with in_use(context.cache):
+            tools.install(context, folder / _COMPLETE)
+        return None
+    with tempfile.TemporaryDirectory(prefix="jaxwright-") as scratch:
+        tools.install(context, Path(scratch, "tools", _COMPLETE))
+        environment = os.environ | {"JAXWRIGHT_PLANNED_PYTHON": str(_python(folder))}
+        return subprocess.call(_driver_command(Path(scratch, "tools"), argv, "-B"), env=environment)
+
+
+def _python(folder: Path) -> Path:
+    return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def _driver_command(folder: Path, argv: list[str], *python_options: str) -> list[str]:
+    python = str(_python(folder))
+    return [python, "-I", *python_options, "-c", _START_DRIVER, str(PACKAGE.parent), *argv]

@@ -1,0 +1,89 @@
+"""What we know of CUDA: its releases, GPU architectures, drivers and libraries."""
+
+import re
+from collections.abc import Iterable
+
+from jaxwright.errors import UsageError
+
+MAJORS = (12, 13)
+DEFAULT_MAJOR = 12
+OLDEST_DRIVER = {12: 525, 13: 580}
+OLDEST_CUDNN = {12: (9, 0), 13: (9, 12)}
+#: The driver's libraries. They must match the kernel module, so no wheel may hold them.
+DRIVERS = ("libcuda.so*", "libnvidia-*")
+#: The libraries that come in pip's `nvidia` packages.
+PIP_LIBRARIES = ("libcu*", "libnv*", "libnccl*")
+#: The packages that hold ptxas and libdevice: all that XLA needs in order to compile.
+COMPILE_TOOLS = {12: ("nvidia-cuda-nvcc-cu12",), 13: ("nvidia-cuda-nvcc", "nvidia-nvvm")}
+#: Where conda's packages put headers and libraries.
+CONDA_FOLDER = "targets/x86_64-linux"
+#: What kernels may link, by its name in kernels.toml: the linker's name, and NVIDIA's project.
+LIBRARIES = {
+    "cublas": ("cublas", "cublas"),
+    "cublaslt": ("cublasLt", "cublas"),
+    "cufft": ("cufft", "cufft"),
+    "curand": ("curand", "curand"),
+    "cusolver": ("cusolver", "cusolver"),
+    "cusparse": ("cusparse", "cusparse"),
+    "nvrtc": ("nvrtc", "cuda-nvrtc"),
+    "cuda": ("cuda", None),  # The driver, which no package brings.
+}
+#: The first CUDA release that can compile for each of the newer architectures.
+FIRST_RELEASE_FOR = {100: (12, 8), 101: (12, 8), 120: (12, 8), 103: (12, 9), 121: (12, 9)}
+#: What the pinned nvcc of each CUDA release can compile for.
+ARCHITECTURES = {
+    12: (50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 103, 120, 121),
+    13: (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121),
+}
+
+#: What official wheels are built for, so our kernel runs wherever they do.
+DEFAULT_ARCHITECTURES = {
+    12: ("sm_50", "sm_60", "sm_70", "sm_80", "sm_90", "sm_100", "sm_101", "compute_120"),
+    13: ("sm_75", "sm_80", "sm_90", "sm_100", "sm_110", "compute_120"),
+}
+
+# Jetson and its kin run no machine code but their own.
+_EMBEDDED = (53, 62, 72, 87, 88, 101, 110)
+
+_FIRST_WITH_SUFFIX = {"": 0, "a": 90, "f": 100}
+
+
+def parse_architectures(text: str, cuda_major: int) -> tuple[str, ...]:
+    """Parse a list of GPUs. `sm_90` is machine code; `compute_90` and `9.0` add PTX."""
+    found = set()
+    for word in text.lower().replace(",", " ").replace(";", " ").split() or [""]:
+        match = re.fullmatch(r"(sm_|compute_|)([0-9]{1,2})(\.?)([0-9])([af]?)", word)
+        if not match or bool(match[1]) == bool(match[3]):
+            raise UsageError(
+                f"--cuda_compute_capabilities: {word!r} is not like sm_80, compute_90 or 8.6."
+            )
+        number, suffix = int(match[2] + match[4]), match[5]
+        if number not in ARCHITECTURES[cuda_major] or number < _FIRST_WITH_SUFFIX[suffix]:
+            raise UsageError(
+                f"--cuda_compute_capabilities: CUDA {cuda_major} cannot compile for {word}.",
+                f"It has {', '.join(f'sm_{number}' for number in ARCHITECTURES[cuda_major])}.",
+            )
+        found.add((number, suffix, match[1] or "compute_"))
+    return tuple(
+        f"{kind}{number}{suffix}"
+        for number, suffix, kind in sorted(found)
+        if kind == "compute_" or (number, suffix, "compute_") not in found
+    )
+
+
+def runs_on(held: Iterable[str], gpu: str) -> bool:
+    """Whether code for the `held` architectures can run on the one that `gpu` names."""
+    wanted = int(re.sub(r"\D", "", gpu))
+    for kind, _, digits in (architecture.partition("_") for architecture in held):
+        number = int(digits)
+        is_same_family = number // 10 == wanted // 10 and wanted not in _EMBEDDED
+        if number == wanted or (number < wanted and (kind == "compute" or is_same_family)):
+            return True
+    return False
+
+
+def pip_package(project: str, cuda_major: int) -> tuple[str, str]:
+    """Return the pip package of one of NVIDIA's projects, and the folder of its libraries."""
+    if cuda_major == 12:
+        return f"nvidia-{project}-cu12", f"nvidia/{project.replace('-', '_')}/lib"
+    return f"nvidia-{project}", f"nvidia/cu{cuda_major}/lib"  # Its -cu13 names are empty.

@@ -1,0 +1,93 @@
+"""Delivers a plan's wheels: to the output folder, then through the checks, then to an install."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxwright.checks.report import ChecksFailedError, Report
+from jaxwright.delivery import editable, install, manifest, publish, summary
+from jaxwright.delivery.publish import Published
+from jaxwright.execution.built import Built
+from jaxwright.host.context import Context
+from jaxwright.host.pythons import Interpreter
+from jaxwright.planning.bases import UsersFile
+from jaxwright.planning.plan import Plan
+from jaxwright.wheel.info import WheelInfo
+from jaxwright.wheel.machines import NATIVE
+
+#: Builds the wheels when it is entered, and keeps their files until it is left.
+Execution = contextlib.AbstractContextManager[Built]
+
+
+@dataclass(frozen=True)
+class Delivered:
+    #: Each wheel's entry in the manifest, and its path. With --editable, that is its folder.
+    wheels: Sequence[tuple[manifest.Entry, Path]]
+    report: Report | None = None
+
+
+def check_destination(plan: Plan) -> None:
+    """Find out before the build whether its result will have anywhere to go."""
+    folder, origins = plan.request.output_path, [b.origin for s in plan.sets for b in s.bases]
+    files = [origin.path for origin in origins if isinstance(origin, UsersFile)]
+    packages = [path for kernels in plan.facts.users_kernels for path in kernels.package_folders]
+    publish.check_folder(folder, files, [*plan.request.overlays, *packages])
+    for key in plan.recipes if plan.request.editable else ():
+        editable.read_state(editable.folder_of(folder, key.name))
+
+
+def deliver(context: Context, plan: Plan, execution: Execution) -> Delivered:
+    request, environment, say = plan.request, plan.facts.install_into, context.console.say
+    with contextlib.ExitStack() as until_installed:
+        with execution as built:
+            until_installed.enter_context(publish.locked(context, request.output_path))
+            if request.editable:
+                return _unpack(context, built, request.output_path, environment)
+            with context.console.step("Copying the wheels"):
+                published = publish.publish(context, [*built.wheels.values()], request.output_path)
+        say(f"Log: {context.console.log_path}", "", *summary.contents(plan, built, published))
+        if not environment:
+            say("", *summary.how_to_install(published, plan.sets[0].accepted_by_jax))
+        # Before the install, so that a broken build stays out of the environment.
+        is_run = request.smoke and request.machine == NATIVE
+        report = _smoke(context, plan, published) if is_run else None
+        if environment:
+            say()
+            install.install_wheels(context, environment, to_install(published, environment))
+    return Delivered([(entry, published.folder / entry.file) for entry in published.built], report)
+
+
+def to_install(published: Published, environment: Interpreter) -> list[Path]:
+    """An earlier wheel may be anything, such as a plugin that replaces the CPU. It only updates."""
+    kept = [entry for entry in published.kept if environment.installed(entry.name)]
+    return [published.folder / entry.file for entry in (*published.built, *kept)]
+
+
+def _unpack(
+    context: Context, built: Built, folder: Path, environment: Interpreter | None
+) -> Delivered:
+    wheels, delivered = [], []
+    for wheel in built.wheels.values():
+        wheels.append(info := WheelInfo.of(wheel.output.path))
+        editable.unpack(context, info, folder)
+        entry = manifest.Entry.of(info.archive.path.name, wheel, wheel.output.path)
+        delivered.append((entry, editable.folder_of(folder, info.name)))
+    if environment:
+        editable.link(context, environment, folder, wheels)
+    else:
+        context.console.say("Install once:", f"  {editable.install_command(folder, wheels)}")
+    return Delivered(delivered)
+
+
+def _smoke(context: Context, plan: Plan, published: Published) -> Report:
+    from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke  # Most builds do without.
+
+    context.console.say()
+    python = (
+        plan.request.python_bin_path if plan.facts.tools.python == plan.sets[0].python else None
+    )
+    report = run_smoke(context, SmokeRequest(tuple(published.paths), python))
+    if report.exit_status:
+        raise ChecksFailedError(report)
+    return report

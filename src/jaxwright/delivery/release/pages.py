@@ -1,0 +1,85 @@
+"""What people and pip read of a release: checksums, a package index and a summary."""
+
+import html
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote
+
+from packaging.utils import canonicalize_name
+
+from jaxwright.checks.report import Report
+from jaxwright.execution.built import BuiltWheel
+from jaxwright.host.files import HashedFile, readable_size
+from jaxwright.wheel.info import WheelInfo
+
+
+def checksums(files: Iterable[HashedFile]) -> str:
+    return "".join(f"{file.sha256}  {file.path.name}\n" for file in files)
+
+
+def index(wheels: Iterable[HashedFile]) -> dict[str, str]:
+    """The pages of a simple repository (PEP 503), by their path from the wheels' folder."""
+    links = defaultdict(list)
+    for file in wheels:
+        wheel, name = WheelInfo.of(file.path), file.path.name
+        python = wheel.requires_python
+        needs = f' data-requires-python="{html.escape(python)}"' if python else ""
+        address = f"../../{quote(name)}#sha256={file.sha256}"
+        links[canonicalize_name(wheel.name)].append(
+            f'<a href="{address}"{needs}>{html.escape(name)}</a>'
+        )
+    pages = {f"simple/{name}/index.html": _page(name, found) for name, found in links.items()}
+    projects = [f'<a href="{name}/">{name}</a>' for name in sorted(links)]
+    return {"simple/index.html": _page("Projects", projects), **pages}
+
+
+def summary(wheels: Sequence[BuiltWheel], report: Report, notes: Iterable[str]) -> str:
+    found = [WheelInfo.of(wheel.output.path) for wheel in wheels]
+    lines = [f"# Release {escape(str(found[0].version))}", "", f"Checks: {report.totals()}.", ""]
+    lines += [f"{escape(note)}\n" for note in dict.fromkeys(notes)]
+    rows = [("wheel", "size", "base", "compiled here", "overlay files")]
+    for built, wheel in zip(wheels, found, strict=True):
+        record, path = wheel.provenance, built.output.path
+        compiled = (
+            [f"{lib.platform}: {' '.join(lib.targets)}" for lib in record.compiled]
+            if record
+            else []
+        )
+        rows.append(
+            (
+                path.name,
+                readable_size(path.stat().st_size),
+                f"{built.origin} {record.base.version}" if record else built.origin,
+                "everything" if built.origin == "source" else "; ".join(compiled) or "nothing",
+                str(len(record.overlay) if record else 0),
+            )
+        )
+    lines += _table(rows)
+
+    # A reason often covers a whole group, such as every check that needs a GPU.
+    others = defaultdict(list)
+    for result in (result for result in report.checks if result.status != "pass"):
+        others[result.status, result.detail].append(result.id)
+    if others:
+        listed = [(status, ", ".join(ids), detail) for (status, detail), ids in others.items()]
+        lines += ["", "## Warnings and skips", "", *_table([("status", "checks", "why"), *listed])]
+    return "\n".join(lines) + "\n"
+
+
+def escape(text: str) -> str:
+    """For Markdown, in a table too."""
+    return re.sub(r"[\\`*_\[\]<>|&~#!$]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    for number, row in enumerate(rows):
+        yield f"| {' | '.join(map(escape, row))} |"
+        if number == 0:
+            yield "|---" * len(row) + "|"
+
+
+def _page(title: str, links: Iterable[str]) -> str:
+    head = f'<meta name="pypi:repository-version" content="1.0"><title>{title}</title>'
+    body = "".join(f"{link}<br>\n" for link in links)
+    return f"<!DOCTYPE html>\n<html>\n<head>{head}</head>\n<body>\n{body}</body>\n</html>\n"

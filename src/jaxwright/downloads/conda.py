@@ -1,0 +1,95 @@
+"""Installs and locks conda-forge packages, with no conda on the machine."""
+
+import re
+import sys
+from pathlib import Path
+
+from jaxwright import PACKAGE
+from jaxwright.downloads import offline
+from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.downloads.failures import download_failure
+from jaxwright.errors import UsageError
+from jaxwright.host.cache import is_complete
+from jaxwright.host.context import Context
+from jaxwright.host.files import write_if_changed
+
+COMPLETE = ".complete"
+_SETTINGS = ".condarc"
+_START_WORKER = (
+    f"import sys; sys.path.append({str(PACKAGE.parent)!r}); "
+    "from jaxwright.downloads.conda_worker import main; main()"
+)
+
+
+def prefix_of(context: Context, lock: CondaLock) -> Path:
+    return context.cache / "toolchains" / lock.folder_name
+
+
+def is_ready(context: Context, lock: CondaLock) -> bool:
+    return is_complete(prefix_of(context, lock) / COMPLETE)
+
+
+def install_command(context: Context, lock: CondaLock) -> list[str | Path]:
+    channel = [context.offline / offline.CHANNEL] if context.offline else []
+    return _worker("install", _lock_copy(context, lock), prefix_of(context, lock), *channel)
+
+
+def install(context: Context, lock: CondaLock) -> None:
+    """Unpack the packages into the cache folder, unless all of their files are there."""
+    if not is_ready(context, lock):
+        _transfer(
+            context, "Installing", lock, prefix_of(context, lock), install_command(context, lock)
+        )
+
+
+def download(context: Context, lock: CondaLock, channel: Path) -> None:
+    """Put the package files into a folder that is laid out as a channel."""
+    _transfer(
+        context,
+        "Downloading",
+        lock,
+        channel,
+        _worker("download", _lock_copy(context, lock), channel),
+    )
+
+
+def _transfer(
+    context: Context, verb: str, lock: CondaLock, folder: Path, command: list[str | Path]
+) -> None:
+    what = f"{lock.name} {lock.version}"
+    write_if_changed(_lock_copy(context, lock), lock.dumps())
+    with context.console.step(f"{verb} {what} from conda-forge") as report:
+
+        def on_line(line: str) -> bool:
+            if match := re.fullmatch(r"progress (\d+) (\d+)", line):
+                report(int(match[1]), int(match[2]))
+            return bool(match)
+
+        result = context.run(command, on_line=on_line)
+        if result.status:
+            output = result.output or f"py-rattler {result.ending}."
+            raise download_failure(context, what, output, folder, _SETTINGS)
+
+
+def solve(context: Context, lock: CondaLock) -> CondaLock:
+    """Return the lock with the packages that its `specs` resolve to today."""
+    with context.console.step(f"Solving {' '.join(lock.specs)}"), context.scratch() as scratch:
+        write_if_changed(path := scratch / lock.file_name, lock.dumps())
+        result = context.run(_worker("solve", path, context.cache / "repodata"))
+        if "Cannot solve" in result.output:
+            raise UsageError(
+                f"conda-forge has no {lock.name} {lock.version} that can be installed."
+            )
+        if result.status:
+            what = "conda-forge's index"
+            raise download_failure(context, what, result.output, scratch, _SETTINGS)
+        return CondaLock.read(path)
+
+
+def _lock_copy(context: Context, lock: CondaLock) -> Path:
+    return context.cache / "toolchains" / f"{lock.folder_name}.json"
+
+
+def _worker(action: str, lock: Path, *folders: Path) -> list[str | Path]:
+    # A process of its own can be stopped at once, and gives its memory back.
+    return [sys.executable, "-I", "-c", _START_WORKER, action, lock, *folders]

@@ -1,0 +1,151 @@
+"""The child process that talks to py-rattler.
+
+It takes `install LOCK PREFIX [CHANNEL]`, `download LOCK CHANNEL` or `solve LOCK REPODATA`.
+"""
+
+import asyncio
+import dataclasses
+import os
+import shutil
+import sys
+import time
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+import filelock
+import rattler
+from rattler.package_streaming import download_to_path, extract
+
+from jaxwright.downloads import condarc
+from jaxwright.downloads.conda import COMPLETE
+from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
+from jaxwright.downloads.relocation import relocate
+from jaxwright.host.cache import is_complete, mark_complete
+from jaxwright.host.files import sha256_of
+
+# What the locks assume of the machine. CUDA 13 needs this glibc.
+_MACHINE = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+_DOWNLOADS_AT_ONCE = 6
+_T = TypeVar("_T")
+
+
+def _connection() -> tuple[rattler.Channel, rattler.Client, float]:
+    settings = condarc.read(os.environ)
+    os.environ.update(settings.environment)
+    config = rattler.Config.load_from_default_locations("jaxwright")
+    if not settings.verify_certificates:
+        config.set("tls-no-verify", "true")
+    return rattler.Channel(settings.channel), rattler.Client.from_config(config), settings.timeout
+
+
+async def _while_alive(work: Awaitable[_T], folder: Path, timeout: float) -> _T:
+    """Await `work` for as long as `folder` grows. rattler's own limit would end a slow download."""
+    task, before = asyncio.ensure_future(work), None
+    while not task.done():
+        files = [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
+        if (now := {file: file.stat().st_size for file in files if file.exists()}) != before:
+            before, since = now, time.monotonic()
+        elif time.monotonic() - since > timeout:
+            raise TimeoutError(f"timed out: the server sent nothing for {timeout:g} s")
+        await asyncio.wait([task], timeout=1)
+    return task.result()
+
+
+async def _download(lock: CondaLock, folder: Path) -> None:
+    """Fetch what `folder` lacks, so that an interrupted download carries on."""
+    channel, client, timeout = _connection()
+    turns, sizes_done = asyncio.Semaphore(_DOWNLOADS_AT_ONCE), []
+
+    async def download(package: CondaPackage) -> None:
+        final = folder / package.subdir / package.file
+        if not (final.exists() and sha256_of(final) == package.sha256):
+            final.parent.mkdir(parents=True, exist_ok=True)
+            partial = final.with_name(f".{final.name}.part")
+            async with turns:
+                url = f"{channel.base_url}{package.subdir}/{package.file}"
+                await download_to_path(client, url, partial)
+            _check(package, sha256_of(partial))
+            partial.replace(final)
+        sizes_done.append(package.size)
+        print(f"progress {sum(sizes_done)} {sum(p.size for p in lock.packages)}", flush=True)
+
+    largest_first = sorted(lock.packages, key=lambda package: -package.size)
+    await _while_alive(asyncio.gather(*map(download, largest_first)), folder, timeout)
+
+
+def _check(package: CondaPackage, sha256: str) -> None:
+    if sha256 != package.sha256:
+        raise ValueError(f"hash mismatch: {package.file}")
+
+
+def _install(lock: CondaLock, prefix: Path, channel: Path | None = None) -> None:
+    # Held here and not by the driver, so that it lasts as long as the writing does.
+    with filelock.FileLock(prefix.with_name(f"{prefix.name}.lock")):
+        if is_complete(prefix / COMPLETE):
+            return
+        downloads = prefix.with_name(f"{prefix.name}.download")
+        if channel:
+            for package in lock.packages:
+                _check(package, sha256_of(channel / package.subdir / package.file))
+        else:
+            asyncio.run(_download(lock, channel := downloads))
+        (prefix / COMPLETE).unlink(missing_ok=True)
+        shutil.rmtree(prefix, ignore_errors=True)
+        unpacked = downloads / "unpacked"
+        for package in lock.packages:
+            shutil.rmtree(unpacked, ignore_errors=True)
+            extract(channel / package.subdir / package.file, unpacked)
+            info = (unpacked / "info").rename(downloads / f"info-{os.urandom(4).hex()}")
+            _merge(unpacked, prefix)
+            relocate(prefix, info / "paths.json")
+        shutil.rmtree(downloads)
+        mark_complete(prefix / COMPLETE)
+
+
+def _merge(source: Path, destination: Path) -> None:
+    if source.is_dir() and not source.is_symlink() and destination.is_dir():
+        for child in list(source.iterdir()):
+            _merge(child, destination / child.name)
+    else:
+        source.replace(destination)
+
+
+def _solve(lock: CondaLock, repodata: Path) -> CondaLock:
+    channel, client, timeout = _connection()
+    machine = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in _MACHINE.items()
+    ]
+    gateway = rattler.Gateway(cache_dir=repodata, client=client)
+    solving = rattler.solve(
+        [channel], lock.specs, gateway, ["linux-64", "noarch"], virtual_packages=machine
+    )
+    packages = [
+        CondaPackage(r.file_name, (r.sha256 or b"").hex(), r.subdir, r.size or 0)
+        for r in asyncio.run(_while_alive(solving, repodata, timeout))
+    ]
+    if not lock.with_dependencies:
+        named = {spec.partition("=")[0] for spec in lock.specs}
+        packages = [package for package in packages if package.name in named]
+    return dataclasses.replace(lock, packages=tuple(sorted(packages, key=lambda p: p.file)))
+
+
+def main() -> NoReturn:
+    action, lock_file, *rest = sys.argv[1:]
+    status = 0
+    try:
+        lock = CondaLock.read(Path(lock_file))
+        if action == "install":
+            _install(lock, *map(Path, rest))
+        elif action == "download":
+            asyncio.run(_download(lock, Path(rest[0])))
+        else:
+            Path(lock_file).write_text(_solve(lock, Path(rest[0])).dumps())
+    except Exception as error:  # rattler's errors have no common base class.
+        print(error)
+        status = 1
+    sys.stdout.flush()
+    os._exit(status)  # rattler's threads can crash an interpreter that is shutting down.

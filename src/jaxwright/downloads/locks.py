@@ -1,0 +1,79 @@
+"""The lock formats. They hold names, versions and hashes; the user's settings say where from."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.tags import Tag
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from jaxwright.downloads.conda_locks import SCHEMA, CondaLock, LockedFile, parse_lock
+from jaxwright.host.files import dump_document
+from jaxwright.wheel.projects import Project
+
+
+@dataclass(frozen=True)
+class LockedWheel(LockedFile):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_wheel_filename(self.file)
+
+    @cached_property
+    def project(self) -> Project | None:
+        return Project.named(parse_wheel_filename(self.file)[0])
+
+    @property
+    def tags(self) -> frozenset[Tag]:
+        return parse_wheel_filename(self.file)[3]
+
+
+@dataclass(frozen=True)
+class ReleaseLock:
+    version: str
+    commit: str  # Empty if the release does not record one.
+    jax_requires_jaxlib: str
+    wheels: tuple[LockedWheel, ...]
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "ReleaseLock":
+        if not re.fullmatch("[0-9a-f]*", fields["commit"]):
+            raise ValueError("its commit is not a hash")
+        SpecifierSet(fields["jax_requires_jaxlib"])
+        wheels = tuple(LockedWheel(file, sha256) for file, sha256 in fields["wheels"].items())
+        return cls(fields["version"], fields["commit"], fields["jax_requires_jaxlib"], wheels)
+
+    @property
+    def file_name(self) -> str:
+        return f"jax-{self.version}.json"
+
+    def dumps(self) -> str:
+        wheels = dict(sorted((wheel.file, wheel.sha256) for wheel in self.wheels))
+        return dump_document(SCHEMA, asdict(self) | {"wheels": wheels})
+
+
+@dataclass(frozen=True)
+class Locks:
+    """Lock files. Each is parsed when it is needed, so a damaged one harms no other."""
+
+    files: Mapping[str, tuple[Path, bytes]]  # By name.
+
+    @classmethod
+    def read(cls, folders: Iterable[Path]) -> "Locks":
+        """Read the folders in order: a later one wins."""
+        paths = (path for folder in folders for path in folder.glob("*.json"))
+        return cls({path.name: (path, path.read_bytes()) for path in paths})
+
+    def find_release(self, version: Version) -> ReleaseLock | None:
+        found = self.files.get(f"jax-{version}.json")
+        return parse_lock(*found, ReleaseLock.from_fields) if found else None
+
+    def release_versions(self) -> list[str]:
+        return sorted(m[1] for name in self.files if (m := re.fullmatch(r"jax-(.*)\.json", name)))
+
+    def toolchain(self, name: str) -> CondaLock:
+        return parse_lock(*self.files[f"conda-{name}.json"], CondaLock.from_fields)

@@ -1,0 +1,68 @@
+"""Writes `compile_commands.json`, from which editors learn how a kernel is compiled."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxwright.downloads import conda
+from jaxwright.execution.bazel_inputs import system_includes
+from jaxwright.host.context import Context
+from jaxwright.host.files import short_digest, write_if_changed
+from jaxwright.native.kernel_folder import CPU, KernelFolder, Source
+from jaxwright.planning.kernels import KernelPlan
+from jaxwright.wheel import ffi
+from jaxwright.wheel.archive import read_wheel
+
+FILE_NAME = "compile_commands.json"
+
+_HEADERS = "jaxwright-ffi-headers"  # It also tells our file from another tool's.
+_CXX = "bin/x86_64-conda-linux-gnu-g++"
+
+
+def write(
+    context: Context, plan: KernelPlan, folders: Sequence[KernelFolder], jaxlib: Path
+) -> None:
+    members = ffi.headers_in(read_wheel(jaxlib))
+    headers = context.cache / _HEADERS / short_digest(*(m.digest for m in members.values()))
+    for name, member in members.items():
+        write_if_changed(headers / name, member.read())
+
+    for folder in folders:
+        path = folder.path / FILE_NAME
+        if os.path.lexists(path) and not is_ours(path):
+            context.console.note(f"{path} is another tool's, so it is left as it is.")
+        elif not os.access(folder.path, os.W_OK):
+            context.console.note(f"{path} is not written: the folder is read-only.")
+        else:
+            entries = [
+                {
+                    "directory": str(folder.path),
+                    "file": str(folder.path / source.name),
+                    "arguments": _arguments(context, plan, folder, source, headers),
+                }
+                for source in folder.sources
+                if source.platform in plan.destinations
+            ]
+            write_if_changed(path, json.dumps(entries, indent=2) + "\n")
+
+
+def is_ours(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink() and _HEADERS.encode() in path.read_bytes()
+
+
+def _arguments(
+    context: Context, plan: KernelPlan, folder: KernelFolder, source: Source, headers: Path
+) -> list[str]:
+    cxx = str(conda.prefix_of(context, plan.toolchains["cxx"]) / _CXX)
+    words = [cxx]
+    if source.platform != CPU:
+        nvcc = conda.prefix_of(context, plan.toolchains["nvcc"]) / "bin/nvcc"
+        words = [str(nvcc), f"-ccbin={cxx}", f"-arch=sm_{plan.architectures[-1].split('_')[1]}"]
+    # Relative, since nvcc pastes its arguments into shell commands.
+    includes = (os.path.relpath(path, folder.path) for path in folder.search.values())
+    words += ["-std=c++17", *(f"-I{path}" for path in includes)]
+    for path in (str(headers), *system_includes(context, plan, folder, source)):
+        words += ["-isystem", path]
+    words += [f"-D{define}" for define in folder.settings.defines]
+    return [*words, *folder.options_for(source), "-c", f"./{source.name}"]

@@ -1,0 +1,100 @@
+"""Describes a plan, and the commands that executing it would run."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jaxwright.bazel import caches, locate, rcfile
+from jaxwright.bazel.program import Bazel
+from jaxwright.bazel.run import build_command
+from jaxwright.downloads import conda, wheels
+from jaxwright.execution.checkout_build import CheckoutBuilder
+from jaxwright.execution.workspace_build import WorkspaceBuilder
+from jaxwright.host.console import table
+from jaxwright.host.context import Context
+from jaxwright.host.process import pasteable
+from jaxwright.planning.bases import Released
+from jaxwright.planning.plan import CacheWheel, Layered, PassedThrough, Plan, Recipe, SetPlan
+from jaxwright.wheel.projects import Kind
+
+
+def describe(context: Context, plan: Plan) -> str:
+    parts = ["\n".join(_describe_set(context, plan, one)) for one in plan.sets]
+    if plan.request.is_release:
+        parts.append(
+            "Each wheel is built once. Then all are audited, and each set is smoke-tested."
+        )
+    return "\n\n".join(parts)
+
+
+def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
+    request = plan.request
+    remote = caches.remote_options(request.remote_cache, request.remote_executor)
+    checkout = CheckoutBuilder.of(context, plan, one, remote)
+    workspace = WorkspaceBuilder(context, plan, one, remote) if one.workspace_targets else None
+    yield f"Plan, for Python {one.python}, into {request.output_path}:"
+    rows = [(recipe.key.name, *_row(one, recipe)) for recipe in one.wheels]
+    yield from table([("wheel", "version", "base", "compiled here", "overlay"), *rows])
+    for folder in plan.facts.users_kernels:
+        sources = [s.name for s in folder.sources if s.platform in one.kernels.destinations]
+        yield f"  Kernels from {folder.path}: {', '.join(sources)}"
+    for base in one.guessed:
+        yield f"  This could change once {base.project.name} is downloaded and read."
+    for builder in (checkout, workspace):
+        if builder:
+            yield f"\n{builder.root / rcfile.GENERATED} would hold:"
+            yield from (f"  {line}" for line in builder.rc_text().splitlines())
+    if not (checkout or workspace):
+        return
+
+    yield "\nCommands:"
+    for origin in (base.origin for base in one.bases):
+        if isinstance(origin, Released) and not wheels.is_ready(context, origin.wheel):
+            into = wheels.path_of(context, origin.wheel).parent
+            yield f"  {pasteable(wheels.download_command(origin.wheel, into))}"
+    for lock in one.kernels.toolchains.values():
+        if not conda.is_ready(context, lock):
+            yield f"  {pasteable(conda.install_command(context, lock))}"
+    if checkout:
+        yield from _bazel_commands(plan, checkout, checkout.arguments())
+    if workspace:
+        yield from _bazel_commands(plan, workspace, one.workspace_targets)
+
+
+def _row(one: SetPlan, recipe: Recipe) -> tuple[str, str, str, str]:
+    kernels = {
+        "cpu": "CPU kernels",
+        "cuda": f"CUDA kernels ({' '.join(one.kernels.architectures)})",
+    }
+    kernels = {name: kernels[name] for name in one.kernels.destinations}
+    if isinstance(recipe, Layered):
+        base = recipe.base
+        platform = {Kind.JAXLIB: "cpu", Kind.KERNELS: "cuda"}.get(base.project.kind, "")
+        compiled = kernels.get(platform, "nothing") if base.prebuilt else "everything"
+        version = one.version or f"{base.version.public}+<fingerprint>"
+        return str(version), str(base), compiled, str(len(recipe.overlay))
+    if isinstance(recipe, PassedThrough):
+        return str(one.version or "+selfbuilt"), "source", "everything", "0"
+    if isinstance(recipe, CacheWheel):
+        return "its own", "none", "nothing", "0"
+    compiled = ", ".join(kernels.values()) or "nothing"
+    return str(one.version or "0.0.0+<fingerprint>"), "none", compiled, "0"
+
+
+def _bazel_commands(
+    plan: Plan, builder: CheckoutBuilder | WorkspaceBuilder, arguments: Sequence[str]
+) -> Iterator[str]:
+    context, version, root = builder.context, builder.bazel_version, builder.root
+    # Asking a Bazelisk for its version can start a download, so none is asked.
+    candidates = list(locate.candidates(context, builder.bazel_path))
+    for candidate in candidates:
+        yield f"  {pasteable([candidate, '--version'], root)}"
+    lock = None if candidates else locate.known_lock(context, version, plan.facts.locks)
+    if candidates:
+        yield f"  # The next line assumes that {candidates[0]} is Bazel {version}."
+    elif lock is None:
+        yield f"  # Bazel {version} would be looked up on conda-forge."
+    elif not conda.is_ready(context, lock):
+        yield f"  {pasteable(conda.install_command(context, lock))}"
+    bazel = Bazel.pinned_by(context, lock) if lock else Bazel(next(iter(candidates), Path("bazel")))
+    if not plan.request.configure_only:
+        yield f"  {pasteable(build_command(builder.program(bazel), arguments), root)}"

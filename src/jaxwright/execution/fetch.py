@@ -1,0 +1,99 @@
+"""Gathers all that a plan downloads into a folder, for a later build with `--offline`."""
+
+import functools
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxwright import cuda
+from jaxwright.bazel import locate
+from jaxwright.bazel.workspace import IS_CHECKOUT, SOURCE
+from jaxwright.checks.smoke.install import EXPORT_TOOLS
+from jaxwright.downloads import conda, offline, pip, wheels
+from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.downloads.failures import download_failure
+from jaxwright.downloads.locks import LockedWheel
+from jaxwright.errors import UsageError
+from jaxwright.execution.checkout_build import CheckoutBuilder
+from jaxwright.execution.execute import reachable_remotes
+from jaxwright.host.abi import Python
+from jaxwright.host.context import Context
+from jaxwright.host.files import naming, sha256_of, write_if_changed
+from jaxwright.planning.bases import Released
+from jaxwright.planning.plan import Layered, Plan, SetPlan
+from jaxwright.wheel.projects import Kind
+
+
+def fetch(context: Context, plan: Plan, folder: Path) -> None:
+    with context.locked(folder / ".lock", folder):
+        offline.mark(folder)
+        (folder / offline.WHEELS).mkdir(exist_ok=True)
+        remote = reachable_remotes(context, plan)
+        for one in plan.sets:
+            if checkout := CheckoutBuilder.of(context, plan, one, remote):
+                checkout.fetch_into(folder)
+
+        def download_packages() -> None:
+            toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
+            # One at a time, here and for pip below: they share files.
+            for lock in dict.fromkeys([*toolchains, *_bazels(context, plan, folder)]):
+                conda.download(context, lock, folder / offline.CHANNEL)
+
+        origins = {base.origin for one in plan.sets for base in one.bases}
+        pinned = [origin.wheel for origin in origins if isinstance(origin, Released)]
+        copies = [functools.partial(_copy_base, context, wheel, folder) for wheel in pinned]
+        context.children.in_parallel([download_packages, *copies])
+        for what, python, wanted in _requirements(plan):
+            command = [*pip.PIP, "download", "--only-binary=:all:", *wanted]
+            if python != plan.facts.tools.python:
+                command += [f"--python-version=3.{python.minor}", f"--abi={python.abi}"]
+            with context.console.step(f"Downloading {what}"), context.scratch() as scratch:
+                result = pip.run(context, [*command, f"--dest={folder / offline.WHEELS}"], scratch)
+                if result.status:
+                    raise download_failure(context, what, result.output, folder)
+
+
+def _bazels(context: Context, plan: Plan, folder: Path) -> Iterator[CondaLock]:
+    """The other machine may have no Bazel, whatever this one has."""
+    versions = {plan.facts.workspace.bazel_version for one in plan.sets if one.workspace_targets}
+    versions |= {b.checkout.bazel_version for one in plan.sets if (b := one.checkout_build)}
+    for version in sorted(versions):
+        try:
+            lock = locate.conda_lock(context, version, plan.facts.locks)
+        except UsageError as error:
+            context.console.warn(f"{error.message} Carry one over yourself.")
+        else:
+            write_if_changed(locate.lock_file(folder, version), lock.dumps())
+            yield lock
+
+
+def _copy_base(context: Context, wheel: LockedWheel, folder: Path) -> None:
+    final = folder / offline.WHEELS / wheel.file
+    if final.exists() and sha256_of(final) == wheel.sha256:
+        return
+    wheels.prepare(context, wheel)
+    partial = final.with_name(f".{wheel.file}.part")
+    try:
+        with naming(final):
+            shutil.copyfile(wheels.path_of(context, wheel), partial)
+        partial.replace(final)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _requirements(plan: Plan) -> Iterator[tuple[str, Python, list[str]]]:
+    if IS_CHECKOUT:
+        pins = ["--require-hashes", "--no-deps", f"-r{SOURCE}/build/requirements.txt"]
+        for python in sorted({plan.facts.tools.python, *(one.python for one in plan.sets)}):
+            yield f"the build tools for Python {python}", python, pins
+    for one in plan.sets if plan.request.smoke else ():
+        yield "what --smoke installs", one.python, [*_for_smoke(one), *EXPORT_TOOLS]
+
+
+def _for_smoke(one: SetPlan) -> Iterator[str]:
+    bases = [recipe.base for recipe in one.wheels if isinstance(recipe, Layered)]
+    pin = f"=={bases[0].version.base_version}" if bases and one.accepted_by_jax else ""
+    yield f"jax{pin}"
+    for project in (base.project for base in bases):
+        if project.kind is Kind.KERNELS and project.cuda_major:
+            yield from (f"{project.name}[with-cuda]{pin}", *cuda.COMPILE_TOOLS[project.cuda_major])

@@ -1,0 +1,103 @@
+"""Writes the wheels that have no base: users' kernels and plugins, and the cache alone."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from jaxwright.bazel.workspace import SOURCE
+from jaxwright.execution import bundling
+from jaxwright.execution.built import BuiltWheel
+from jaxwright.host.context import Context
+from jaxwright.host.files import HashedFile
+from jaxwright.planning.plan import KernelsWheel, Plan, PluginWheel, SetPlan, StandaloneRecipe
+from jaxwright.wheel import tags, versions
+from jaxwright.wheel.archive import Member
+from jaxwright.wheel.kernel_pack import PackedKernels
+from jaxwright.wheel.standalone import Standalone
+
+_CACHE_RELEASE = Version("0.1.0")
+
+
+def write(
+    context: Context,
+    plan: Plan,
+    one: SetPlan,
+    recipe: StandaloneRecipe,
+    outputs: Mapping[str, Sequence[HashedFile]],
+    scratch: Path,
+) -> BuiltWheel:
+    """`outputs` are those of the set's Bazel targets."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    packs = [PackedKernels.read(outputs[t][0].path, to) for t, to in one.kernel_targets.items()]
+    if isinstance(recipe, KernelsWheel):
+        wheel, version = _kernels(plan, one, recipe, packs, folder), one.version
+    elif isinstance(recipe, PluginWheel):
+        wheel, version = _plugin(context, recipe, folder), one.version
+    else:
+        wheel = _cache(recipe.key.name)
+        version = None if plan.suffix is None else versions.with_suffix(wheel.release, plan.suffix)
+    path = wheel.write(folder, version, plan.timestamp)
+    return BuiltWheel(HashedFile.of(path), libraries=tuple(pack.library for pack in packs))
+
+
+def _ours(name: str, source: str | Path) -> Member:
+    return Member.from_bytes(name, (SOURCE / source).read_bytes())
+
+
+def _cache(name: str) -> Standalone:
+    return Standalone(
+        name,
+        summary="A compilation cache for JAX whose key covers the native code",
+        platform="any",
+        start_up="jax_cache",
+        payload=[_ours(f"jax_cache/{p.name}", p) for p in SOURCE.glob("jaxlib/cache/*.py")],
+        release=_CACHE_RELEASE,
+    )
+
+
+def _kernels(
+    plan: Plan, one: SetPlan, recipe: KernelsWheel, packs: Sequence[PackedKernels], folder: Path
+) -> Standalone:
+    oldest = recipe.request.min_jaxlib
+    needs = [*plan.facts.package_needs, *(pack.library.platform_needed for pack in packs)]
+    return Standalone(
+        recipe.key.name,
+        summary="XLA FFI kernels for JAX",
+        platform=tags.for_own_wheel(needs),
+        start_up=recipe.package.replace("/", "."),
+        payload=[
+            *(file.compressed(folder / "spool") for file in one.kernels.folders[0].package),
+            _ours(f"{recipe.package}/__init__.py", "jaxlib/kernels/__init__.py"),
+            *(member for pack in packs for member in pack.members.values()),
+        ],
+        requirements=[
+            f"jax>={oldest}",  # Or pip would upgrade jaxlib alone.
+            f"jaxlib>={oldest}",
+            *(requirement for pack in packs for requirement in pack.library.requires),
+        ],
+    )
+
+
+def _plugin(context: Context, recipe: PluginWheel, folder: Path) -> Standalone:
+    library, package, path = recipe.library, recipe.package, recipe.request.library
+    description = replace(recipe.request.description, api_version=library.api_version)
+    with context.console.step(f"Compressing {path.name}"):
+        packed = Member.from_file(f"{package}/{description.library}", path, 0o755, folder / "spool")
+    wheel = Standalone(
+        recipe.key.name,
+        summary=f"The PJRT plugin of the JAX platform {recipe.key.name}",
+        platform=library.platform,
+        start_up=package.replace("/", "."),
+        payload=[
+            packed,
+            _ours(f"{package}/__init__.py", "jax_plugins/pjrt/__init__.py"),
+            Member.from_bytes(f"{package}/plugin.json", description.dumps().encode()),
+        ],
+    )
+    if not library.to_bundle:
+        return wheel
+    with context.console.step(f"Bundling {', '.join(library.to_bundle)}"):
+        return bundling.bundle(context, wheel, library, folder)

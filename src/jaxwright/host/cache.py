@@ -1,0 +1,101 @@
+"""Where the cache folder is, who is using it, and whether what was unpacked there is whole."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxwright import PACKAGE
+from jaxwright.errors import UsageError
+from jaxwright.host.files import (
+    dump_document,
+    expand_home,
+    load_document,
+    short_digest,
+    write_if_changed,
+)
+
+if sys.platform != "win32":
+    import fcntl
+
+LISTING_SCHEMA = 1
+#: The pins of the tool environment. Only a checkout has them.
+REQUIREMENTS = PACKAGE.parents[1] / "build/requirements.txt"
+
+
+def cache_folder() -> Path:
+    shared = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    # The XDG specification says to ignore a relative path.
+    default = (shared if shared.is_absolute() else Path("~/.cache")) / "jaxwright"
+    folder = expand_home(os.environ.get("JAXWRIGHT_CACHE_DIR") or default)
+    if str(folder).startswith("~"):
+        raise UsageError(
+            f"The cache folder {folder} cannot be found: there is no such home folder.",
+            "Set JAXWRIGHT_CACHE_DIR to a folder that you can write to.",
+        )
+    return folder.resolve()
+
+
+def tools_folder(cache: Path) -> Path:
+    """Return where the launcher keeps the tool environment for the running Python."""
+    pins = REQUIREMENTS.read_bytes() if REQUIREMENTS.is_file() else b""
+    digest = short_digest(pins, os.path.realpath(sys.executable), sys.version)
+    return cache / "tools" / f"python3.{sys.version_info.minor}-{digest}"
+
+
+def mark_used(folder: Path) -> None:
+    """Keep `clean` from taking the folder for an old one."""
+    with contextlib.suppress(OSError):  # It may be another user's.
+        os.utime(folder)
+
+
+@contextlib.contextmanager
+def in_use(cache: Path, *, alone: bool = False, across_exec: bool = False) -> Iterator[bool]:
+    """Mark the cache folder as in use, so that `clean` keeps out. Any number of runs may.
+
+    `clean` asks to be `alone`, without waiting, and is told whether it is.
+    """
+    if sys.platform == "win32":  # There a file that is in use cannot be deleted.
+        yield True
+        return
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"The cache folder {cache} cannot be made: {error.strerror}.",
+            "Set JAXWRIGHT_CACHE_DIR to a folder that you can write to.",
+        ) from None
+    descriptor, is_held = os.open(cache, os.O_RDONLY), False
+    os.set_inheritable(descriptor, across_exec)
+    try:
+        # NFS may refuse to lock a folder. Then builds go on, and `clean` takes it to be in use.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+            is_held = True
+        yield is_held
+    finally:
+        os.close(descriptor)
+
+
+def mark_complete(marker: Path) -> None:
+    """Record that the folder of `marker` is fully unpacked, and what it holds."""
+    listing = {}
+    for parent, folders, files in os.walk(marker.parent):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        listing[os.path.relpath(parent, marker.parent)] = "/".join([*folders, *files])
+    write_if_changed(marker, dump_document(LISTING_SCHEMA, {"folders": listing}))
+
+
+def is_complete(marker: Path) -> bool:
+    """Whether the folder still has every file that it had. An empty marker lists none."""
+    try:
+        text = marker.read_bytes()
+        listing = load_document(text, LISTING_SCHEMA, marker)["folders"] if text else {}
+        return all(
+            set(os.listdir(f"{marker.parent}/{folder}")).issuperset(names.split("/"))  # noqa: PTH208
+            for folder, names in listing.items()
+            if names
+        )
+    except (KeyError, OSError, ValueError):
+        return False

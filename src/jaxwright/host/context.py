@@ -1,0 +1,97 @@
+"""What one run owns: its console, cache folder, variables, offline folder and child processes."""
+
+import collections
+import contextlib
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jaxwright.host.cache import cache_folder
+from jaxwright.host.console import Console
+from jaxwright.host.process import Children, Command, Result, pasteable
+
+_LINES_KEPT = 2000
+
+
+def _variables() -> dict[str, str]:
+    # Bazel refuses to start with neither USER nor a passwd entry, as in many containers.
+    return {"USER": "jaxwright", **os.environ}
+
+
+@dataclass(frozen=True)
+class Context:
+    console: Console = field(default_factory=Console)
+    cache: Path = field(default_factory=cache_folder)
+    environ: Mapping[str, str] = field(default_factory=_variables, repr=False)
+    offline: Path | None = None  # Where downloads come from, instead of the network.
+    children: Children = field(default_factory=Children)
+
+    def run(
+        self,
+        command: Command,
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] = {},
+        timeout: float | None = None,
+        on_line: Callable[[str], bool] | None = None,
+        unlogged: Command = (),
+    ) -> Result:
+        """Run `command` with `env` added to our variables, and log it and its output.
+
+        `on_line` sees each line first, and returns True to keep it out of the log and the result.
+        `unlogged` are further arguments, which would not work if the logged command were pasted.
+        """
+        self.console.detail(f"$ {pasteable(command, cwd, env)}")
+        lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
+        words, env = [*command, *unlogged], {**self.environ, **env}
+        with self.children.started(words, cwd, env, timeout) as (child, timed_out):
+            assert child.stdout is not None
+            for line in child.stdout:
+                line = line.rstrip("\n")
+                if not (on_line and on_line(line)):
+                    lines.append(line)
+                    self.console.detail(line)
+            child.wait()
+        return Result(child.returncode, "\n".join(lines), timed_out.is_set())
+
+    def output_of(
+        self, command: Command, *, cwd: Path | None = None, env: Mapping[str, str] = {}
+    ) -> bytes | None:
+        """Return the exact output of a quick command, or None if it fails or is not installed."""
+        self.console.detail(f"$ {pasteable(command, cwd, env)}")
+        env = {**self.environ, **env}
+        try:
+            result = subprocess.run(command, cwd=cwd, env=env, input=b"", capture_output=True)
+        except OSError as error:
+            self.console.detail(str(error))
+            return None
+        if result.stderr:
+            self.console.detail(result.stderr.decode(errors="replace").rstrip())
+        return None if result.returncode else result.stdout
+
+    @contextlib.contextmanager
+    def locked(self, lock_file: Path, what: object) -> Iterator[None]:
+        """Take turns with other runs. The system releases the lock if its holder dies."""
+        import filelock  # The launcher uses this module before there are any packages.
+
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(lock_file)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            self.console.say(f"Waiting for another jaxwright to finish with {what} ...")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """Make a temporary folder in the cache folder, since the system's may be held in memory."""
+        self.cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.cache) as folder:
+            yield Path(folder)

@@ -1,0 +1,37 @@
+"""Prints what an interpreter is and holds. Others, from 3.8 on, run this as a script."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable
+from importlib import metadata
+from typing import Any
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def describe(packages: Iterable[str]) -> dict[str, Any]:
+    paths = sysconfig.get_paths()
+    is_marked = os.path.exists(f"{paths['stdlib']}/EXTERNALLY-MANAGED")  # noqa: PTH110
+    return {
+        "version": "{}.{}.{}".format(*sys.version_info),
+        "free_threaded": "t" in getattr(sys, "abiflags", ""),
+        "build": sys.version,
+        "packages": {package: _version(package) for package in packages},
+        "site_packages": paths["platlib"],
+        "is_externally_managed": is_marked and sys.prefix == sys.base_prefix,
+        # Without this script's own folder.
+        "search_path": [folder for folder in sys.path if folder != __file__.rpartition("/")[0]],
+    }
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(describe(sys.argv[1:])))

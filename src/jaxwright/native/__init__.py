@@ -1,0 +1,1 @@
+"""Native code that users bring: folders of XLA FFI kernels, and PJRT libraries."""

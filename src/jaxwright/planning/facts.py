@@ -1,0 +1,174 @@
+"""Reads, once, everything that a plan depends on."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxwright import cuda
+from jaxwright.bazel import options as bazel_options
+from jaxwright.bazel import run as bazel_run
+from jaxwright.bazel.rcfile import RcOptions
+from jaxwright.bazel.workspace import SOURCE, Workspace
+from jaxwright.checkout import finding
+from jaxwright.checkout.checkout import Checkout
+from jaxwright.downloads.locks import Locks
+from jaxwright.errors import UsageError
+from jaxwright.host import pythons
+from jaxwright.host.abi import Python
+from jaxwright.host.context import Context
+from jaxwright.host.pythons import Interpreter
+from jaxwright.native import plugin_library
+from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
+from jaxwright.planning import bases, overlays
+from jaxwright.planning.candidates import Candidate, CandidateFinder
+from jaxwright.planning.checkout_build import Clang
+from jaxwright.planning.source_reasons import SortedOptions, sort_options
+from jaxwright.request.request import KernelsRequest, PluginRequest, Request
+from jaxwright.wheel import manylinux
+from jaxwright.wheel.info import WheelInfo, wheel_paths
+from jaxwright.wheel.overlay import OverlayFile
+from jaxwright.wheel.projects import Project
+
+_OUR_KERNELS = {CPU: "jaxlib/kernels", CUDA: "jax_plugins/cuda/kernels"}
+
+
+@dataclass(frozen=True)
+class SetFacts:
+    """What is on offer for one Python and one CUDA release."""
+
+    python: Python
+    cuda_major: int
+    projects: tuple[Project, ...]
+    gpus: tuple[str, ...]  # The architectures that were asked for, if any.
+    #: A prebuilt base for each wheel that no flag sends to the compiler.
+    candidates: Mapping[Project, Candidate]
+    no_base: bases.NoBaseError | None  # Why there are none, if that is so.
+
+
+@dataclass(frozen=True)
+class Facts:
+    workspace: Workspace
+    locks: Locks
+    tools: Interpreter
+    install_into: Interpreter | None
+    options: SortedOptions
+    checkout: Checkout | None
+    checkout_named_rc: RcOptions  # The --bazelrc files, as the checkout's Bazel finds them.
+    clang: Clang | None
+    checkout_changes_jax: bool  # Whether its jax/ differs from a base's commit.
+    base_files: tuple[WheelInfo, ...]
+    overlay_files: tuple[OverlayFile, ...]
+    our_kernels: Mapping[str, KernelFolder]  # By platform.
+    users_kernels: tuple[KernelFolder, ...]
+    #: The platform tags that the native files in a stand-alone kernel folder's package need.
+    package_needs: tuple[str, ...]
+    plugin: plugin_library.Library | None
+    sets: tuple[SetFacts, ...]
+
+
+@contextlib.contextmanager
+def gathered(context: Context, request: Request, clone_into: Path) -> Iterator[Facts]:
+    """Read the facts, and hold the JAX checkout for as long as they are in use."""
+    workspace = Workspace.find(context)
+    locks = Locks.read(workspace.lock_folders)
+    if request.kinds or request.pass_through or isinstance(request.own_wheel, KernelsRequest):
+        bazel_run.check_machine(context)
+    if request.own_wheel:
+        yield _read(context, request, workspace, locks, None)
+        return
+    keep_in = None if request.dry_run else clone_into
+    with finding.opened(context, request.jax_source, locks, clone_into=keep_in) as checkout:
+        yield _read(context, request, workspace, locks, checkout)
+
+
+def _read(
+    context: Context,
+    request: Request,
+    workspace: Workspace,
+    locks: Locks,
+    checkout: Checkout | None,
+) -> Facts:
+    own, tools = request.own_wheel, pythons.for_packaging(context, request.python_bin_path)
+    install_into = (
+        None if request.install is None else pythons.for_install(context, request.install)
+    )
+    if install_into and request.pythons not in ((), (install_into.python,)):
+        raise UsageError(
+            f"--python_version={request.pythons[0]}, but --install names a {install_into.python}."
+        )
+
+    def named_rc(root: Path) -> RcOptions:
+        return RcOptions.read(bazel_options.rc_files(request.bazel_startup_options, root), root)
+
+    user_rc = RcOptions.read([workspace.user_rc], workspace.root)
+    options = sort_options(
+        request, workspace, user_rc, named_rc(workspace.root), checkout, context.environ
+    )
+    files = tuple(map(WheelInfo.of, wheel_paths(request.base_wheels)))
+    overlay_files = overlays.read(request.overlays)
+    folders = [own.folder] if isinstance(own, KernelsRequest) else request.kernels
+    users_kernels = tuple(map(KernelFolder.read, dict.fromkeys(p.resolve() for p in folders)))
+    package = [file.source for folder in users_kernels for file in folder.package] if own else []
+    needs = [manylinux.platform_needed(path, str(path)) for path in package]
+    plugin = None
+    if isinstance(own, PluginRequest):
+        plugin = plugin_library.check(context, own.library, [*cuda.DRIVERS, *own.exclude])
+
+    has_cuda = request.gpu_platform == "CUDA"
+    if isinstance(own, KernelsRequest):
+        has_cuda = CUDA in users_kernels[0].platforms and own.with_cuda is not False
+    gpus = _asked_gpus(context, request, options, checkout) if has_cuda else None
+    finder = CandidateFinder(context, request, workspace, locks, files, checkout)
+    forced = {kind for reason in options.reasons for kind in reason.kinds}
+    sets = []
+    for python, major in itertools.product(
+        request.pythons or [(install_into or tools).python],
+        request.cuda_majors or [bases.cuda_major_of(files) or cuda.DEFAULT_MAJOR],
+    ):
+        projects = tuple(Project.of(kind, major) for kind in request.kinds)
+        bases.check_any_is_for(files, projects)
+        asked = cuda.parse_architectures(gpus, major) if gpus else ()
+        try:
+            found = finder.find([p for p in projects if p.kind not in forced], python, bool(asked))
+            sets.append(SetFacts(python, major, projects, asked, found, None))
+        except bases.NoBaseError as error:
+            sets.append(SetFacts(python, major, projects, asked, {}, error))
+
+    ours = _OUR_KERNELS if request.kinds else {}
+    return Facts(
+        workspace=workspace,
+        locks=locks,
+        tools=tools,
+        install_into=install_into,
+        options=options,
+        checkout=checkout,
+        checkout_named_rc=named_rc(checkout.root) if checkout else RcOptions([], [], {}),
+        clang=Clang.find(request.native_flags.get("clang_path")) if checkout else None,
+        checkout_changes_jax=finder.saw_change_in("jax/"),
+        base_files=files,
+        overlay_files=overlay_files,
+        our_kernels={platform: KernelFolder.read(SOURCE / ours[platform]) for platform in ours},
+        users_kernels=users_kernels,
+        package_needs=tuple(filter(None, needs)),
+        plugin=plugin,
+        sets=tuple(sets),
+    )
+
+
+def _asked_gpus(
+    context: Context, request: Request, options: SortedOptions, checkout: Checkout | None
+) -> str | None:
+    if request.compute_capabilities != "local":
+        as_options = bazel_options.repo_settings(options.in_effect if checkout else ())
+        return request.compute_capabilities or as_options.get("HERMETIC_CUDA_COMPUTE_CAPABILITIES")
+    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    found = re.findall(rb"(\d+)\.(\d)", context.output_of(query) or b"")
+    if not found:
+        raise UsageError(
+            "--cuda_compute_capabilities=local found no GPU: nvidia-smi is missing or lists none.",
+            "Name the architectures instead, such as sm_87.",
+        )
+    return ",".join(f"sm_{int(major + minor)}" for major, minor in found)

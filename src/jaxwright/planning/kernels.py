@@ -1,0 +1,84 @@
+"""Decides which kernel folders are compiled into which libraries, and which wheel gets each."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxwright import cuda
+from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.errors import UsageError
+from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
+from jaxwright.planning.facts import Facts, SetFacts
+from jaxwright.request.request import KernelsRequest, Request
+from jaxwright.wheel.overlay import OverlayFile
+from jaxwright.wheel.projects import Kind, Project
+
+_PLATFORMS = {Kind.JAXLIB: CPU, Kind.KERNELS: CUDA}
+_NOT_BUILT = {
+    CPU: "its .cc files go into jaxlib, which is not being built",
+    CUDA: "its .cu files go into the CUDA kernels wheel, which is not being built",
+}
+
+
+@dataclass(frozen=True)
+class KernelPlan:
+    """There is one library for each platform, linked from that platform's sources."""
+
+    folders: tuple[KernelFolder, ...]
+    #: Where each platform's library is installed. Other platforms are not compiled.
+    destinations: Mapping[str, str]
+    cuda_major: int
+    architectures: tuple[str, ...]
+    toolchains: Mapping[str, CondaLock]  # By role: cxx, nvcc, and nvidia for its libraries.
+
+
+def plan_kernels(
+    request: Request, facts: Facts, on_offer: SetFacts, destinations: Mapping[str, str]
+) -> KernelPlan:
+    ours = [folder for platform, folder in facts.our_kernels.items() if platform in destinations]
+    folders, major, gpus = (*ours, *facts.users_kernels), on_offer.cuda_major, on_offer.gpus
+    # objcopy, for --strip, comes with the C++ compiler.
+    names = {"cxx": "gcc"} if destinations or (request.strip and request.kinds) else {}
+    if CUDA in destinations:
+        gpus, names["nvcc"] = gpus or cuda.DEFAULT_ARCHITECTURES[major], f"cuda{major}"
+        if any(folder.settings.nvidia_libraries for folder in folders):
+            names["nvidia"] = f"cuda{major}-libraries"
+    toolchains = {role: facts.locks.toolchain(name) for role, name in names.items()}
+    return KernelPlan(folders, destinations, major, gpus if "nvcc" in names else (), toolchains)
+
+
+def destinations_in(projects: Iterable[Project]) -> dict[str, str]:
+    return {_PLATFORMS[p.kind]: f"{p.package}/kernels" for p in projects if p.kind in _PLATFORMS}
+
+
+def own_destinations(request: KernelsRequest, folder: KernelFolder, package: str) -> dict[str, str]:
+    platforms = folder.platforms - ({CUDA} if request.with_cuda is False else set())
+    if request.with_cuda and CUDA not in platforms:
+        raise UsageError(f"--enable_cuda was given, but {folder.path} has no .cu file.")
+    if not platforms:
+        raise UsageError(f"--noenable_cuda leaves nothing: {folder.path} has only .cu files.")
+    return {platform: f"{package}/{platform}" for platform in sorted(platforms)}
+
+
+def parts_left_out(folders: Iterable[KernelFolder], platforms: Iterable[str]) -> list[str]:
+    """Return a note for each part of a folder that no wheel takes. A whole folder is an error."""
+    notes = []
+    for folder in folders:
+        left_out = [_NOT_BUILT[platform] for platform in sorted(folder.platforms - set(platforms))]
+        if len(left_out) == len(folder.platforms):
+            raise UsageError(f"--kernels={folder.path} has no effect: {' and '.join(left_out)}.")
+        notes += [f"Part of {folder.path} is left out: {reason}." for reason in left_out]
+    return notes
+
+
+def packages(folders: Sequence[KernelFolder], project: Project) -> tuple[OverlayFile, ...]:
+    """Return the Python that `project` ships. Each package has one owner, whatever is built."""
+    owners: dict[str, Path] = {}
+    files: list[OverlayFile] = []
+    for folder in (folder for folder in folders if folder.package):
+        name = folder.package[0].installed_path.partition("/")[0]
+        if (earlier := owners.setdefault(name, folder.path)) != folder.path:
+            raise UsageError(f"Both {earlier} and {folder.path} ship a package called {name}.")
+        if _PLATFORMS.get(project.kind) == (CPU if CPU in folder.platforms else CUDA):
+            files += folder.package
+    return tuple(files)

@@ -1,0 +1,44 @@
+"""Lists the files of `--overlay` folders, and finds the wheel that each belongs to."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from jaxwright.errors import UsageError
+from jaxwright.wheel.overlay import OverlayFile, files_in
+from jaxwright.wheel.projects import PROJECTS, Project
+
+
+def read(folders: Iterable[Path]) -> tuple[OverlayFile, ...]:
+    files: list[OverlayFile] = []
+    for folder in folders:
+        if not folder.is_dir():
+            raise UsageError(f"--overlay={folder} is not a folder.")
+        files += [OverlayFile.at(name, path) for name, path in files_in(folder)]
+    return tuple(files)
+
+
+def assign(
+    files: Iterable[OverlayFile],
+    projects: Sequence[Project],
+    beneath: Mapping[Project, Iterable[OverlayFile]],
+    other_cuda_majors: Collection[int],
+) -> dict[Project, tuple[OverlayFile, ...]]:
+    """Lay `files` over those `beneath`. A release's other sets take those of their CUDA."""
+    found = {p: {file.installed_path: file for file in beneath.get(p, ())} for p in projects}
+    elsewhere = tuple(f"{p.package}/" for p in PROJECTS if p.cuda_major in other_cuda_majors)
+    for file in files:
+        if not (name := file.installed_path).startswith(elsewhere):
+            found[_owner(name, file.source, projects)][name] = file
+    return {p: tuple(by_name[name] for name in sorted(by_name)) for p, by_name in found.items()}
+
+
+def _owner(name: str, path: Path, projects: Sequence[Project]) -> Project:
+    owner = next((p for p in PROJECTS if name.startswith(f"{p.package}/")), None)
+    if owner and owner in projects:
+        return owner
+    folders = ", ".join(f"{project.package}/" for project in projects)
+    raise UsageError(
+        f"The overlay file {path} belongs to "
+        + (f"{owner.name}, which is not being built." if owner else "no wheel."),
+        f"Overlay files are laid out as they are installed. This build takes {folders}",
+    )

@@ -1,0 +1,140 @@
+"""Makes a plan of a request and its facts. It reads nothing, and runs nothing."""
+
+from dataclasses import replace
+
+from jaxwright.errors import NeedsSourceError
+from jaxwright.planning import bases, kernels, origins, overlays
+from jaxwright.planning.bases import JAXLIB
+from jaxwright.planning.checkout_build import pass_through_target, plan_checkout_build
+from jaxwright.planning.facts import Facts, SetFacts
+from jaxwright.planning.notes import notes_on
+from jaxwright.planning.plan import (
+    CacheWheel,
+    KernelsWheel,
+    Layered,
+    PassedThrough,
+    Plan,
+    PluginWheel,
+    Recipe,
+    SetPlan,
+    WheelKey,
+)
+from jaxwright.request.request import KernelsRequest, PluginRequest, Request
+from jaxwright.request.selection import JAX_CACHE
+from jaxwright.wheel import names, versions
+from jaxwright.wheel.machines import NATIVE
+from jaxwright.wheel.projects import Kind
+
+
+def make_plan(request: Request, facts: Facts) -> Plan:
+    settings, suffix = facts.options.version_settings, request.version_suffix
+    if suffix is None and not request.own_wheel:
+        suffix = versions.suffix_for_wheel_type(settings)
+    timestamp = versions.source_date_epoch(settings)
+
+    sets: list[SetPlan] = []
+    for on_offer in facts.sets:
+        if request.own_wheel:
+            whole = _own_wheel(request, request.own_wheel, facts, on_offer)
+        else:
+            whole = _jax_wheels(request, facts, on_offer, suffix)
+        made = {recipe.key for earlier in sets for recipe in earlier.wheels}
+        sets.append(replace(whole, to_build=tuple(r for r in whole.wheels if r.key not in made)))
+    warnings = [
+        f"{recipe.key.name} is not compiled, because of --from_source, although {why}."
+        for one in sets
+        for recipe in one.layered
+        if (why := recipe.base.reason.partition(origins.STALE)[2])
+    ]
+    return Plan(
+        request=request,
+        facts=facts,
+        sets=tuple(sets),
+        suffix=suffix,
+        version_settings=settings,
+        timestamp=timestamp,
+        notes=tuple(dict.fromkeys(notes_on(request, facts, sets))),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _own_wheel(
+    request: Request, own: KernelsRequest | PluginRequest, facts: Facts, on_offer: SetFacts
+) -> SetPlan:
+    key, package = WheelKey(own.name), f"jax_plugins/{names.module_of(own.name)}"
+    recipe: Recipe
+    if isinstance(own, KernelsRequest):
+        recipe = KernelsWheel(key, own, package)
+        headers = bases.for_standalone_headers(own.min_jaxlib, facts.tools.python, facts.locks)
+        destinations = kernels.own_destinations(own, facts.users_kernels[0], package)
+    else:
+        assert facts.plugin is not None
+        recipe, headers, destinations = PluginWheel(key, own, package, facts.plugin), None, {}
+    compiles = kernels.plan_kernels(request, facts, on_offer, destinations)
+    return SetPlan(
+        on_offer.python, (recipe,), (recipe,), compiles, headers, None, own.version, True
+    )
+
+
+def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str | None) -> SetPlan:
+    checkout, python, pass_through = facts.checkout, on_offer.python, request.pass_through
+    if pass_through and (checkout is None or request.from_source == ()):
+        raise NeedsSourceError(f"The wheel {pass_through[0]}", has_checkout=bool(checkout))
+    chosen = origins.choose(request, facts, on_offer)
+    release = next(
+        (base.version for base in chosen.values()),
+        checkout.version if checkout else bases.default_version(python),
+    )
+    version = None if suffix is None else versions.with_suffix(release, suffix)
+    is_accepted = bases.accepted_by_jax(version or release, facts.locks, bool(checkout))
+    needs_jax = request.smoke and not is_accepted and (chosen or pass_through)
+    if checkout and needs_jax and "jax" not in pass_through:
+        pass_through += ("jax",)
+
+    destinations = kernels.destinations_in(chosen) if request.machine == NATIVE else {}
+    headers = None
+    if destinations:
+        headers = chosen.get(JAXLIB) or bases.for_headers(
+            release, python, facts.base_files, facts.locks, checkout
+        )
+    reused = {p: on_offer.candidates[p] for p, base in chosen.items() if base.prebuilt}
+    edits = {project: candidate.python_edits for project, candidate in reused.items()}
+    other_majors = set(request.cuda_majors) - {on_offer.cuda_major}
+    overlay = overlays.assign(facts.overlay_files, list(chosen), edits, other_majors)
+
+    recipes: list[Recipe] = []
+    for project, base in chosen.items():
+        key = WheelKey(project.name, None if project.kind is Kind.PJRT else python)
+        packages = kernels.packages(facts.users_kernels, project)
+        recipes.append(Layered(key, base, overlay[project], packages))
+    checkout_build = None
+    compiled = [b.project for b in (*chosen.values(), headers) if b and not b.prebuilt]
+    if checkout and (compiled or pass_through):
+        checkout_build = plan_checkout_build(
+            replace(request, pass_through=pass_through),
+            checkout,
+            compiled,
+            named_rc=facts.checkout_named_rc,
+            clang=facts.clang,
+            python=python,
+            cuda_major=on_offer.cuda_major,
+            architectures=on_offer.gpus,
+            version=version,
+        )
+        for name in pass_through:
+            key = WheelKey(name, python if name.endswith(("-plugin", "-cuda")) else None)
+            target = pass_through_target(checkout, name, on_offer.cuda_major)
+            recipes.append(PassedThrough(key, target))
+    if request.jax_cache:
+        recipes.append(CacheWheel(WheelKey(JAX_CACHE)))
+    return SetPlan(
+        python=python,
+        wheels=tuple(recipes),
+        to_build=tuple(recipes),
+        kernels=kernels.plan_kernels(request, facts, on_offer, destinations),
+        headers=headers,
+        checkout_build=checkout_build,
+        version=version,
+        accepted_by_jax=is_accepted,
+        guessed=tuple(c.base for c in on_offer.candidates.values() if c.is_guessed),
+    )

@@ -1,0 +1,283 @@
+"""Each command's flags, as typed on a command line or passed to `jaxwright.api`.
+
+The parsers and the API's signatures are both made from these classes, whose docstrings
+are the headings of --help. Standard library only, so that --help needs no set-up.
+"""
+
+# ruff: noqa: RUF009 (each call makes a dataclass field)
+
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from jaxwright.request.fields import Flag, PathLike, Paths, Words, native, repeated, switch, value
+
+_ALWAYS_CLANG = "JAX is always built with clang"
+_ROCM_DECIDES = "the installed ROCm names the wheels"
+
+
+def _optional(metavar: str, help: str) -> Any:
+    return Flag("optional", metavar, help).field()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommonFlags:
+    """output"""
+
+    quiet: bool = True  # Only the API is: it prints nothing.
+    verbose: bool | None = switch("show every command and its output")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Offline:
+    """downloads"""
+
+    offline: bool | PathLike | None = _optional(
+        "DIR", "use no network, only what `fetch` gathered; default: ./jaxwright-offline"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportFlags(CommonFlags):
+    """results"""
+
+    json: PathLike | None = value("FILE", "write the results as JSON")
+    junit: PathLike | None = value("FILE", "write them as JUnit XML")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Budget:
+    """limits"""
+
+    budget: Words = repeated("[NAME=]SIZE", "fail if a wheel is larger, such as jaxlib=90MB")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MakeFlags(_Offline, CommonFlags):
+    """delivery"""
+
+    output_path: PathLike | None = value("DIR", "the output folder; default: ./dist")
+    smoke: bool | None = switch("check the wheels after building them")
+    dry_run: bool | None = switch("print the plan and commands, and change nothing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Install:
+    """delivery"""
+
+    install: bool | PathLike | None = _optional(
+        "ENV", "reinstall what changed, into this environment or the active one"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompileFlags:
+    """compiling"""
+
+    cuda_major_version: int | Words | Sequence[int] = repeated(
+        "12|13", "default: 12", "gpu_plugin_cuda_version"
+    )
+    cuda_compute_capabilities: Words | None = value(
+        "LIST", "such as sm_80,compute_90, or local; default: those of JAX's own wheels"
+    )
+    bazel_path: PathLike | None = value("PATH", "the Bazel to use")
+    bazel_options: Words = repeated("OPTION", "for Bazel, after `build`")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _JaxCompileFlags(CompileFlags):
+    """compiling"""
+
+    bazel_startup_options: Words = repeated("OPTION", "for Bazel, before `build`")
+    remote_cache: str | None = value("URL", "a Bazel remote cache")
+    remote_executor: str | None = value("URL", "a Bazel remote execution service")
+    python_bin_path: PathLike | None = value("PATH", "package with this Python and its own tools")
+    detailed_timestamped_log: bool | None = switch("--verbose, with the time on each line")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FromSource:
+    """from source (JAX's flags for its compiler, CPU, CUDA, ROCm and oneAPI work too)"""
+
+    jax_source: PathLike | None = value(
+        "PATH|URL@REF", "a JAX checkout; default: the one you are in"
+    )
+    from_source: Words = value(
+        "auto|all|none|LIST",
+        "which wheels to compile; auto compiles those that the checkout's changes reach",
+        default="auto",
+    )
+    requirements_update: bool | None = switch()
+    requirements_nightly_update: bool | None = switch()
+    target_cpu_features: str | None = native("release", choices=("release", "native", "default"))
+    enable_mkl_dnn: bool | None = native(True)
+    disable_mkl_dnn: bool | None = native(False)
+    clang_path: PathLike | None = native()
+    local_xla_path: PathLike | None = native()
+    enable_nccl: bool | None = native(True, "CUDA")
+    disable_nccl: bool | None = native(False, "CUDA")
+    enable_mosaic_gpu: bool | None = native(True, retired="Mosaic GPU is always built")
+    build_cuda_with_clang: bool | None = native(False, "CUDA")
+    cuda_version: str | None = native(platform="CUDA")
+    cudnn_version: str | None = native(platform="CUDA")
+    nccl_version: str | None = native(platform="CUDA")
+    cuda_path: PathLike | None = native(platform="CUDA")
+    cudnn_path: PathLike | None = native(platform="CUDA")
+    rocm_path: PathLike | None = native(platform="ROCm")
+    rocm_version: str | None = native(retired=_ROCM_DECIDES)
+    rocm_amdgpu_targets: str | None = native(platform="ROCm")
+    gpu_plugin_rocm_version: str | None = native(retired=_ROCM_DECIDES)
+    oneapi_version: str | None = native(platform="oneAPI")
+    oneapi_intelgpu_targets: str | None = native(platform="oneAPI")
+    use_clang: bool | None = native(True, retired=_ALWAYS_CLANG)
+    gcc_path: PathLike | None = native(retired=_ALWAYS_CLANG)
+    remote_build: bool | None = native(False, retired="Bazel's options choose where actions run")
+    use_new_wheel_build_rule: bool | None = native(False, retired="there is only one wheel rule")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Contents:
+    """what goes into the wheels"""
+
+    base_version: str | None = value("V", "the pinned JAX release to build on")
+    base_wheels: Paths = Flag("several", "WHEEL|DIR", "your own wheels to build on").field(())
+    overlay: Paths = repeated(
+        "DIR", "lay files over the wheels by installed path; a later folder wins"
+    )
+    kernels: Paths = repeated(
+        "DIR",
+        "compile this folder's .cc files into jaxlib, and its .cu files into the CUDA kernels",
+    )
+    version_suffix: str | None = value("S", "such as +mybuild or .dev20270101")
+    release: bool | None = switch("give the wheels the bare version")
+    strip: bool | None = switch("move symbol tables into an archive beside each wheel")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, MakeFlags):
+    """which wheels"""
+
+    enable_cuda: bool | None = switch("build jaxlib and both CUDA wheels")
+    build_gpu_plugin: bool | None = switch("the same")
+    wheels: Words = repeated("LIST", "any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin,jax-cache")
+    python_version: Words | None = value(
+        "X.Y", "the Python that they are for, such as 3.12 or 3.14-ft; default: this one", "python"
+    )
+    target_cpu: str | None = value("CPU", "x86_64 (the default), aarch64, darwin_arm64 or windows")
+    enable_rocm: bool | None = switch()
+    build_cuda_kernel_plugin: bool | None = switch()
+    build_cuda_pjrt_plugin: bool | None = switch()
+    build_gpu_pjrt_plugin: bool | None = switch()
+    build_gpu_kernel_plugin: str | None = Flag("value", "", "", (), ("", "cuda", "rocm")).field()
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildFlags(JaxWheelFlags, _Install):
+    """delivery"""
+
+    editable: bool | None = switch("write folders for pip install -e, instead of wheels")
+    configure_only: bool | None = switch("write .jax_configure.bazelrc and stop")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReleaseFlags(JaxWheelFlags, _Budget, ReportFlags):
+    """the release"""
+
+    python_version: Words = repeated("LIST", "such as 3.12,3.13; default: this Python", "python")
+    verify_reproducible: bool | None = switch("build again with every cache off, and compare")
+    device: str = value("auto|cpu|gpu", "as for smoke", default="auto")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OwnWheel(MakeFlags, _Install):
+    """the wheel"""
+
+    name: str = value(
+        "N", "its name; for a plugin, also its name in JAX_PLATFORMS", default=MISSING
+    )
+    version: str | None = value("V", "default: 0.0.0+<fingerprint>")
+
+
+@dataclass(frozen=True)
+class KernelsFlags(_OwnWheel, CompileFlags):
+    """the wheel"""
+
+    folder: PathLike = Flag("argument", "DIR", "a folder of .cc and .cu files").field(MISSING)
+    min_jaxlib: str = value(
+        "V",
+        "the release whose FFI headers are used; default: 0.6.0",
+        "base_version",
+        default="0.6.0",
+    )
+    enable_cuda: bool | None = switch("compile the .cu files; default: if there are any")
+
+
+@dataclass(frozen=True)
+class PluginFlags(_OwnWheel):
+    """the wheel"""
+
+    library: PathLike = Flag("argument", "LIBRARY", "a shared library").field(MISSING)
+    priority: int | str = value(
+        "N", "the highest is JAX's default; the CPU has 0, CUDA 500; default: 400", default=400
+    )
+    option: Words = repeated("KEY=VALUE", "a client option: text, a number, true, false or [1,2]")
+    exclude: Words = repeated("SONAME", "a library not to bundle, such as a driver's; may hold *")
+
+
+@dataclass(frozen=True)
+class SmokeFlags(_Offline, ReportFlags):
+    """what to check"""
+
+    wheels: Paths = Flag("arguments", "WHEEL|DIR", "default: dist").field(())
+    python: PathLike | None = value(
+        "PATH", "make the environment from this Python; with no wheels, check it as it is"
+    )
+    device: str = value(
+        "auto|cpu|gpu|NAME",
+        "auto uses a GPU if there is one; gpu fails if there is none; NAME is a plugin's",
+        default="auto",
+    )
+    only: Words = value("IDS", "checks or groups, such as cache,gpu.compile", default=())
+
+
+@dataclass(frozen=True)
+class AuditFlags(_Budget, ReportFlags):
+    """what to check"""
+
+    wheels: Paths = Flag("arguments", "WHEEL|DIR", "default: dist").field(())
+
+
+@dataclass(frozen=True)
+class DoctorFlags(ReportFlags):
+    """what to check"""
+
+    python: PathLike | None = value("PATH", "default: the python on PATH")
+    cache_dir: PathLike | None = value(
+        "DIR", "a compilation cache to look at; default: $JAX_COMPILATION_CACHE_DIR"
+    )
+    only: Words = value("IDS", "checks or groups, such as packages,cuda.cudnn", default=())
+
+
+@dataclass(frozen=True)
+class LockFlags(CommonFlags):
+    """what to pin"""
+
+    version: str | None = Flag("argument", "VERSION", "default: the newest").field()
+    toolchains: bool | None = switch("pin Bazel and the compilers again instead")
+
+
+@dataclass(frozen=True)
+class CleanFlags(CommonFlags):
+    """what to remove"""
+
+    all: bool | None = switch("everything that jaxwright put there")
+    dry_run: bool | None = switch("nothing: only show what would go")
+
+
+#: The commands that make wheels.
+MAKERS: dict[str, type[MakeFlags]] = {
+    "build": BuildFlags,
+    "release": ReleaseFlags,
+    "kernels": KernelsFlags,
+    "plugin": PluginFlags,
+}

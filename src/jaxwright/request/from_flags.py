@@ -1,0 +1,200 @@
+"""Checks a command's flags, and makes a request of them."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from jaxwright import cuda
+from jaxwright.bazel import caches
+from jaxwright.bazel.rcfile import split_options
+from jaxwright.errors import RequirementsUpdateError, UsageError
+from jaxwright.host.abi import Python
+from jaxwright.host.files import expand_home
+from jaxwright.native.plugin_description import PluginDescription
+from jaxwright.request import selection
+from jaxwright.request.fields import command_line, flags_of, listed, path, paths, text, words
+from jaxwright.request.flags import (
+    BuildFlags,
+    CompileFlags,
+    JaxWheelFlags,
+    KernelsFlags,
+    MakeFlags,
+    PluginFlags,
+    ReleaseFlags,
+)
+from jaxwright.request.request import KernelsRequest, PluginRequest, Request
+from jaxwright.wheel import machines, names
+from jaxwright.wheel.machines import NATIVE, Machine
+from jaxwright.wheel.projects import Kind
+
+_CONTRADICTIONS = (
+    ("enable_cuda", "enable_rocm"),
+    ("enable_nccl", "disable_nccl"),
+    ("enable_mkl_dnn", "disable_mkl_dnn"),
+    ("release", "version_suffix"),
+    ("configure_only", "smoke"),
+    ("configure_only", "install"),
+    ("editable", "smoke"),
+    ("editable", "strip"),
+)
+_PATH_FLAGS = ("local_xla_path", "cuda_path", "cudnn_path", "rocm_path")
+
+
+def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
+    for first, second in _CONTRADICTIONS:
+        if getattr(flags, first, None) and getattr(flags, second, None):
+            raise UsageError(f"--{first} and --{second} contradict each other. Give one of them.")
+    is_release, install = isinstance(flags, ReleaseFlags), getattr(flags, "install", None)
+    request = Request(
+        output_path=path(
+            "--output_path", "dist" if flags.output_path is None else flags.output_path
+        ),
+        is_release=is_release,
+        smoke=is_release if flags.smoke is None else flags.smoke,
+        install="" if install is True else text(install),
+        dry_run=bool(flags.dry_run),
+        given=command_line(flags),
+    )
+    if isinstance(flags, CompileFlags):
+        request = replace(
+            request,
+            cuda_majors=_cuda_majors(flags),
+            compute_capabilities=",".join(words(flags.cuda_compute_capabilities)) or None,
+            bazel_path=text(flags.bazel_path),
+            bazel_options=split_options(listed(flags.bazel_options)),
+        )
+    if isinstance(flags, JaxWheelFlags):
+        return _with_jax_wheels(request, flags, environ)
+    assert isinstance(flags, KernelsFlags | PluginFlags)
+    return replace(request, own_wheel=_own_wheel(flags))
+
+
+def version_of(flag: str, given: object, example: str = "0.12.1") -> Version:
+    try:
+        return Version(str(given))
+    except InvalidVersion:
+        raise UsageError(f"{flag}{given} is not a version such as {example}.") from None
+
+
+def _own_wheel(flags: KernelsFlags | PluginFlags) -> KernelsRequest | PluginRequest:
+    names.check_distribution(name := flags.name)
+    version = None if flags.version is None else version_of("--version=", flags.version, "1.2.0")
+    if isinstance(flags, KernelsFlags):
+        oldest = version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0")
+        return KernelsRequest(name, version, path("DIR", flags.folder), oldest, flags.enable_cuda)
+    try:
+        priority = int(flags.priority)
+    except ValueError:
+        raise UsageError(f"--priority={flags.priority} is not a whole number.") from None
+    library = path("LIBRARY", flags.library)
+    description = PluginDescription.of(name, library, priority, listed(flags.option))
+    return PluginRequest(name, version, library, description, tuple(listed(flags.exclude)))
+
+
+def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[str, str]) -> Request:
+    if flags.requirements_update or flags.requirements_nightly_update:
+        raise RequirementsUpdateError
+    caches.remote_options(flags.remote_cache, flags.remote_executor)  # Refuses a wrong URL.
+    notes: list[str] = []
+    wheels = selection.wheel_names(flags, notes)
+    editable = isinstance(flags, BuildFlags) and bool(flags.editable)
+    # An editable install keeps its metadata, so its version must not change with each build.
+    suffix = flags.version_suffix or ("+editable" if editable else None)
+    base = flags.base_version
+    return replace(
+        request,
+        kinds=tuple(kind for kind in Kind if kind.value in wheels),
+        pass_through=tuple(sorted(filter(selection.PASS_THROUGH.fullmatch, wheels))),
+        jax_cache=selection.JAX_CACHE in wheels,
+        gpu_platform=selection.gpu_platform(wheels),
+        pythons=_pythons(flags),
+        machine=_machine(flags, wheels),
+        base_version=version_of("--base_version=", base) if base else None,
+        base_wheels=paths("--base_wheels", flags.base_wheels),
+        overlays=paths("--overlay", flags.overlay),
+        kernels=paths("--kernels", flags.kernels),
+        version_suffix="" if flags.release else suffix,
+        strip=bool(flags.strip),
+        jax_source=text(flags.jax_source),
+        from_source=_from_source(flags, wheels),
+        native_flags=_native_flags(flags, environ),
+        python_bin_path=text(flags.python_bin_path),
+        bazel_startup_options=split_options(listed(flags.bazel_startup_options)),
+        remote_cache=flags.remote_cache,
+        remote_executor=flags.remote_executor,
+        editable=editable,
+        configure_only=isinstance(flags, BuildFlags) and bool(flags.configure_only),
+        notes=tuple(notes),
+    )
+
+
+def _native_flags(flags: JaxWheelFlags, environ: Mapping[str, str]) -> dict[str, str | bool]:
+    given = {name: getattr(flags, name) for name, flag in flags_of(flags).items() if flag.native}
+    if given["local_xla_path"] is None:
+        given["local_xla_path"] = environ.get("JAXCI_XLA_GIT_DIR")
+    if str(given["cuda_version"]) in map(str, cuda.MAJORS):
+        del given["cuda_version"]  # It says no more than --cuda_major_version does.
+    found = {name: value for name, value in given.items() if value not in (None, "")}
+    # Bazel runs in the checkout, where a relative path would mean something else.
+    for name in found.keys() & _PATH_FLAGS:
+        found[name] = os.path.normpath(path(f"--{name}", found[name]))
+    if clang := found.get("clang_path"):
+        found["clang_path"] = str(Path(shutil.which(clang) or expand_home(clang)).absolute())
+    return found
+
+
+def _machine(flags: JaxWheelFlags, wheels: set[str]) -> Machine:
+    machine = machines.BY_NAME.get(flags.target_cpu or NATIVE.name)
+    if machine is None:
+        raise UsageError(
+            f"--target_cpu={flags.target_cpu} is unknown.",
+            f"There are: {', '.join(machines.BY_NAME)}.",
+        )
+    local = [f"--{f}" for f in ("kernels", "strip", "install", "editable") if getattr(flags, f, 0)]
+    local += [f"The wheel {n}" for n in sorted(wheels) if selection.PASS_THROUGH.fullmatch(n)]
+    if local and machine != NATIVE:
+        raise UsageError(f"{local[0]} works for {NATIVE.title} only, not for {machine.title}.")
+    return machine
+
+
+def _from_source(flags: JaxWheelFlags, wheels: set[str]) -> tuple[Kind, ...] | None:
+    keywords = {"auto": None, "all": tuple(Kind), "none": ()}
+    if isinstance(flags.from_source, str) and flags.from_source in keywords:
+        return keywords[flags.from_source]
+    named = selection.names_in("--from_source", flags.from_source)
+    if extra := sorted(named - wheels):
+        raise UsageError(f"--from_source names {extra[0]}, which is not being built.")
+    return tuple(kind for kind in Kind if kind.value in named) or None
+
+
+def _cuda_majors(flags: CompileFlags) -> tuple[int, ...]:
+    majors, known = words(flags.cuda_major_version), list(map(str, cuda.MAJORS))
+    for major in (major for major in majors if major not in known):
+        raise UsageError(f"--cuda_major_version={major} is not 12 or 13.")
+    if version := getattr(flags, "cuda_version", None):
+        if (major := str(version).partition(".")[0]) not in known:
+            raise UsageError(f"--cuda_version={version} is not CUDA 12 or 13.")
+        majors = words([*majors, major])
+    if len(majors) > 1 and (version or not isinstance(flags, ReleaseFlags)):
+        raise UsageError(
+            "The flags ask for both CUDA 12 and CUDA 13. Build one at a time, or use `release`."
+        )
+    return tuple(map(int, majors))
+
+
+def _pythons(flags: JaxWheelFlags) -> tuple[Python, ...]:
+    pythons = []
+    for word in words(flags.python_version):
+        if not (python := Python.parse(word)):
+            raise UsageError(
+                f"--python_version={word} is not a Python version such as 3.12 or 3.14-ft.",
+                "An interpreter's path goes in --python_bin_path.",
+            )
+        pythons.append(python)
+    if len(pythons) > 1 and not isinstance(flags, ReleaseFlags):
+        raise UsageError("--python_version names several Pythons, which only `release` takes.")
+    return tuple(dict.fromkeys(pythons))

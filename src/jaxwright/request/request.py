@@ -1,0 +1,76 @@
+"""A request for wheels, whichever command or API call made it. The core is given nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.version import Version
+
+from jaxwright.host.abi import Python
+from jaxwright.native.plugin_description import PluginDescription
+from jaxwright.wheel.machines import NATIVE, Machine
+from jaxwright.wheel.projects import Kind
+
+
+@dataclass(frozen=True)
+class KernelsRequest:
+    name: str
+    version: Version | None
+    folder: Path
+    min_jaxlib: Version
+    with_cuda: bool | None  # None compiles the .cu files if there are any.
+
+
+@dataclass(frozen=True)
+class PluginRequest:
+    name: str
+    version: Version | None
+    library: Path
+    description: PluginDescription
+    exclude: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    # Which wheels. There is a set for each Python with each CUDA release.
+    kinds: tuple[Kind, ...] = ()
+    pass_through: tuple[str, ...] = ()
+    jax_cache: bool = False
+    own_wheel: KernelsRequest | PluginRequest | None = None
+    gpu_platform: str | None = None
+    pythons: tuple[Python, ...] = ()  # With none, that of `install` or of the tools.
+    cuda_majors: tuple[int, ...] = ()  # With none, the bases decide.
+    machine: Machine = NATIVE
+
+    # What goes into them.
+    base_version: Version | None = None
+    base_wheels: tuple[Path, ...] = ()
+    overlays: tuple[Path, ...] = ()
+    kernels: tuple[Path, ...] = ()
+    compute_capabilities: str | None = None
+    version_suffix: str | None = None  # Empty for the bare version.
+    strip: bool = False
+
+    # How they are built.
+    jax_source: str | None = None
+    from_source: tuple[Kind, ...] | None = None  # None for auto.
+    native_flags: Mapping[str, str | bool] = field(default_factory=dict)
+    python_bin_path: str | None = None
+    bazel_path: str | None = None
+    bazel_options: tuple[str, ...] = ()
+    bazel_startup_options: tuple[str, ...] = ()
+    remote_cache: str | None = None
+    remote_executor: str | None = None
+
+    # Where they go.
+    output_path: Path
+    is_release: bool = False
+    smoke: bool = False
+    install: str | None = None  # Empty for the active environment.
+    editable: bool = False
+    dry_run: bool = False
+    configure_only: bool = False
+
+    #: The flags that were given, by name, as a command line spells them.
+    given: Mapping[str, list[str]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()

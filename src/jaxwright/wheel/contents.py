@@ -1,0 +1,68 @@
+"""A wheel's files apart from its version, so that it can be written under any version."""
+
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from jaxwright.wheel import metadata, names, versions
+from jaxwright.wheel.archive import Archive, Member, write_wheel
+from jaxwright.wheel.projects import Kind, Project
+
+
+@dataclass(frozen=True)
+class Contents:
+    payload: dict[str, Member]
+    info: dict[str, Member]  # By path within the .dist-info folder.
+    data_folder: str = ""  # As `payload` spells it. Its name holds the version too.
+
+    @classmethod
+    def of(cls, wheel: Archive) -> "Contents":
+        prefix = f"{wheel.dist_info}/"
+        info = {n.removeprefix(prefix): m for n, m in wheel.members.items() if n.startswith(prefix)}
+        return cls(wheel.payload(), info, wheel.dist_info.removesuffix("dist-info") + "data/")
+
+    @functools.cached_property
+    def name(self) -> str:
+        return metadata.read(self.info["METADATA"].text())["name"]
+
+    def with_info(self, name: str, text: str) -> "Contents":
+        return replace(self, info=self.info | {name: Member.from_bytes(name, text.encode())})
+
+    def dist_info(self, version: Version) -> str:
+        return f"{self._prefix(version)}.dist-info"
+
+    def stamped(self, version: Version) -> list[Member]:
+        payload, info = dict(self.payload), dict(self.info)
+        core = metadata.edit(info["METADATA"].text(), "Version", lambda _: str(version))
+        if project := Project.named(self.name):
+            name = project.version_file
+            payload[name] = payload[name].with_text(
+                versions.stamp(payload[name].text(), version, name)
+            )
+            if project.kind is Kind.KERNELS:
+                # No fingerprint in the pin: a kernel edit must not make anyone reinstall PJRT.
+                pjrt = Project(Kind.PJRT, project.cuda_major)
+                core = metadata.repin(core, pjrt.name, version.public)
+        info["METADATA"] = info["METADATA"].with_text(core)
+
+        folder = self.dist_info(version)
+        members = [replace(member, name=f"{folder}/{name}") for name, member in info.items()]
+        for name, member in payload.items():
+            if self.data_folder and name.startswith(self.data_folder):
+                name = f"{self._prefix(version)}.data/{name.removeprefix(self.data_folder)}"
+            members.append(replace(member, name=name))
+        return members
+
+    def write(self, folder: Path, version: Version, timestamp: int = 0) -> Path:
+        found = [
+            (t.interpreter, t.abi, t.platform) for t in metadata.tags_in(self.info["WHEEL"].text())
+        ]
+        tags = "-".join(".".join(sorted(set(column))) for column in zip(*found, strict=True))
+        path = folder / f"{self._prefix(version)}-{tags}.whl"
+        write_wheel(path, self.stamped(version), self.dist_info(version), timestamp)
+        return path
+
+    def _prefix(self, version: Version) -> str:
+        return f"{names.module_of(self.name)}-{version}"

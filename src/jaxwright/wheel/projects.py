@@ -1,0 +1,73 @@
+"""The three kinds of wheel, and the names that each goes by."""
+
+import enum
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from jaxwright import cuda
+
+
+class Kind(enum.Enum):
+    """The values are the names that `--wheels` takes."""
+
+    JAXLIB = "jaxlib"
+    PJRT = "jax-cuda-pjrt"
+    KERNELS = "jax-cuda-plugin"
+
+
+CUDA_KINDS = frozenset({Kind.PJRT, Kind.KERNELS})
+
+
+@dataclass(frozen=True)
+class Project:
+    """A distribution that we build."""
+
+    kind: Kind
+    cuda_major: int | None = None
+
+    @classmethod
+    def of(cls, kind: Kind, cuda_major: int) -> "Project":
+        return cls(kind, None if kind is Kind.JAXLIB else cuda_major)
+
+    @classmethod
+    def named(cls, name: str) -> "Project | None":
+        name = canonicalize_name(name)
+        return next((project for project in PROJECTS if project.name == name), None)
+
+    @property
+    def name(self) -> str:
+        return self.kind.value.replace("cuda", f"cuda{self.cuda_major}")
+
+    @property
+    def stem(self) -> str:
+        """The name as file names and Bazel targets spell it."""
+        return self.name.replace("-", "_")
+
+    @property
+    def package(self) -> str:
+        """The folder in site-packages that this wheel owns."""
+        if self.kind is Kind.PJRT:
+            return f"jax_plugins/xla_cuda{self.cuda_major}"
+        return self.stem
+
+    @property
+    def version_file(self) -> str:
+        return f"{self.package}/version.py"
+
+    @property
+    def essentials(self) -> tuple[str, ...]:
+        """Files without which a base is of no use."""
+        library = ("xla_cuda_plugin.so",) if self.kind is Kind.PJRT else ()
+        return tuple(f"{self.package}/{name}" for name in ("__init__.py", "version.py", *library))
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """Where base files move to make room for ours."""
+        if self.kind is Kind.PJRT:
+            # It finds its library beside __file__, so it has to stay in this folder.
+            return {f"{self.package}/__init__.py": f"{self.package}/_upstream.py"}
+        return {}
+
+
+PROJECTS = tuple(dict.fromkeys(Project.of(kind, major) for major in cuda.MAJORS for kind in Kind))

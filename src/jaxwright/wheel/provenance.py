@@ -1,0 +1,72 @@
+"""`jaxwright.json`, the file in which each wheel records its base and what we changed."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from packaging.version import Version
+
+from jaxwright.errors import BadWheelError
+from jaxwright.host.files import dump_document, load_document
+from jaxwright.wheel.archive import Archive
+from jaxwright.wheel.metadata import EntryPoints
+
+FILE_NAME = "jaxwright.json"
+SBOM_NAME = "sboms/jaxwright.cdx.json"  # `release` adds it.
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class BaseRecord:
+    name: str
+    version: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class CompiledLibrary:
+    path: str
+    platform: str  # "cpu" or "CUDA", as XLA names them.
+    targets: list[str]
+    architectures: list[str]
+    toolchains: list[str]
+    debug_symbols: bool
+    platform_needed: str
+    requires: list[str] = field(default_factory=list)  # Added to the wheel's requirements.
+
+
+@dataclass(frozen=True)
+class Provenance:
+    base: BaseRecord
+    layer: list[str]
+    entry_points: EntryPoints
+    compiled: list[CompiledLibrary]
+    overlay: list[str]
+    renamed: dict[str, str]
+    stamped: list[str]
+    stripped: list[str] = field(default_factory=list)
+
+    @property
+    def requirements(self) -> list[str]:
+        return [requirement for library in self.compiled for requirement in library.requires]
+
+    def dumps(self) -> str:
+        return dump_document(SCHEMA, asdict(self))
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Provenance":
+        base = BaseRecord(**fields["base"])
+        Version(base.version)
+        compiled = [CompiledLibrary(**library) for library in fields["compiled"]]
+        return cls(**{**fields, "base": base, "compiled": compiled})
+
+    @classmethod
+    def of(cls, wheel: Archive) -> "Provenance | None":
+        """What `wheel` records, or None if we did not build it."""
+        member = wheel.info(FILE_NAME)
+        if member is None:
+            return None
+        name = f"{FILE_NAME} in {wheel.path}"
+        try:
+            return cls.from_fields(load_document(member.read(), SCHEMA, name))
+        except (KeyError, TypeError, ValueError) as error:
+            raise BadWheelError(f"{name} is damaged: {error}.") from None

@@ -1,0 +1,47 @@
+"""Wheels that have no base: users' kernels and plugins, and the cache alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from jaxwright.wheel import metadata, names, versions
+from jaxwright.wheel.archive import Member, fingerprint_of
+from jaxwright.wheel.contents import Contents
+
+_UNVERSIONED = Version("0.0.0")
+
+
+@dataclass(frozen=True)
+class Standalone:
+    name: str
+    summary: str
+    platform: str
+    start_up: str  # The module whose initialize() JAX calls.
+    payload: Sequence[Member]
+    requirements: Sequence[str] = ()
+    release: Version = _UNVERSIONED
+
+    def write(self, folder: Path, version: Version | None = None, timestamp: int = 0) -> Path:
+        """With no `version` it is `release` and a fingerprint, so that pip sees each change."""
+        contents = Contents({member.name: member for member in self.payload}, self._info())
+        if version is None:
+            fingerprint = fingerprint_of(contents.stamped(self.release))
+            version = versions.with_fingerprint(self.release, fingerprint)
+        return contents.write(folder, version, timestamp)
+
+    def _info(self) -> dict[str, Member]:
+        core = f"Metadata-Version: 2.4\nName: {self.name}\nVersion: 0\nSummary: {self.summary}\n"
+        is_pure = "true" if self.platform == "any" else "false"
+        files = {
+            "METADATA": metadata.with_requirements(core, self.requirements),
+            "WHEEL": (
+                f"Wheel-Version: 1.0\nGenerator: jaxwright\nRoot-Is-Purelib: {is_pure}\n"
+                f"Tag: py3-none-{self.platform}\n"
+            ),
+            "entry_points.txt": metadata.format_entry_points(
+                {"jax_plugins": {names.module_of(self.name): self.start_up}}
+            ),
+        }
+        return {name: Member.from_bytes(name, text.encode()) for name, text in files.items()}

@@ -1,0 +1,27 @@
+"""Platform tags, and the glibc that each promises."""
+
+import re
+from collections.abc import Iterable
+
+ARCHITECTURE = "x86_64"  # The only one that we have toolchains for.
+
+_LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
+_ANY_GLIBC = (99, 0)  # A plain linux tag promises nothing, so it ranks above every manylinux.
+
+
+def glibc_floor(platform: str) -> tuple[int, int] | None:
+    """The oldest glibc that a platform tag promises to run on; None for other platforms."""
+    family = re.sub(r"_(x86_64|aarch64|ppc64le)$", "", platform)
+    if match := re.fullmatch(r"manylinux_([0-9]+)_([0-9]+)", family):
+        return int(match[1]), int(match[2])
+    return _ANY_GLIBC if family == "linux" else _LEGACY_GLIBC.get(family)
+
+
+def raised_to(platform: str, needs: Iterable[str]) -> str:
+    """`platform`, or the strictest of `needs` if that would make it untrue."""
+    return max((platform, *needs), key=lambda tag: glibc_floor(tag) or _ANY_GLIBC)
+
+
+def for_own_wheel(needs: Iterable[str]) -> str:
+    """The tag of a wheel with no base. No jaxlib runs on a glibc older than 2.17."""
+    return raised_to(f"manylinux_2_17_{ARCHITECTURE}", needs)
