@@ -101,8 +101,8 @@ def _check_resources(context: Context, resources: Resources, output_root: Path) 
         raise JaxwrightError(f"Only {free / GB:.1f} GB is free in {existing}.", move)
     if resources.memory < LEAST_MEMORY:
         raise JaxwrightError(
-            f"This machine or its cgroup allows {resources.memory / GB:.1f} GB of memory, too little "
-            "for Bazel and a compiler."
+            f"This machine or its cgroup allows {resources.memory / GB:.1f} GB of memory, too "
+            "little for Bazel and a compiler."
         )
     if free < ENOUGH_DISK:
         context.console.warn(
