@@ -7,7 +7,14 @@ from pathlib import Path
 from jaxwright import LAUNCHED_FROM, PACKAGE
 from jaxwright.cli import main
 from jaxwright.errors import exit_status_of
-from jaxwright.host.cache import cache_folder, in_use, is_complete, mark_used, tools_folder
+from jaxwright.host.cache import (
+    cache_folder,
+    in_use,
+    is_complete,
+    mark_used,
+    python_in,
+    tools_folder,
+)
 from jaxwright.host.redact import redact
 
 _COMPLETE = "complete"
@@ -26,7 +33,7 @@ def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
     os.environ[LAUNCHED_FROM] = sys.prefix if sys.prefix != sys.base_prefix else ""
     cache = cache_folder()
     folder = tools_folder(cache)
-    if not (is_complete(folder / _COMPLETE) and _python(folder).exists()):
+    if not (is_complete(folder / _COMPLETE) and python_in(folder).exists()):
         status = _set_up(folder, argv)
         if status is not None:
             return status
@@ -60,14 +67,10 @@ def _set_up(folder: Path, argv: list[str]) -> int | None:
         return None
     with tempfile.TemporaryDirectory(prefix="jaxwright-") as scratch:
         tools.install(context, Path(scratch, "tools", _COMPLETE))
-        environment = os.environ | {"JAXWRIGHT_PLANNED_PYTHON": str(_python(folder))}
+        environment = os.environ | {"JAXWRIGHT_PLANNED_PYTHON": str(python_in(folder))}
         return subprocess.call(_driver_command(Path(scratch, "tools"), argv, "-B"), env=environment)
 
 
-def _python(folder: Path) -> Path:
-    return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
-
-
 def _driver_command(folder: Path, argv: list[str], *python_options: str) -> list[str]:
-    python = str(_python(folder))
+    python = str(python_in(folder))
     return [python, "-I", *python_options, "-c", _START_DRIVER, str(PACKAGE.parent), *argv]

@@ -44,6 +44,10 @@ def tools_folder(cache: Path) -> Path:
     return cache / "tools" / f"python3.{sys.version_info.minor}-{digest}"
 
 
+def python_in(environment: Path) -> Path:
+    return environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
 def mark_used(folder: Path) -> None:
     """Keep `clean` from taking the folder for an old one."""
     with contextlib.suppress(OSError):  # It may be another user's.
