@@ -1,8 +1,10 @@
 import pytest
 
+from jaxwright import __version__
 from jaxwright.cli import main
 from jaxwright.cli.arguments import parse
 from jaxwright.errors import NeedsSourceError
+from manual import REPOSITORY
 
 ALL_12 = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
 ALL_13 = ["jaxlib", "jax-cuda13-pjrt", "jax-cuda13-plugin"]
@@ -42,6 +44,13 @@ def test_both_command_lines_choose_wheels(plan, line, wheels):
         ("--cuda_compute_capabilities=sm_80", "has no effect"),
         ("--bazel_options=--config=debug", "no debug information"),
         ("--bazel_options=--repo_env=ML_WHEEL_GIT_HASH=abc", "without ML_WHEEL_TYPE"),
+        ("--wheels=jax-cache --strip", "--strip has no effect"),
+        ("--wheels=jax-cache --base_version=0.11.2", "--base_version has no effect"),
+        ("--wheels=jax-cache --bazel_options=--jobs=2", "made without Bazel"),
+        ("--wheels=jax-cache --python_version=3.12", "suits any Python"),
+        ("--from_source=none", "there is no JAX checkout"),
+        ("--configure_only --output_path=out", "makes no wheel"),
+        ("release --nosmoke --device=cpu", "the wheels are not run"),
     ],
 )
 def test_a_flag_with_nothing_to_act_on_gets_a_note(plan, line, note):
@@ -95,6 +104,8 @@ def test_a_flag_that_needs_a_compile_is_refused_by_name(plan, flag):
         ("--from_source=jax-cuda-pjrt", "not being built"),
         ("--enable_cuda --cuda_compute_capabilities=8.7", "for which the base has no code"),
         ("--jax_source=missing", "neither a folder nor URL@REF"),
+        ("--jax_source=~no-such-user/jax", "neither a folder nor URL@REF"),
+        ("--overlay=~no-such-user/x", "not a folder"),
         ("--jax_source=.", "not a JAX checkout"),
         ("--jax_source=file:///jax@--upload-pack=x", "not a branch"),
         ("--remote_cache=ftp://cache", "not an http"),
@@ -142,3 +153,39 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(capsys, tmp_path, monkeypa
     assert "//jaxlib/tools:jax_cuda12_plugin_wheel" in printed
     assert "hunter2" not in printed
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"jaxwright {__version__}\n"
+
+
+@pytest.mark.parametrize("flag", ["--verbose", "--smoke", "--offline", "--install"])
+def test_a_flag_that_needs_no_value_leaves_the_folder_alone(flag):
+    keywords = parse(["kernels", flag, "my kernels", "--name", "x"]).keywords
+    assert keywords == {flag[2:]: True, "folder": "my kernels", "name": "x"}
+
+
+@pytest.mark.parametrize("command", [[], ["kernels"]])
+def test_fetch_takes_the_flags_of_the_build_that_it_is_for(command):
+    call = parse(["fetch", *command, "folder", "--name", "x", "--offline"])
+    assert call == (
+        "fetch",
+        {"command": "kernels", "folder": "folder", "name": "x", "offline": True},
+    )
+
+
+def test_a_dry_run_of_kernels(capsys, tmp_path):
+    folder = REPOSITORY / "examples/rms_norm"
+    assert main(["kernels", str(folder), "--name=mine", "--dry_run"]) == 0
+    printed = capsys.readouterr().out
+    assert "download jaxlib==0.6.0" in printed
+    assert "//jaxlib/tools:cpu_kernels //jaxlib/tools:cuda_kernels" in printed
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_cache_folder_in_a_home_that_does_not_exist(capsys, monkeypatch):
+    monkeypatch.setenv("JAXWRIGHT_CACHE_DIR", "~no-such-user/cache")
+    assert main(["--dry_run"]) == 2
+    assert "Set JAXWRIGHT_CACHE_DIR" in capsys.readouterr().err

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from jaxwright.bazel.workspace import BUNDLED_LOCKS
 from jaxwright.downloads import condarc, relocation
+from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
 from jaxwright.downloads.uv import Uv
 from jaxwright.errors import JaxwrightError, UsageError
@@ -112,3 +113,17 @@ def test_relocating_a_binary_moves_nothing(content):
         relocation.replace_in_c_strings(file, b"/old/place", b"/new")
     strings = [s.replace(b"/old/place", b"/new").ljust(len(s), b"\0") for s in content.split(b"\0")]
     assert file.getvalue() == b"\0".join(strings)
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("Could not fetch URL x: 403 Client Error: Forbidden for url", "refused access (403)"),
+        ("ResponseError('too many 500 error responses')", "answered with an error (500)"),
+        ("OSError('Tunnel connection failed: 407 Proxy Auth')", "proxy asks for credentials"),
+        ("Downloading x-500.whl (403 kB)", "does not have it"),
+    ],
+)
+def test_the_true_cause_comes_before_pips_own_conclusion(said, cause):
+    output = f"{said}\nERROR: No matching distribution found for x"
+    assert cause in download_failure(Context(), "x", output, "folder").message

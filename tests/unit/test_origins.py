@@ -171,3 +171,8 @@ def test_a_wheel_left_out_of_from_source_is_reported_stale(tree):
     tree.write("jaxlib/helpers.h")
     (warning,) = tree.three("--from_source=jaxlib").warnings
     assert "jax-cuda12-plugin is not compiled" in warning
+
+
+def test_a_base_version_is_noted_when_everything_is_compiled(tree, plan):
+    notes = plan(f"--jax_source={tree.root}", "--from_source=all", "--base_version=0.11.2").notes
+    assert "--base_version has no effect: no wheel is built on a prebuilt base." in notes

@@ -1,9 +1,11 @@
 import os
 
 import pytest
+from packaging.tags import parse_tag
 
 from fake_wheels import LINUX, base_wheel
 from jaxwright.errors import NeedsSourceError, UsageError
+from jaxwright.host.abi import Python
 
 
 @pytest.mark.parametrize(
@@ -174,3 +176,18 @@ def test_an_overlay_that_cannot_be_read_is_refused(plan, tmp_path, monkeypatch, 
     make(write(tmp_path / "o", "jaxlib/a.py") / "jaxlib" / "odd")
     with pytest.raises(UsageError, match=message):
         plan(f"--overlay={tmp_path / 'o'}")
+
+
+@pytest.mark.parametrize(
+    ("python", "tag", "fits"),
+    [
+        ("3.14", "cp312-abi3", True),
+        ("3.14t", "cp312-abi3", False),
+        ("3.14t", "cp314-cp314", False),
+        ("3.14t", "py3-none", True),
+        ("3.11", "cp312-abi3", False),
+        ("3.12", "py313-none", False),
+    ],
+)
+def test_a_python_runs_what_pip_would_install(python, tag, fits):
+    assert Python.parse(python).runs(parse_tag(f"{tag}-any")) == fits

@@ -10,11 +10,13 @@ from fake_wheels import LINUX, base_wheel, layered
 from jaxwright.delivery import manifest, summary
 from jaxwright.delivery.deliver import to_install
 from jaxwright.delivery.publish import check_folder, publish
+from jaxwright.delivery.release import pages
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.execution.built import BuiltWheel
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, sha256_of
 from jaxwright.host.pythons import Interpreter
+from jaxwright.wheel.standalone import Standalone
 
 SET = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
 
@@ -192,3 +194,24 @@ def test_the_output_folder_cannot_swallow_an_input(build, dist):
         check_folder(dist, [dist / entry.file], [])
     with pytest.raises(UsageError, match="which is being packed"):
         check_folder(dist, [], [dist.parent])
+
+
+def test_a_build_takes_from_a_matrix_release_only_what_clashes_with_it(build, dist, tmp_path):
+    paths = [
+        layered(base_wheel(tmp_path, name, tag=f"{abi}-{abi}-{LINUX}"), tmp_path / "r", suffix="+r")
+        for name in ("jaxlib", "jax-cuda12-plugin")
+        for abi in ("cp311", "cp312")
+    ]
+    wheels = [BuiltWheel(HashedFile.of(path), "file") for path in paths]
+    (sums := tmp_path / "sums").write_text(pages.checksums(wheel.output for wheel in wheels))
+    publish(Context(), wheels, dist, {"SHA256SUMS": sums})
+    released = {name: data for name, data in snapshot(dist).items() if "manifest" not in name}
+
+    own = Standalone("mine", "", "any", "mine", []).write(tmp_path)
+    publish(Context(), [BuiltWheel(HashedFile.of(own))], dist)
+    assert snapshot(dist).items() > released.items()
+
+    build(["jaxlib"], "+b")
+    assert names(dist)[:2] == ["jax_cuda12_plugin-0.10.2+r", "jaxlib-0.10.2+b"]
+    assert (dist / own.name).exists()
+    assert not (dist / "SHA256SUMS").exists()

@@ -1,14 +1,18 @@
 """Files that users hold must open whole for ever. The samples are never edited, only added to."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 from packaging.version import Version
 
 from fake_wheels import base_wheel
+from jaxwright.bazel import workspace
 from jaxwright.delivery import editable, manifest
 from jaxwright.downloads.locks import Locks
+from jaxwright.host.cache import is_complete, mark_complete
+from jaxwright.host.context import Context
 from jaxwright.wheel.info import WheelInfo
 
 SAMPLES = Path(__file__).parent / "stored" / "schema-1"
@@ -32,6 +36,27 @@ def test_locks():
         "jax-0.10.2.json", Locks.read([SAMPLES]).find_release(Version("0.10.2")).dumps()
     )
     assert_nothing_lost("conda-gcc.json", Locks.read([SAMPLES]).toolchain("gcc").dumps())
+
+
+def test_a_checkouts_locks_are_found_where_the_first_release_kept_them(tmp_path, monkeypatch):
+    old = tmp_path / "build/jaxwright/locks"
+    old.mkdir(parents=True)
+    (old / "jax-0.10.1.json").write_text(
+        (SAMPLES / "jax-0.10.2.json").read_text().replace("0.10.2", "0.10.1")
+    )
+    shutil.copy(workspace.SOURCE / ".bazelversion", tmp_path)
+    monkeypatch.setattr(workspace, "SOURCE", tmp_path)
+    locks = Locks.read(workspace.Workspace.find(Context()).lock_folders)
+    assert locks.find_release(Version("0.10.1")).wheels
+
+
+def test_a_folder_that_the_first_release_marked_complete_still_is(tmp_path):
+    (tmp_path / ".complete").touch()
+    assert is_complete(tmp_path / ".complete")
+    mark_complete(tmp_path / "listed")
+    assert is_complete(tmp_path / "listed")
+    (tmp_path / ".complete").unlink()
+    assert not is_complete(tmp_path / "listed")
 
 
 def test_an_editable_folders_state():

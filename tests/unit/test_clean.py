@@ -1,0 +1,90 @@
+"""Which items `clean` takes to be unused. tests/integration has it on a real cache folder."""
+
+import os
+import time
+
+import pytest
+
+from jaxwright import api
+from jaxwright.bazel.workspace import BUNDLED_LOCKS
+from jaxwright.cli import main
+from jaxwright.downloads.locks import Locks
+from jaxwright.host.cache import in_use
+
+GCC = f"toolchains/{Locks.read([BUNDLED_LOCKS]).toolchain('gcc').folder_name}"
+OLD_GCC = "toolchains/gcc-12.1-0123456789ab"
+LIVE, ORPHAN = "bazel/" + "a" * 32, "bazel/" + "b" * 32
+USERS = ["notes.txt", "bases/mine", "toolchains/clang", "tools/mine.py", "logs/mine.log", "x/y"]
+
+
+@pytest.fixture
+def cache(tmp_path):
+    root = tmp_path / "cache"
+    (tmp_path / "checkout").mkdir()
+    files = {
+        f"{LIVE}/DO_NOT_BUILD_HERE": str(tmp_path / "checkout"),
+        f"{ORPHAN}/DO_NOT_BUILD_HERE": str(tmp_path / "gone"),
+        f"{ORPHAN}/execroot/out": "x" * 300_000,
+        **{f"{name}/file": "" for name in (GCC, OLD_GCC, "bases/" + "0" * 16, "scratch-abcd1234")},
+        **dict.fromkeys(USERS, "mine"),
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    (root / ORPHAN / "execroot/link").symlink_to(tmp_path / "checkout")
+    (tmp_path / "checkout/source").touch()
+    (root / ORPHAN / "execroot").chmod(0o555)
+    return root
+
+
+def removed(cache, **flags):
+    items = api.clean(**flags)
+    assert all(item.path.exists() == (flags.get("dry_run") or not item.removed) for item in items)
+    assert all((cache / name).read_text() == "mine" for name in USERS)
+    assert (cache.parent / "checkout/source").exists()
+    return {item.path.relative_to(cache).as_posix() for item in items if item.removed}
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_what_is_unused_goes(cache, dry_run):
+    assert removed(cache, dry_run=dry_run) == {
+        *(ORPHAN, OLD_GCC, "bases/" + "0" * 16, "scratch-abcd1234")
+    }
+
+
+def test_a_pinned_toolchain_goes_after_a_month_unless_a_checkout_is_configured_with_it(cache):
+    os.utime(cache / GCC, (0, time.time() - 31 * 24 * 3600))
+    assert GCC in removed(cache, dry_run=True)
+    rc = cache.parent / "checkout/.jax_configure.bazelrc"
+    rc.write_text(f"build --cxx={cache / GCC} --other={cache / OLD_GCC}")
+    assert not {GCC, OLD_GCC} & removed(cache)
+
+
+def test_all_leaves_only_what_we_did_not_make(cache):
+    assert {LIVE, GCC} < removed(cache, all=True)
+    assert {str(p.relative_to(cache)) for p in cache.rglob("*") if p.is_file()} == set(USERS)
+
+
+def test_during_a_build_only_a_deleted_checkouts_files_go(cache):
+    with in_use(cache):
+        assert removed(cache, all=True) == {ORPHAN}
+
+
+def test_a_linked_folder_is_not_entered(cache, tmp_path):
+    (cache / "toolchains").rename(tmp_path / "shared")
+    (cache / "toolchains").symlink_to(tmp_path / "shared")
+    assert not {GCC, OLD_GCC} & removed(cache, all=True)
+
+
+def test_sizes_are_shown_by_kind(cache, capsys):
+    assert main(["clean", "--dry_run"]) == 0
+    rows = {
+        line.split("  ")[1]: line.split()[-4:] for line in capsys.readouterr().out.splitlines()[2:]
+    }
+    assert rows["Bazel's output"] == ["0.3", "MB", "0.3", "MB"]
+    assert {"toolchains", "bases", "scratch", "total"} < rows.keys()
+
+
+def test_with_no_cache_folder_none_is_made(tmp_path):
+    assert api.clean(all=True) == []
+    assert list(tmp_path.iterdir()) == []
