@@ -34,12 +34,10 @@ git ls-files -z -co --exclude-standard '*.bzl' '*.bazel' WORKSPACE |
   xargs -0 "$JAXWRIGHT_TEST_TOOLS/bin/buildifier" -mode=check -lint=warn
 "$JAXWRIGHT_TEST_TOOLS/bin/actionlint" .github/workflows/*.yml
 
-# The tests that need no Bazel run beside those that do.
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
-{ .venv/bin/mypy && .venv/bin/pytest -q "${selection[@]}" tests/unit tests/installed; } &> "$log" &
-status=0
-.venv/bin/pytest "${selection[@]}" tests/integration || status=$?
-wait $! || status=$?
-cat "$log"
-exit $status
+PYTHONPATH=src .venv/bin/lint-imports --no-cache
+.venv/bin/mypy
+
+# A file's tests share servers and environments, so each file stays on one worker. The slow ones
+# go first.
+exec .venv/bin/pytest "${selection[@]}" --numprocesses=2 --dist=loadfile --no-loadscope-reorder \
+  --durations=15 tests/integration tests/installed tests/unit

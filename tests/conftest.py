@@ -10,13 +10,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    lines = Path(__file__).with_name("thorough.txt").read_text().splitlines()
-    parts = [line for line in lines if line and not line.startswith("#")]
-    for item in items:
-        if any(part in item.nodeid for part in parts):
-            item.add_marker(pytest.mark.thorough)
+@pytest.fixture(scope="session", autouse=True)
+def store(tmp_path_factory):
+    """The cache folder of every test and worker, so that nothing is downloaded twice."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = Path(os.environ.get("JAXWRIGHT_TEST_CACHE") or shared / "the cache")
+    folder.mkdir(parents=True, exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAXWRIGHT_CACHE_DIR", str(folder))
+        yield folder
 
 
 @pytest.fixture(scope="session")
@@ -28,5 +31,5 @@ def test_tools():
 
 
 @pytest.fixture(scope="session")
-def stock_jax(test_tools, tmp_path_factory):
+def stock_jax(test_tools, store, tmp_path_factory):
     return StockJax(test_tools / "bin/python3.12", tmp_path_factory.mktemp("stock"))

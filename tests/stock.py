@@ -1,8 +1,8 @@
 """Environments that hold official JAX wheels and nothing of ours."""
 
-import os
+import functools
 import tempfile
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxwright.downloads.uv import Uv
@@ -32,8 +32,9 @@ class StockJax:
         self.uv("pip", "install", f"--python={python}", *arguments)
 
     def uv(self, *arguments):
-        uv = Uv.configured(Context())
-        cache = Path(os.environ.get("JAXWRIGHT_TEST_CACHE") or self.folder) / "uv"
-        uv = replace(uv, environment=uv.environment | {"UV_CACHE_DIR": str(cache)})
-        result = uv.run(*arguments, cwd=self.folder)
+        result = self._uv.run(*arguments, cwd=self.folder)
         assert result.status == 0, result.output
+
+    @functools.cached_property
+    def _uv(self):
+        return Uv.configured(Context())

@@ -2,32 +2,43 @@ import functools
 import http.server
 import os
 import shutil
+import socket
 import sys
 import threading
 from pathlib import Path
 
+import filelock
 import pytest
 
-from harness import CUDA, RELEASE, Checkout, Environment, cached, run, wheels_in
+import small_bases
+from harness import (
+    CUDA,
+    RELEASE,
+    Checkout,
+    Environment,
+    compile_library,
+    indexes_at,
+    run,
+    wheels_in,
+)
 from jax_checkouts import JaxCheckout, bzlmod_files, workspace_files, xla_archive
+
+PJRT_API = "void* GetPjrtApi(void) { return 0; }"
 
 
 @pytest.fixture(scope="session")
 def home(tmp_path_factory):
-    """Everything here lives under a path with a space in it, and starts from an empty cache."""
-    folder = tmp_path_factory.mktemp("real") / "my work"
+    """Everything here lives under a path with a space in it."""
     with pytest.MonkeyPatch.context() as patch:
-        cache = os.environ.get("JAXWRIGHT_TEST_CACHE") or folder / "the cache"
-        patch.setenv("JAXWRIGHT_CACHE_DIR", str(cache))
         patch.setenv("PIP_NO_CACHE_DIR", "1")
+        patch.setenv("PIP_COMPILE", "0")
         for name in list(os.environ):
             if name.startswith(("ML_WHEEL_", "JAXCI_", "JAX_", "SOURCE_DATE_EPOCH")):
                 patch.delenv(name)
         path = os.get_exec_path()
         without_bazel = [p for p in path if not any(Path(p).glob("bazel*"))]
         patch.setenv("PATH", os.pathsep.join(without_bazel))
-        yield folder
-    shutil.rmtree(folder / "env", ignore_errors=True)
+        yield tmp_path_factory.mktemp("real") / "my work"
 
 
 @pytest.fixture(scope="session")
@@ -38,9 +49,10 @@ def checkout(home):
 
 
 @pytest.fixture(scope="session")
-def first_build(checkout):
+def first_build(checkout, store):
     """What the README's command printed, run from outside the checkout."""
-    return checkout.run(*CUDA)
+    with filelock.FileLock(store / "first build.lock"):  # The next worker compiles nothing.
+        return checkout.run(*CUDA)
 
 
 @pytest.fixture(scope="session")
@@ -49,9 +61,27 @@ def dist(home, first_build):
     return home / "dist"
 
 
+@pytest.fixture(scope="session")
+def small_set(home, first_build):
+    """The folder of the small bases."""
+    return small_bases.write(home / "small bases", compile_library(home / "pjrt.so", PJRT_API))
+
+
+@pytest.fixture(scope="session")
+def small(checkout, small_set):
+    """The checkout, building on the small bases."""
+    return Checkout(checkout.root, (f"--base_wheels={small_set}",))
+
+
+@pytest.fixture(scope="session")
+def small_dist(home, small):
+    small.build(home / "small dist", *CUDA)
+    return home / "small dist"
+
+
 @pytest.fixture
-def own_dist(dist, tmp_path):
-    return shutil.copytree(dist, tmp_path / "own dist")
+def own_dist(small_dist, tmp_path):
+    return shutil.copytree(small_dist, tmp_path / "own dist")
 
 
 @pytest.fixture
@@ -62,10 +92,10 @@ def second_checkout(first_build, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def environment(home, dist):
-    """The first build installed by pip, with NVIDIA's compiler but none of its libraries."""
+def environment(stock_jax, dist):
+    """The first build installed, with NVIDIA's compiler but none of its libraries."""
     wheels = wheels_in(dist).values()
-    return Environment.create(home / "env", f"jax=={RELEASE}", "nvidia-cuda-nvcc-cu12", *wheels)
+    return Environment.create(stock_jax, f"jax=={RELEASE}", "nvidia-cuda-nvcc-cu12", *wheels)
 
 
 @pytest.fixture(scope="session")
@@ -103,16 +133,12 @@ def jax(request, jax_checkouts):
 
 @pytest.fixture
 def compiled(first_build, tmp_path):
-    """Makes a shared library of C source."""
+    return lambda name, *arguments: compile_library(tmp_path / name, *arguments)
 
-    def make(name, source, *options):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        compiler = cached("toolchains/gcc-*/bin/*-gnu-gcc")
-        # conda's own specs would add an RPATH into the toolchain.
-        (tmp_path / "specs").write_text(run(compiler, "-dumpspecs"))
-        flags = (f"-specs={tmp_path / 'specs'}", "-shared", "-fPIC", "-o", path)
-        run(compiler, *flags, "-xc", "-", "-xnone", *options, input=source)
-        return path
 
-    return make
+@pytest.fixture
+def no_network():
+    """Settings that send pip and conda to a loopback port on which nothing listens."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield indexes_at(f"http://me:hunter2@127.0.0.1:{unused.getsockname()[1]}")

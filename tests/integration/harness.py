@@ -1,17 +1,22 @@
 """Drives real checkouts, Bazel servers and environments as a user would."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+import tempfile
 from pathlib import Path
+
+from jaxwright.host.files import sha256_of
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CUDA = ("--enable_cuda", "--build_gpu_plugin")
+ONE_GPU = "--cuda_compute_capabilities=sm_90"
+PROJECTS = ("jaxlib", "jax_cuda12_pjrt", "jax_cuda12_plugin")
 UNSHARE = ("unshare", *(("--map-current-user", "--keep-caps") if os.getuid() else ()))
 RELEASE = "0.10.2" if sys.version_info < (3, 12) else "0.12.1"
 
@@ -31,6 +36,22 @@ def run(*command, status=0, env=(), **options):
     return result.stdout
 
 
+def stop_after(command, text, number, *, whole_group, env=()):
+    """Sends a signal once `text` has been printed. Returns the status and the rest."""
+    with subprocess.Popen(
+        command,
+        env={**os.environ, **{name: str(value) for name, value in dict(env).items()}},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        process_group=0,
+    ) as child:
+        assert any(text in line for line in child.stdout), f"{text!r} was never printed"
+        (os.killpg if whole_group else os.kill)(child.pid, number)
+        rest = child.stdout.read()
+    return child.returncode, rest
+
+
 def one_error(output):
     """The message of a failed run, having checked that it is the only one and is no traceback."""
     assert "Traceback" not in output
@@ -41,13 +62,40 @@ def one_error(output):
 
 def cached(pattern):
     """Of wheels, the one for this Python and machine: other tests fetch others."""
-    ours = re.compile(rf"-(py3-none|cp3{sys.version_info.minor}-\w+)-\w+_x86_64\.whl").search
+    fits = re.compile(rf"-(py3-none|cp3{sys.version_info.minor}-\w+)-\w+_x86_64\.whl").search
     found = Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob(pattern)
-    return next(path for path in found if path.suffix != ".whl" or ours(path.name))
+    return next(path for path in found if path.suffix != ".whl" or fits(path.name))
+
+
+def official(name):
+    return cached(f"bases/*/{name}-{RELEASE}-[cp]*.whl")
 
 
 def pinned_bazel():
     return cached("toolchains/bazel-7*/launcher/bazel")
+
+
+def compile_library(path, source, *options):
+    """Makes a shared library of C source."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    compiler = cached("toolchains/gcc-*/bin/*-gnu-gcc")
+    with tempfile.NamedTemporaryFile("w") as specs:  # conda's own would add an RPATH.
+        print(run(compiler, "-dumpspecs"), end="", file=specs, flush=True)
+        flags = (f"-specs={specs.name}", "-shared", "-fPIC", "-o", path)
+        run(compiler, *flags, "-xc", "-", "-xnone", *options, input=source)
+    return path
+
+
+def indexes_at(url):
+    """The variables that send pip and conda there, and nowhere else."""
+    return {
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_INDEX_URL": url,
+        "PIP_EXTRA_INDEX_URL": "",
+        "PIP_FIND_LINKS": "",
+        "PIP_RETRIES": 1,
+        "CONDA_CHANNEL_ALIAS": url,
+    }
 
 
 def wheels_in(folder):
@@ -57,15 +105,15 @@ def wheels_in(folder):
 def hashes_in(folder):
     """What the manifest says, having checked that it is true and complete."""
     listed = json.loads(Path(folder, "jaxwright-manifest.json").read_text())["wheels"]
-    lines = run("sha256sum", *Path(folder).glob("*.whl")).splitlines()
-    hashes = {Path(line[66:]).name: line[:64] for line in lines}
+    hashes = {path.name: sha256_of(path) for path in Path(folder).glob("*.whl")}
     assert hashes == {entry["file"]: entry["sha256"] for entry in listed}
     return hashes
 
 
-@dataclass
+@dataclasses.dataclass
 class Checkout:
     root: Path
+    flags: tuple = ()  # Added to every command.
 
     @classmethod
     def copy_to(cls, root):
@@ -77,7 +125,11 @@ class Checkout:
         return cls(root)
 
     def command(self, *arguments):
-        return [sys.executable, str(self.root / "build/build.py"), *map(str, arguments)]
+        return [
+            sys.executable,
+            str(self.root / "build/build.py"),
+            *map(str, (*arguments, *self.flags)),
+        ]
 
     def run(self, *arguments, **options):
         return run(*self.command(*arguments), **{"cwd": self.root.parent, **options})
@@ -115,17 +167,15 @@ def edited(path, old, new):
     return replaced(path, path.read_text().replace(old, new))
 
 
-@dataclass
+@dataclasses.dataclass
 class Environment:
     root: Path
 
     @classmethod
-    def create(cls, root, *requirements):
-        run(sys.executable, "-m", "venv", root)
-        environment = cls(root)
-        if requirements:
-            environment.pip("install", "--quiet", *requirements)
-        return environment
+    def create(cls, stock_jax, *requirements):
+        """For this Python. Its files are hard links: replace them, never edit."""
+        maker = dataclasses.replace(stock_jax, interpreter=sys.executable)
+        return cls(maker.new("pip", *requirements).parents[1])
 
     @property
     def python(self):

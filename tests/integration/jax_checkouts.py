@@ -11,15 +11,13 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import RELEASE, REPOSITORY, cached, run
+from harness import PROJECTS, RELEASE, REPOSITORY, cached, official, run
 from jaxwright.bazel import placeholders
 from jaxwright.bazel.rcfile import quote
 
 RELEASE_COMMIT = json.loads((REPOSITORY / f"src/jaxwright/locks/jax-{RELEASE}.json").read_text())[
     "commit"
 ]
-
-# What Bazel 9 itself depends on. With no registry to reach, each gets a placeholder.
 
 
 def write(root, files):
@@ -71,6 +69,7 @@ def bzlmod_files(xla_url):
         'settings = use_repo_rule("//jaxlib/tools:settings.bzl", "settings")\n'
         'settings(name = "settings")\n'
     )
+    # What Bazel 9 itself depends on. With no registry to reach, each gets a placeholder.
     files = {f"modules/{name}": text for name, text in placeholders.FILES.items()}
     for name in placeholders.MODULES:
         module += f'local_path_override(module_name = "{name}", path = "modules/{name}")\n'
@@ -92,14 +91,9 @@ class JaxCheckout:
     @classmethod
     def create(cls, root, files, jax_wheel):
         shutil.copytree(Path(__file__).with_name("mini_jax"), root)
-        official = {
-            name: cached(f"bases/*/{name}-{RELEASE}-cp3{sys.version_info.minor}-*.whl")
-            for name in ("jaxlib", "jax_cuda12_plugin")
-        }
         cxx = cached("toolchains/gcc-*/bin/*-gnu-g++")
-        defines = official | {
+        defines = {name: official(name) for name in PROJECTS} | {
             "jax": jax_wheel,
-            "jax_cuda12_pjrt": cached(f"bases/*/jax_cuda12_pjrt-{RELEASE}-*.whl"),
             "cxx": cxx,
             "nvcc": cached("toolchains/cuda12-*/bin/nvcc"),
             "cudart": cached("toolchains/cuda12-*/targets/*/lib/libcudart_static.a"),
@@ -108,7 +102,7 @@ class JaxCheckout:
             "library": REPOSITORY / "src",
         }
         lines = [f"common {quote(f'--define={name}={path}')}\n" for name, path in defines.items()]
-        with zipfile.ZipFile(official["jaxlib"]) as wheel:
+        with zipfile.ZipFile(official("jaxlib")) as wheel:
             shipped_unchanged = wheel.read("jaxlib/lapack.py").decode()
         write(root, files)
         write(

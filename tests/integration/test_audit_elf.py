@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fake_wheels import write_zip
-from harness import RELEASE
+from harness import PROJECTS, official
 from jaxwright.checks.audit.suite import run_audit
 from jaxwright.host.context import Context
 
@@ -30,7 +30,7 @@ def audited(tmp_path):
 
 
 def test_the_official_wheels_pass(checkout, first_build, tmp_path):
-    bases = Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob(f"bases/*/*-{RELEASE}-*x86_64.whl")
+    bases = map(official, PROJECTS)
     checkout.run("audit", *bases, f"--json={tmp_path / 'report.json'}")
     checks = {c["id"]: c for c in json.loads((tmp_path / "report.json").read_text())["checks"]}
     assert [id for id, check in checks.items() if check["status"] == "warn"] == ["size.pypi"]

@@ -11,7 +11,20 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from fake_wheels import contents_of, info_of
-from harness import CUDA, RELEASE, Checkout, cached, edited, hashes_in, replaced, run, wheels_in
+from harness import (
+    CUDA,
+    ONE_GPU,
+    PROJECTS,
+    RELEASE,
+    Checkout,
+    cached,
+    edited,
+    hashes_in,
+    official,
+    replaced,
+    run,
+    wheels_in,
+)
 from jaxwright.cuda import ARCHITECTURES, DEFAULT_ARCHITECTURES
 from jaxwright.wheel import fatbin
 from jaxwright.wheel.archive import read_wheel
@@ -48,7 +61,7 @@ def test_one_command_makes_three_wheels_and_says_what_they_are(first_build, dist
     )
 
 
-@pytest.mark.parametrize("name", ["jaxlib", "jax_cuda12_pjrt", "jax_cuda12_plugin"])
+@pytest.mark.parametrize("name", PROJECTS)
 def test_all_of_the_real_base_survives(dist, name):
     def members(wheel):
         with zipfile.ZipFile(wheel) as archive:
@@ -57,7 +70,7 @@ def test_all_of_the_real_base_survives(dist, name):
                 for m in archive.infolist()
             }
 
-    base, ours = cached(f"bases/*/{name}-{RELEASE}-*.whl"), wheels_in(dist)[name]
+    base, ours = official(name), wheels_in(dist)[name]
     differing = {Path(member[0]).name for member in members(base) - members(ours)}
     start_up = ["__init__.py"] if name.endswith("pjrt") else []
     assert differing - {"entry_points.txt"} == {"METADATA", "RECORD", "version.py", *start_up}
@@ -66,71 +79,72 @@ def test_all_of_the_real_base_survives(dist, name):
     assert info_of(ours, "WHEEL") == info_of(base, "WHEEL")
 
 
-def test_the_manylinux_tag_is_true(dist, tmp_path):
+def test_the_manylinux_tag_is_true(small_dist, tmp_path):
     for name in LIBRARIES:
         shown = " ".join(
-            run(sys.executable, "-Im", "auditwheel", "show", wheels_in(dist)[name]).split()
+            run(sys.executable, "-Im", "auditwheel", "show", wheels_in(small_dist)[name]).split()
         )
         assert int(re.search(r'platform tag: "manylinux_2_(\d+)_x86_64"', shown)[1]) <= 27
         dynamic = run(
-            cached("toolchains/gcc-*/bin/*-readelf"), "-d", extracted(dist, name, tmp_path)
+            cached("toolchains/gcc-*/bin/*-readelf"), "-d", extracted(small_dist, name, tmp_path)
         )
         assert not re.search(r"RPATH|RUNPATH|libstdc\+\+|libcudart", dynamic)
 
 
-def test_the_same_inputs_give_the_same_bytes(second_checkout, dist, tmp_path):
-    second_checkout.build(tmp_path / "out", *CUDA, env={"TZ": "Asia/Tokyo"}, umask=0o077)
-    assert hashes_in(tmp_path / "out") == hashes_in(dist)
-
-
-def test_source_date_epoch_dates_every_member(checkout, dist, tmp_path):
-    checkout.build(tmp_path, env={"SOURCE_DATE_EPOCH": 1700000000, "TZ": "Asia/Tokyo"})
+def test_source_date_epoch_dates_every_member(small, small_dist, tmp_path):
+    small.build(tmp_path, env={"SOURCE_DATE_EPOCH": 1700000000, "TZ": "Asia/Tokyo"})
     with zipfile.ZipFile(wheels_in(tmp_path)["jaxlib"]) as wheel:
         assert {m.date_time for m in wheel.infolist()} == {(2023, 11, 14, 22, 13, 20)}
 
 
-def test_our_wheels_as_bases_give_our_wheels(checkout, dist, tmp_path):
-    output = checkout.build(tmp_path, *CUDA, "--base_wheels", dist)
-    assert hashes_in(tmp_path) == hashes_in(dist)
+def test_our_wheels_as_bases_give_our_wheels(checkout, small_dist, tmp_path):
+    output = checkout.build(tmp_path, *CUDA, "--base_wheels", small_dist)
+    assert hashes_in(tmp_path) == hashes_in(small_dist)
     assert output.count(f"file {RELEASE}") == 3
 
 
-def test_with_nothing_changed_the_warm_server_does_nothing(checkout, own_dist):
-    checkout.build(own_dist, *CUDA)
-    server = checkout.bazel("info", "server_pid").split()[-1]
-    output = checkout.build(own_dist, *CUDA, "--verbose")
+def test_with_nothing_changed_the_warm_server_does_nothing(small, own_dist):
+    small.build(own_dist, *CUDA)
+    server = small.bazel("info", "server_pid").split()[-1]
+    output = small.build(own_dist, *CUDA, "--verbose")
     assert "1 process: 1 internal" in output
     assert "nothing to reinstall" in output
-    assert checkout.bazel("info", "server_pid").split()[-1] == server
+    assert small.bazel("info", "server_pid").split()[-1] == server
 
 
-def test_an_overlay_changes_only_its_wheel_and_edits_are_seen(checkout, own_dist, tmp_path):
+def test_an_overlay_changes_only_its_wheel_and_edits_are_seen(small, own_dist, tmp_path):
     before, file = hashes_in(own_dist), tmp_path / "övér lay/jaxlib/néw file.py"
     file.parent.mkdir(parents=True)
     for content in (b"x = 1", b"x = 2"):
         file.write_bytes(content)
-        checkout.build(own_dist, *CUDA, "--overlay", file.parents[1])
+        small.build(own_dist, *CUDA, "--overlay", file.parents[1])
         assert changed(before, hashes_in(own_dist)) == ["jaxlib"]
         assert contents_of(wheels_in(own_dist)["jaxlib"])["jaxlib/néw file.py"] == content
-    checkout.build(own_dist, *CUDA)
+    small.build(own_dist, *CUDA)
     assert hashes_in(own_dist) == before
 
 
-def test_a_cuda_kernel_edit_changes_only_the_kernels_wheel(checkout, own_dist):
+def test_a_cuda_kernel_edit_changes_only_the_kernels_wheel(small, own_dist, tmp_path):
     before = hashes_in(own_dist)
-    with edited(checkout.root / "jax_plugins/cuda/kernels/axpy.cu", "+ y[i]", "- y[i]"):
-        checkout.build(own_dist, *CUDA)
-    assert changed(before, hashes_in(own_dist)) == ["jax_cuda12_plugin"]
+    small.build(own_dist, *CUDA, ONE_GPU)
+    for_one_gpu = hashes_in(own_dist)
+    with edited(small.root / "jax_plugins/cuda/kernels/axpy.cu", "+ y[i]", "- y[i]"):
+        small.build(own_dist, *CUDA, ONE_GPU)
+    assert changed(for_one_gpu, hashes_in(own_dist)) == ["jax_cuda12_plugin"]
+    assert changed(before, for_one_gpu) == ["jax_cuda12_plugin"]
+    code = extracted(own_dist, "jax_cuda12_plugin", tmp_path).read_bytes()
+    assert list(fatbin.architectures(code)) == ["sm_90"]
 
 
-def test_the_cuda_kernel_is_compiled_for_the_asked_gpus(checkout, dist, tmp_path):
-    checkout.build(tmp_path, "--wheels=jax-cuda-plugin", "--cuda_compute_capabilities=sm_86,sm_89")
+@pytest.mark.thorough
+def test_the_cuda_kernel_is_compiled_for_several_gpus(small, tmp_path):
+    small.build(tmp_path, "--wheels=jax-cuda-plugin", "--cuda_compute_capabilities=sm_86,sm_89")
     code = extracted(tmp_path, "jax_cuda12_plugin", tmp_path).read_bytes()
     assert sorted(fatbin.architectures(code)) == ["sm_86", "sm_89"]
 
 
 def test_our_default_architectures_are_the_bases(dist):
-    base = read_wheel(cached(f"bases/*/jax_cuda12_plugin-{RELEASE}-*.whl"))
+    base = read_wheel(official("jax_cuda12_plugin"))
     assert set(fatbin.architectures_in(base)) == {*DEFAULT_ARCHITECTURES[12], "sm_120"}
 
 
@@ -148,31 +162,21 @@ def test_our_list_of_architectures_is_nvccs(dist):
         ([], {"ML_WHEEL_TYPE": "nightly", "ML_WHEEL_BUILD_DATE": "2027-01-31"}, ".dev20270131"),
     ],
 )
-def test_a_chosen_version_goes_on_the_whole_set(checkout, own_dist, arguments, env, suffix):
-    checkout.build(own_dist, *CUDA, *arguments, env=env)
+def test_a_chosen_version_goes_on_the_whole_set(small, own_dist, arguments, env, suffix):
+    small.build(own_dist, *CUDA, *arguments, env=env)
     assert [name.split("-")[1] for name in hashes_in(own_dist)] == [RELEASE + suffix] * 3
 
 
-@pytest.mark.parametrize("config", ["debug", "debug_symbols"])
-def test_debug_configs_put_symbols_into_what_we_compile(checkout, dist, tmp_path, config):
-    with replaced(checkout.root / ".bazelrc.user", f"build --config={config}\n"):
-        output = checkout.build(tmp_path, *CUDA, "--cuda_compute_capabilities=sm_90")
+@pytest.mark.parametrize(
+    "config", ["debug", pytest.param("debug_symbols", marks=pytest.mark.thorough)]
+)
+def test_debug_configs_put_symbols_into_what_we_compile(small, small_dist, tmp_path, config):
+    with replaced(small.root / ".bazelrc.user", f"build --config={config}\n"):
+        output = small.build(tmp_path, *CUDA, ONE_GPU)
     assert "have no debug information" in output
     for name in LIBRARIES:
         assert {".debug_info", ".symtab"} <= sections(extracted(tmp_path, name, tmp_path / "debug"))
-        assert ".debug_info" not in sections(extracted(dist, name, tmp_path / "plain"))
-
-
-def test_plain_bazel_works_after_configure_only(second_checkout, dist, tmp_path):
-    output = second_checkout.build(tmp_path / "out", "--configure_only")
-    assert not (tmp_path / "out").exists()
-    lines = output.partition("yourself:\n")[2]
-    assert "&& bazel build //jaxlib/tools:jaxlib_wheel" in lines
-    run("sh", "-ec", lines)
-    built = wheels_in(second_checkout.root / "bazel-bin/jaxlib/tools/jaxlib_wheel")["jaxlib"]
-    assert built.read_bytes() == wheels_in(dist)["jaxlib"].read_bytes()
-    refusal = second_checkout.bazel("build", "//jaxlib/tools:jax_cuda13_pjrt_wheel", status=1)
-    assert "is not configured" in refusal
+        assert ".debug_info" not in sections(extracted(small_dist, name, tmp_path / "plain"))
 
 
 def test_a_dry_run_on_a_fresh_machine_changes_nothing(home, tmp_path):
@@ -183,34 +187,34 @@ def test_a_dry_run_on_a_fresh_machine_changes_nothing(home, tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_verbose_commands_can_be_pasted(checkout, dist, tmp_path):
-    output = checkout.build(tmp_path, "--verbose")
+def test_verbose_commands_can_be_pasted(small, small_dist, tmp_path):
+    output = small.build(tmp_path, "--verbose")
     (command,) = re.findall(r"^\$ (.* build .*)", output, re.MULTILINE)
     assert "Build completed successfully" in run("sh", "-c", command, cwd="/")
 
 
-def test_a_terminal_gets_progress_bars(checkout, dist, tmp_path):
-    ours, theirs = pty.openpty()
-    command = checkout.command(f"--output_path={tmp_path}", "--version_suffix=+terminal")
-    with subprocess.Popen(command, stdout=theirs, env={**os.environ, "TERM": "xterm"}) as child:
-        os.close(theirs)
+def test_a_terminal_gets_progress_bars(small, small_dist, tmp_path):
+    reader, terminal = pty.openpty()
+    command = small.command(f"--output_path={tmp_path}", "--version_suffix=+terminal")
+    with subprocess.Popen(command, stdout=terminal, env={**os.environ, "TERM": "xterm"}) as child:
+        os.close(terminal)
         screen = b""
         with contextlib.suppress(OSError):  # How a terminal says that it has closed.
-            while chunk := os.read(ours, 4096):
+            while chunk := os.read(reader, 4096):
                 screen += chunk
-    os.close(ours)
+    os.close(reader)
     shown = screen.decode()
     assert child.returncode == 0
     assert "━" in shown
     assert "Building with Bazel: done in" in shown
 
 
-def test_a_reader_that_leaves_does_not_stop_the_build(checkout, dist, tmp_path):
+def test_a_reader_that_leaves_does_not_stop_the_build(small, small_dist, tmp_path):
     run(
         "bash",
         "-c",
         'set -o pipefail; "$@" | true',
         "-",
-        *checkout.command(f"--output_path={tmp_path}"),
+        *small.command(f"--output_path={tmp_path}"),
     )
     assert len(hashes_in(tmp_path)) == 1

@@ -1,7 +1,6 @@
 """`--install` and `--editable`, into real environments."""
 
 import subprocess
-import sys
 
 import pytest
 
@@ -13,8 +12,7 @@ SHOW = "import jax, jaxlib.mine; print(jaxlib.mine.x, jax.numpy.ones(2).sum())"
 @pytest.fixture
 def user(stock_jax):
     """An environment with the official jaxlib."""
-    theirs = type(stock_jax)(sys.executable, stock_jax.folder)
-    return Environment(theirs.new(f"jax=={RELEASE}", "pip").parents[1])
+    return Environment.create(stock_jax, f"jax=={RELEASE}")
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import tarfile
-import time
 
 from harness import Checkout, cached, hashes_in, pinned_bazel, run
 
@@ -15,10 +14,10 @@ BAZELISK_INTEGRITY = (
 )
 
 
-def builds_with(bazel, checkout, dist, folder, *arguments, **env):
-    output = checkout.build(folder, "--verbose", *arguments, env=env)
+def builds_with(bazel, small, small_dist, folder, *arguments, **env):
+    output = small.build(folder, "--verbose", *arguments, env=env)
     assert f"Using Bazel 7.7.1 at {bazel}" in output
-    assert hashes_in(folder).items() < hashes_in(dist).items()
+    assert hashes_in(folder).items() < hashes_in(small_dist).items()
     return output
 
 
@@ -26,21 +25,21 @@ def on_path(*folders):
     return os.pathsep.join([*map(str, folders), os.environ["PATH"]])
 
 
-def test_bazel_path(checkout, dist, tmp_path):
+def test_bazel_path(small, small_dist, tmp_path):
     # The binary behind conda's wrapper, as a user with their own conda environment might name it.
     real = pinned_bazel().parents[1] / "bin/bazel-real"
-    builds_with(real, checkout, dist, tmp_path, f"--bazel_path={real}")
+    builds_with(real, small, small_dist, tmp_path, f"--bazel_path={real}")
 
 
-def test_a_matching_bazel_on_path_after_one_that_does_not_match(checkout, dist, tmp_path):
+def test_a_matching_bazel_on_path_after_one_that_does_not_match(small, small_dist, tmp_path):
     (tmp_path / "bazel").write_text("#!/bin/sh\necho bazel 6.5.0\n")
     (tmp_path / "bazel").chmod(0o755)
     path = on_path(tmp_path, pinned_bazel().parent)
-    output = builds_with(pinned_bazel(), checkout, dist, tmp_path / "out", PATH=path)
+    output = builds_with(pinned_bazel(), small, small_dist, tmp_path / "out", PATH=path)
     assert f"Not using {tmp_path}/bazel: it is Bazel 6.5.0, not 7.7.1." in output
 
 
-def test_bazelisk_on_path(checkout, dist, tmp_path, test_tools):
+def test_bazelisk_on_path(small, small_dist, tmp_path, test_tools):
     npm = {"PATH": on_path(test_tools / "bin"), "npm_config_cache": tmp_path / "npm"}
     (packed,) = json.loads(
         run("npm", "pack", "--json", "--silent", BAZELISK, cwd=tmp_path, env=npm)
@@ -53,25 +52,14 @@ def test_bazelisk_on_path(checkout, dist, tmp_path, test_tools):
 
     # Given a path as its version, Bazelisk runs that and downloads nothing.
     settings = {"USE_BAZEL_VERSION": pinned_bazel(), "BAZELISK_HOME": tmp_path / "home"}
-    builds_with(bazelisk, checkout, dist, tmp_path / "out", PATH=on_path(tmp_path), **settings)
+    builds_with(bazelisk, small, small_dist, tmp_path / "out", PATH=on_path(tmp_path), **settings)
 
 
-def test_conda_forges_bazel_outlives_its_file_dates(checkout, dist, tmp_path):
-    checkout.shut_down()
-    too_soon = time.time() + 8 * 365 * 24 * 3600
-    for path in pinned_bazel().parents[1].glob("share/bazel/install/**/*"):
-        if path.is_file():
-            os.utime(path, (too_soon, too_soon))
-    assert "corrupt installation" in checkout.bazel("info", status=36)
-    checkout.build(tmp_path)
-    assert hashes_in(tmp_path).items() < hashes_in(dist).items()
-
-
-def test_the_rules_give_the_same_wheels_on_bazel_9(dist, tmp_path):
+def test_the_rules_give_the_same_wheels_on_bazel_9(small, small_dist, tmp_path):
     nine = Checkout.copy_to(tmp_path / "nine")
     (nine.root / ".bazelversion").write_text("9.0.0\n")
     try:
-        nine.build(tmp_path / "out", "--wheels=jaxlib,jax-cuda-pjrt")
+        nine.build(tmp_path / "out", "--wheels=jaxlib,jax-cuda-pjrt", *small.flags)
     finally:
         run(cached("toolchains/bazel-9*/launcher/bazel"), "shutdown", cwd=nine.root)
-    assert len(hashes_in(tmp_path / "out").items() & hashes_in(dist).items()) == 2
+    assert len(hashes_in(tmp_path / "out").items() & hashes_in(small_dist).items()) == 2

@@ -1,4 +1,4 @@
-"""What the wheels do once pip has installed them."""
+"""What the wheels do once they are installed."""
 
 import os
 import re
@@ -32,19 +32,27 @@ def plugin_message(output):
     return line
 
 
-def test_both_printed_pip_lines_work(checkout, first_build, home, own_dist, tmp_path):
-    user = Environment.create(tmp_path / "env")
-    shell = {"env": {"PATH": f"{user.root}/bin:{os.environ['PATH']}"}, "cwd": home}
-    run("sh", "-c", line_after("First install", first_build), **shell)
+@pytest.mark.parametrize(
+    ("bases", "from_nvidia"),
+    [
+        ("small", "nvidia-cuda-runtime-cu12"),
+        pytest.param("checkout", "nvidia-cudnn-cu12", marks=pytest.mark.thorough),  # 3 GB.
+    ],
+)
+def test_both_printed_pip_lines_work(request, first_build, stock_jax, tmp_path, bases, from_nvidia):
+    checkout = request.getfixturevalue(bases)
+    user = Environment.create(stock_jax, "numpy", "scipy")
+    shell = {"env": {"PATH": f"{user.root}/bin:{os.environ['PATH']}"}, "cwd": tmp_path}
+    run("sh", "-c", line_after("First install", checkout.run(*CUDA, cwd=tmp_path)), **shell)
     assert "No broken requirements" in user.pip("check")
     installed = user.pip("list", "--format=freeze")
     assert len(re.findall(rf"=={RELEASE}\+jw", installed)) == 3
-    assert "nvidia-cudnn-cu12" in installed
+    assert from_nvidia in installed
 
     overlay = tmp_path / "overlay/jax_cuda12_plugin"
     overlay.mkdir(parents=True)
     (overlay / "edit.py").write_text("print('the edit')")
-    output = checkout.build(own_dist, *CUDA, "--overlay", overlay.parent)
+    output = checkout.run(*CUDA, "--overlay", overlay.parent, cwd=tmp_path)
     run("sh", "-c", line_after("Reinstall what changed", output), **shell)
     assert "the edit" in user.script("import jax_cuda12_plugin.edit")
     after = user.pip("list", "--format=freeze")

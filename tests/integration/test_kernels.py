@@ -8,12 +8,11 @@ import zipfile
 import pytest
 
 from fake_wheels import contents_of, info_of
-from harness import CUDA, REPOSITORY, hashes_in, one_error, run, wheels_in
+from harness import CUDA, ONE_GPU, REPOSITORY, hashes_in, one_error, run, wheels_in
 from jaxwright.native.handlers import is_taken_by_jax
 from jaxwright.wheel import fatbin
 
 EXAMPLE = REPOSITORY / "examples/rms_norm"
-ONE_GPU = "--cuda_compute_capabilities=sm_90"
 
 HANDLER = """\
 #include "xla/ffi/api/ffi.h"
@@ -60,7 +59,9 @@ def example_wheel(checkout, first_build, tmp_path_factory):
     return wheels_in(folder)["rms_norm"]
 
 
-@pytest.mark.parametrize("version", ["0.6.0", "0.10.2", "0.12.1"])
+@pytest.mark.parametrize(
+    "version", ["0.6.0", pytest.param("0.10.2", marks=pytest.mark.thorough), "0.12.1"]
+)
 def test_one_wheel_serves_stock_jax(example_wheel, stock_jax, version):
     python = stock_jax.new(f"jax=={version}", f"jaxlib=={version}", example_wheel)
     assert run(python, "-I", EXAMPLE / "check.py").endswith("match jax.numpy on cpu.\n")
@@ -138,7 +139,10 @@ def test_only_what_an_edit_reaches_is_compiled(kernels, stock_jax, tmp_path):
 
 @pytest.mark.parametrize(
     ("major", "requirement", "folder"),
-    [(12, "nvidia-curand-cu12", "nvidia/curand/lib"), (13, "nvidia-curand", "nvidia/cu13/lib")],
+    [
+        (12, "nvidia-curand-cu12", "nvidia/curand/lib"),
+        pytest.param(13, "nvidia-curand", "nvidia/cu13/lib", marks=pytest.mark.thorough),
+    ],
 )
 def test_nvidia_libraries_come_from_pip(kernels, stock_jax, tmp_path, major, requirement, folder):
     before = "#include <curand.h>\nint Version() { int v = 0; curandGetVersion(&v); return v; }"

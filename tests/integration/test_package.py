@@ -1,9 +1,8 @@
 """jaxwright as an installed package."""
 
 import json
-import os
+import shlex
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,25 +10,38 @@ from fake_wheels import contents_of
 from harness import (
     CUDA,
     REPOSITORY,
+    UNSHARE,
+    Checkout,
     Environment,
     hashes_in,
     one_error,
-    pinned_bazel,
     run,
     wheels_in,
 )
+from jaxwright import __version__
+
+
+def shut_down_copies(store):
+    for workspace in store.glob("workspaces/*"):
+        Checkout(workspace).shut_down()
 
 
 def files_in(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*.*") if path.suffix != ".pyc"}
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_works_in_an_empty_folder(second_checkout, jax, dist, tmp_path, source):
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
+def test_it_works_in_an_empty_folder(
+    second_checkout, jax, dist, stock_jax, store, tmp_path, source
+):
     root = second_checkout.root
     if source == "wheel":
         # Through an sdist, and from a checkout that a build has left its files in.
         second_checkout.run("--configure_only")
+        (tmp_path / "execroot").mkdir()
+        for name in ("src", "jaxlib", "jax_plugins"):
+            (tmp_path / "execroot" / name).symlink_to(root / name)
+        (root / "bazel-elsewhere").symlink_to(tmp_path / "execroot")
         run(sys.executable, "-Im", "build", f"--outdir={tmp_path}", root)
         requirement = wheels_in(tmp_path)["jaxwright"]
         assert all(name.startswith("jaxwright") for name in contents_of(requirement))
@@ -38,7 +50,8 @@ def test_it_works_in_an_empty_folder(second_checkout, jax, dist, tmp_path, sourc
         for command in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
             run("git", *command, cwd=root)
         requirement = f"git+{root.as_uri()}"
-    user = Environment.create(tmp_path / "env", requirement)
+    user = Environment.create(stock_jax, requirement)
+    assert run(user.root / "bin/jaxwright", "--version") == f"jaxwright {__version__}\n"
     before = files_in(user.site_packages)
     (empty := tmp_path / "empty").mkdir()
 
@@ -47,8 +60,7 @@ def test_it_works_in_an_empty_folder(second_checkout, jax, dist, tmp_path, sourc
         (jax.root / ".bazelrc.user").write_text("build --config=mkl_open_source_only")
         assert "jaxlib: source" in run(user.root / "bin/jaxwright", cwd=jax.root)
     finally:
-        for workspace in Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob("workspaces/*"):
-            run(pinned_bazel(), "shutdown", cwd=workspace)
+        shut_down_copies(store)
     assert hashes_in(empty / "dist") == hashes_in(dist)
     assert list(empty.iterdir()) == [empty / "dist"]
 
@@ -57,6 +69,20 @@ def test_it_works_in_an_empty_folder(second_checkout, jax, dist, tmp_path, sourc
         user.root / "bin/jaxwright", "--base_version=0.10.1", "--dry_run", cwd=empty
     )
     assert files_in(user.site_packages) == before
+
+
+def test_a_checkout_that_is_read_only_and_a_user_with_no_name(small, small_dist, store, tmp_path):
+    root = Checkout.copy_to(tmp_path / "read only").root
+    command = shlex.join(Checkout(root, small.flags).command(f"--output_path={tmp_path / 'out'}"))
+    script = f"""
+        mount --bind -o ro "$0" "$0"
+        unshare --map-user=54321 --map-group=54321 env -u HOME -u USER -u LOGNAME {command}
+    """
+    try:
+        run(*UNSHARE, "--mount", "sh", "-ec", script, root)
+    finally:
+        shut_down_copies(store)
+    assert hashes_in(tmp_path / "out").items() < hashes_in(small_dist).items()
 
 
 def test_lock_finds_the_hashes_that_we_pin(second_checkout):

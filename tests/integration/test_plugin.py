@@ -90,9 +90,9 @@ def test_a_bad_library_is_refused_alone_and_in_an_overlay(
     assert not list(tmp_path.glob("out/*.whl"))
 
 
-def test_a_gpu_plugin_in_an_overlay(checkout, compiled, tmp_path):
+def test_a_gpu_plugin_in_an_overlay(small, compiled, tmp_path):
     name = "jax_plugins/xla_cuda12/xla_cuda_plugin.so"
     library = compiled(f"overlay/{name}", API, "-DMINOR=99")
     flags = ("--wheels=jax-cuda-pjrt", f"--overlay={tmp_path / 'overlay'}")
-    assert "has PJRT API version 0.99." in checkout.build(tmp_path / "out", *flags)
+    assert "has PJRT API version 0.99." in small.build(tmp_path / "out", *flags)
     assert contents_of(wheels_in(tmp_path / "out")["jax_cuda12_pjrt"])[name] == library.read_bytes()

@@ -1,5 +1,6 @@
 """`release`, `--strip` and `--target_cpu`."""
 
+import itertools
 import json
 import sys
 import zipfile
@@ -7,8 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+import small_bases
 from fake_wheels import contents_of, info_of
-from harness import RELEASE, hashes_in, one_error, run, wheels_in
+from harness import ONE_GPU, RELEASE, hashes_in, one_error, run, wheels_in
+from jaxwright import __version__
 from jaxwright.host.files import sha256_of
 
 OTHER_PYTHON = "3.12" if sys.version_info < (3, 12) else "3.13"
@@ -100,50 +103,65 @@ def test_the_gpu_job_passes_only_on_a_gpu(checkout, released):
     assert "--device=gpu, but" in output
 
 
-def test_a_later_build_leaves_nothing_that_describes_the_release(checkout, released, tmp_path):
+def test_a_later_build_leaves_nothing_that_describes_the_release(small, released, tmp_path):
     run("cp", "-a", f"{released}/.", tmp_path)
     (tmp_path / "simple/mine.txt").write_text("mine")
-    checkout.build(tmp_path)
+    small.build(tmp_path)
     left = {name for name in files_in(tmp_path) if not name.endswith((".whl", ".lock"))}
     assert left == {"jaxwright-manifest.json", "simple/mine.txt"}
 
 
-def test_a_failed_check_leaves_the_folder_as_it_was(checkout, own_dist, tmp_path):
+def test_a_failed_check_leaves_the_folder_as_it_was(small, own_dist, tmp_path):
     before, report = files_in(own_dist), tmp_path / "report.json"
     flags = ("release", f"--output_path={own_dist}", f"--json={report}")
-    checkout.run(*flags, "--budget=jaxlib=50MB", status=1)
+    small.run(*flags, "--budget=jaxlib=50kB", status=1)
     assert checks_in(report)["size.budget"]["status"] == "fail"
 
     (tmp_path / "overlay/jaxlib").mkdir(parents=True)
-    (tmp_path / "overlay/jaxlib/xla_client.py").write_text("raise ImportError('planted')")
-    assert "planted" in checkout.run(*flags, f"--overlay={tmp_path / 'overlay'}", status=1)
+    (tmp_path / "overlay/jaxlib/__init__.py").write_text("raise ImportError('planted')")
+    assert "planted" in small.run(*flags, f"--overlay={tmp_path / 'overlay'}", status=1)
     assert files_in(own_dist) == before
 
     (own_dist / "SHA256SUMS").write_text("mine")
-    assert "was not put there by jaxwright" in one_error(checkout.run(*flags, status=2))
+    assert "was not put there by jaxwright" in one_error(small.run(*flags, status=2))
 
 
-def test_a_matrix_has_one_label_and_builds_each_wheel_once(checkout, first_build, tmp_path):
-    matrix = (f"--python_version={OUR_PYTHON},{OTHER_PYTHON}", "--cuda_major_version=12,13")
-    wheels = ("--wheels=jax-cuda-pjrt,jax-cuda-plugin", "--cuda_compute_capabilities=sm_90")
-    output = checkout.run(
-        "release", *matrix, *wheels, "--nosmoke", "--verbose", f"--output_path={tmp_path}"
-    )
-    names = list(hashes_in(tmp_path))
-    assert (len(names), len({name.split("-")[1] for name in names})) == (6, 1)
+def test_a_matrix_has_one_label_and_builds_each_wheel_once(checkout, small_set, home, tmp_path):
+    for python, major in itertools.product((OUR_PYTHON, OTHER_PYTHON), (12, 13)):
+        abi = f"cp{python.replace('.', '')}"
+        small_bases.write(tmp_path / "bases", home / "pjrt.so", abi, major)
+    dist = tmp_path / "dist"
+    flags = (f"--python_version={OUR_PYTHON},{OTHER_PYTHON}", "--cuda_major_version=12,13")
+    flags += ("--enable_cuda", ONE_GPU, f"--base_wheels={tmp_path / 'bases'}", "--nosmoke")
+    output = checkout.run("release", *flags, "--verbose", cwd=tmp_path)
+    released = hashes_in(dist)
+    assert (len(released), len({name.split("-")[1] for name in released})) == (8, 1)
     commands = "\n".join(line for line in output.splitlines() if line.startswith("$ "))
     assert [commands.count(f"jax_cuda13_{part}_wheel") for part in ("pjrt", "plugin")] == [1, 2]
-    assert checks_in(tmp_path / "report.json")["cp312-cuda13.smoke"]["status"] == "skip"
+    assert checks_in(dist / "report.json")["cp312-cuda13.smoke"]["status"] == "skip"
+
+    # Such a base is not the index's, whatever its name.
+    statement = json.loads((dist / "provenance.intoto.json").read_text())
+    assert __version__ in json.dumps(statement["predicate"]["runDetails"])
+    sboms = [info_of(dist / name, "sboms/jaxwright.cdx.json") for name in released]
+    assert "pkg:pypi/jax" not in json.dumps(statement)
+    for sbom in map(json.loads, sboms):
+        assert "pkg:pypi/jax" not in json.dumps(sbom["components"])
+
+    # A wheel that has nothing to do with the release takes nothing from it.
+    checkout.build(dist, "--wheels=jax-cache")
+    assert hashes_in(dist).items() > released.items()
+    assert run("sha256sum", "--check", "SHA256SUMS", cwd=dist).count(": OK") == 8
 
 
-def test_a_second_build_names_the_member_that_differs(checkout, first_build, tmp_path):
+def test_a_second_build_names_the_member_that_differs(small, tmp_path):
     (tmp_path / "clock").mkdir()
     (tmp_path / "clock/kernels.toml").write_text("targets.clock.cpu = 'Clock'")
     (tmp_path / "clock/a.cc").write_text('extern "C" const char* Clock() { return __TIME__; }')
     report = tmp_path / "report.json"
     flags = ("--wheels=jaxlib,jax-cache", f"--kernels={tmp_path / 'clock'}", f"--json={report}")
     out = f"--output_path={tmp_path / 'out'}"
-    checkout.run("release", *flags, "--nosmoke", "--verify_reproducible", out, status=1)
+    small.run("release", *flags, "--nosmoke", "--verify_reproducible", out, status=1)
     found = {id.split(".")[1][:6]: c for id, c in checks_in(report).items() if "reproducible" in id}
     assert found["jaxlib"]["detail"].endswith("second build: jaxlib/kernels/libkernels.so")
     assert found["jax_ca"]["status"] == "pass"
@@ -153,8 +171,13 @@ def test_a_second_build_names_the_member_that_differs(checkout, first_build, tmp
 @pytest.mark.parametrize(
     ("target", "wheels", "platform"),
     [
-        ("aarch64", "jaxlib,jax-cuda-plugin", "manylinux_2_27_aarch64"),
-        ("darwin_arm64", "jaxlib", "macosx_11_0_arm64"),
+        pytest.param(
+            "aarch64",
+            "jaxlib,jax-cuda-plugin",
+            "manylinux_2_27_aarch64",
+            marks=pytest.mark.thorough,
+        ),
+        pytest.param("darwin_arm64", "jaxlib", "macosx_11_0_arm64", marks=pytest.mark.thorough),
         ("windows", "jaxlib", "win_amd64"),
     ],
 )

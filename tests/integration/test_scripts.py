@@ -29,6 +29,7 @@ def test_the_newest_jax_is_pinned_and_planned(second_checkout, tmp_path):
     assert f"release {newest}" in output
 
 
+@pytest.mark.thorough  # Each of these commands has a test of its own.
 @pytest.mark.parametrize("page", ["README.md", "docs/kernels.md", "docs/releasing.md"])
 def test_the_manual(checkout, dist, tmp_path, page):
     (tmp_path / "examples").symlink_to(checkout.root / "examples")

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fake_wheels import contents_of
-from harness import CUDA, RELEASE, cached, edited, one_error, replaced, run, wheels_in
+from harness import CUDA, cached, edited, official, one_error, replaced, run, wheels_in
 from jaxwright.checks.inspection.installation import has_gpu
 from jaxwright.cuda import ARCHITECTURES
 
@@ -58,9 +58,9 @@ def test_another_python_and_cuda_13(checkout, smoke, dist, tmp_path, test_tools,
 
 
 def test_our_kernels_wheel_works_beside_official_wheels(smoke, dist):
-    official = [cached(f"bases/*/{name}-{RELEASE}-*.whl") for name in ("jaxlib", "jax_cuda12_pjrt")]
+    others = [official(name) for name in ("jaxlib", "jax_cuda12_pjrt")]
     arguments = ("--device=cpu", "--only=runtime.kernel,gpu.compile")
-    results = smoke(*official, wheels_in(dist)["jax_cuda12_plugin"], *arguments, status=0)
+    results = smoke(*others, wheels_in(dist)["jax_cuda12_plugin"], *arguments, status=0)
     assert with_status(results, "skip") == ["runtime.kernel"]
     assert "with our kernel" in results["gpu.compile"]["detail"]
 
@@ -72,6 +72,7 @@ def test_only_cannot_hide_a_missing_gpu_and_reports_go_to_pipes(checkout, enviro
     assert '"detail": "gpu.backend failed"' in output
 
 
+@pytest.mark.thorough
 def test_a_wrong_kernel_fails_on_another_release(checkout, smoke, dist, tmp_path, test_tools):
     with edited(checkout.root / "jaxlib/kernels/axpy.cc", "alpha * a + b", "alpha * a - b"):
         path = f"{test_tools / 'bin'}:{os.environ['PATH']}"
@@ -83,8 +84,8 @@ def test_a_wrong_kernel_fails_on_another_release(checkout, smoke, dist, tmp_path
     assert "jaxwright_axpy differs from NumPy" in results["runtime.kernel"]["detail"]
 
 
-def test_a_version_that_jax_refuses_fails_the_build(checkout, dist, tmp_path):
-    output = checkout.build(tmp_path, "--version_suffix=.post1", "--smoke", status=1)
+def test_a_version_that_jax_refuses_fails_the_build(small, tmp_path):
+    output = small.build(tmp_path, "--version_suffix=.post1", "--smoke", status=1)
     assert "will not resolve" in output
     assert "fail  install.resolve" in output
     assert "smoke: 0 passed, 1 failed" in output

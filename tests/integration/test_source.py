@@ -14,6 +14,9 @@ from jax_checkouts import shut_down, write, xla_files
 from jaxwright.wheel import fatbin
 
 both_module_systems = pytest.mark.parametrize("jax", ["workspace", "bzlmod"], indirect=True)
+bzlmod_if_thorough = pytest.mark.parametrize(
+    "jax", ["workspace", pytest.param("bzlmod", marks=pytest.mark.thorough)], indirect=True
+)
 
 REPORT = """
 import ctypes, json, pathlib, jax, jaxlib.lapack, numpy
@@ -78,7 +81,7 @@ def test_nothing_changed_compiles_nothing(checkout, jax, dist, tmp_path):
     assert hashes_in(tmp_path) == hashes_in(dist)
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_a_python_edit_is_overlaid(jax, build, installed):
     jax.edit("jaxlib/lapack.py", "\nimport", "\nEDITED = True\nimport")
     output = build(*CUDA)
@@ -97,7 +100,7 @@ def test_a_native_edit_compiles_just_its_wheel(jax, build, installed):
     assert installed() == {"jaxlib_marker": "edited pinned release", "python": "edited"}
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_mosaic_gpu_reaches_both_cuda_wheels(jax, build, installed):
     jax.edit("jaxlib/mosaic/gpu/marker.cc", "original", "edited")
     jax.commit()
@@ -105,7 +108,7 @@ def test_mosaic_gpu_reaches_both_cuda_wheels(jax, build, installed):
     assert installed() == {"mosaic_marker": "edited pinned", "cuda_marker": "original"}
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_xla_reaches_all(build, installed, tmp_path):
     xla = write(tmp_path / "my xla", xla_files("local"))
     output = build(*CUDA, "--target_cpu_features=native", env={"JAXCI_XLA_GIT_DIR": xla})
@@ -117,7 +120,7 @@ def test_xla_reaches_all(build, installed, tmp_path):
     }
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_an_unreleased_version_is_checked_with_its_own_jax(jax, build, tmp_path):
     next_release = re.sub(r"\d+$", "9", RELEASE)
     jax.edit("jax/version.py", RELEASE, next_release)

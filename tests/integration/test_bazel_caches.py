@@ -1,0 +1,152 @@
+"""What one checkout's work is worth to another: the disk cache, and a remote one."""
+
+import contextlib
+import http.server
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import threading
+import time
+
+import pytest
+
+from harness import (
+    CUDA,
+    ONE_GPU,
+    Checkout,
+    hashes_in,
+    one_error,
+    pinned_bazel,
+    replaced,
+    run,
+    wheels_in,
+)
+from jax_checkouts import shut_down
+
+NO_DISK_CACHE = "--bazel_options=--disk_cache="
+
+NGINX_CONFIG = """
+daemon off;
+master_process off;
+pid nginx.pid;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path body;
+    fastcgi_temp_path body;
+    proxy_temp_path body;
+    scgi_temp_path body;
+    uwsgi_temp_path body;
+    client_max_body_size 1g;
+    server {{
+        listen 127.0.0.1:{port};
+        root store;
+        dav_methods PUT;
+        create_full_put_path on;
+    }}
+}}
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
+    assert program, "install nginx (Debian: nginx-light)"
+    port, folder = free_port(), tmp_path / "nginx"
+    folder.mkdir()
+    (folder / "conf").write_text(NGINX_CONFIG.format(port=port))
+    with subprocess.Popen([program, "-p", folder, "-c", "conf", "-e", "stderr"]) as server:
+        for _ in range(100):
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}"
+        server.terminate()
+
+
+@pytest.fixture(scope="module")
+def elsewhere(small, tmp_path_factory):
+    """A second checkout. Its tests run in order, and share its server."""
+    checkout = Checkout.copy_to(tmp_path_factory.mktemp("elsewhere"))
+    yield Checkout(checkout.root, small.flags)
+    checkout.shut_down()
+
+
+def test_plain_bazel_works_after_configure_only_and_has_the_disk_cache(
+    elsewhere, small_dist, tmp_path
+):
+    output = elsewhere.build(tmp_path / "out", "--configure_only")
+    assert not (tmp_path / "out").exists()
+    lines = output.partition("yourself:\n")[2]
+    assert "&& bazel build //jaxlib/tools:jaxlib_wheel" in lines
+    assert "4 disk cache hit" in run("sh", "-ec", lines)
+    built = wheels_in(elsewhere.root / "bazel-bin/jaxlib/tools/jaxlib_wheel")["jaxlib"]
+    assert built.read_bytes() == wheels_in(small_dist)["jaxlib"].read_bytes()
+    refusal = elsewhere.bazel("build", "//jaxlib/tools:jax_cuda13_pjrt_wheel", status=1)
+    assert "is not configured" in refusal
+
+
+def test_the_same_bytes_with_no_cache_and_then_from_a_remote_one(
+    elsewhere, small, jax, nginx, tmp_path
+):
+    jax.git("clone", ".", clone := tmp_path / "clone")
+    flags = [*CUDA, ONE_GPU, "--from_source=jax-cuda-plugin", "--verbose"]
+    small.build(tmp_path / "expected", *flags, f"--jax_source={jax.root}")
+    flags += [f"--remote_cache={nginx}", NO_DISK_CACHE]
+    served = []
+    for checkout, source in [(elsewhere, clone), (small, jax.root)]:
+        for root in (checkout.root, source):
+            if (root / ".jax_configure.bazelrc").exists():
+                run(pinned_bazel(), "clean", cwd=root)
+        options = {"env": {"TZ": "Asia/Tokyo"}, "umask": 0o077}
+        output = checkout.build(tmp_path / "out", *flags, f"--jax_source={source}", **options)
+        served.append(re.findall(r"INFO: \d+ processes: (.*)", output))
+        assert hashes_in(tmp_path / "out") == hashes_in(tmp_path / "expected")
+    shut_down(clone)
+
+    def executed(summary):
+        return sum(map(int, re.findall(r"(\d+) (?:local|\S+-sandbox)", summary)))
+
+    assert not any("cache hit" in summary for summary in served[0])
+    assert [executed(summary) for summary in served[0]] == [3, 11]
+    # What is left in each workspace is the packing of its wheels, which is never cached.
+    assert [executed(summary) for summary in served[1]] == [1, 3]
+    assert all("remote cache hit" in summary for summary in served[1])
+
+
+def test_a_new_toolchain_misses_the_disk_cache(elsewhere, tmp_path):
+    elsewhere.build(tmp_path)
+    path = elsewhere.root / "src/jaxwright/locks/conda-gcc.json"
+    lock = json.loads(path.read_text())
+    packages = [p for p in lock["packages"] if not p["file"].startswith("tzdata")]
+    with replaced(path, json.dumps(lock | {"packages": packages})):
+        output = elsewhere.build(tmp_path, "--verbose", "--bazel_options=--subcommands")
+    assert "mnemonic: KernelCompile" in output
+    assert re.search(r"processes: \d+ internal, 3 \S+-sandbox", output)
+
+
+def test_a_dead_cache_costs_a_warning_and_a_dead_executor_is_an_error(small, small_dist, tmp_path):
+    output = small.build(tmp_path, f"--remote_cache=grpc://127.0.0.1:{free_port()}")
+    assert output.count("warning: The remote cache") == 1
+    assert hashes_in(tmp_path).items() < hashes_in(small_dist).items()
+    output = small.build(tmp_path, f"--remote_executor=grpc://127.0.0.1:{free_port()}", status=1)
+    assert "cannot be reached" in one_error(output)
+
+
+def test_a_cache_that_answers_with_errors_costs_a_warning(small, small_dist, tmp_path):
+    # With no methods, this handler answers 501 to everything.
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as s:
+        threading.Thread(target=s.serve_forever, daemon=True).start()
+        with replaced(small.root / "jaxlib/cache/new.py", f"# {tmp_path}"):
+            output = small.build(tmp_path, f"--remote_cache=http://127.0.0.1:{s.server_port}")
+        s.shutdown()
+    assert output.count("warning: The remote cache") == 1
