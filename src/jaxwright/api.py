@@ -27,6 +27,7 @@ from jaxwright.errors import JaxwrightError, UsageError, from_os_error
 from jaxwright.host.cache import in_use
 from jaxwright.host.console import Console
 from jaxwright.host.context import Context
+from jaxwright.host.process import pasteable
 from jaxwright.host.redact import redact
 from jaxwright.request import fields
 from jaxwright.request import flags as all_flags
@@ -161,7 +162,7 @@ def plugin(flags: all_flags.PluginFlags) -> BuildResult:
 def release(flags: all_flags.ReleaseFlags) -> BuildResult:
     """Build, audit and smoke-test. A failed check raises `ChecksFailedError`."""
     files = _report_files("release", flags)
-    with _os_errors_as_ours():
+    with _translating_os_errors():
         try:
             result = _make("release", flags)
         except ChecksFailedError as error:
@@ -316,14 +317,12 @@ def _session(command: str, flags: all_flags.CommonFlags) -> Iterator[Context]:
         context = offline.using(context, offline.folder_named(folder))
     with contextlib.ExitStack() as stack:
         try:
-            with _os_errors_as_ours():
+            with _translating_os_errors():
                 if command != "clean" and not getattr(flags, "dry_run", False):
                     stack.enter_context(in_use(context.cache))
                     stack.enter_context(console.logging_to(context.cache / "logs"))
-                    words = [
-                        redact(w) for words in fields.command_line(flags).values() for w in words
-                    ]
-                    console.record(f"jaxwright {command} {shlex.join(words)}")
+                    words = (w for given in fields.command_line(flags).values() for w in given)
+                    console.record(f"jaxwright {command} {pasteable([*words])}")
                 yield context
         except JaxwrightError as error:
             console.record(f"error: {error}")
@@ -333,7 +332,7 @@ def _session(command: str, flags: all_flags.CommonFlags) -> Iterator[Context]:
 
 
 @contextlib.contextmanager
-def _os_errors_as_ours() -> Iterator[None]:
+def _translating_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

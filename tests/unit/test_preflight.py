@@ -2,7 +2,6 @@
 
 import shutil
 import types
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -131,11 +130,13 @@ def test_cgroup_limits_are_read(tmp_path, files):
 
 
 @pytest.fixture
-def rc_lines(tree):
+def rc_lines(tree, monkeypatch):
+    monkeypatch.setattr(Resources, "read", lambda: Resources(64, 16 * GB))
+
     def lines(word, *options, remote=()):
         plan = tree.plan("--from_source=all", *(f"--bazel_options={o}" for o in options))
-        builder = CheckoutBuilder.of(Context(), plan, plan.sets[0], remote)
-        text = replace(builder, resources=Resources(64, 16 * GB)).rc_text()
+        builder = CheckoutBuilder(Context(), plan, plan.sets[0], remote)
+        text = builder.rc_text()
         return [line for line in text.splitlines() if word in line]
 
     return lines

@@ -1,11 +1,11 @@
 """Where Bazel keeps its work, here and on other machines. Both workspaces get the same."""
 
 import socket
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from jaxwright.bazel.rcfile import last_values
+from jaxwright.bazel.rcfile import last_values, release_of
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.context import Context
 
@@ -35,13 +35,12 @@ def fresh(folder: Path | None, name: str) -> list[str]:
     return [f"--output_base={folder / name}", "--batch"] if folder else []
 
 
-def disk_options(cache: Path, bazel_release: tuple[int, ...]) -> list[str]:
-    if bazel_release < (7, 4):
-        return []  # It cannot limit the cache, which would grow until the disk is full.
-    return [
-        f"--disk_cache={cache / 'disk-cache'}",
-        f"--experimental_disk_cache_gc_max_size={DISK_CACHE_LIMIT}",
-    ]
+def disk_options(cache: Path, bazel_version: str, given: Container[str]) -> list[str]:
+    # Before 7.4 Bazel cannot limit the cache, which would grow until the disk is full.
+    if "--disk_cache" in given or release_of(bazel_version) < (7, 4):
+        return []
+    limit = f"--experimental_disk_cache_gc_max_size={DISK_CACHE_LIMIT}"
+    return [f"--disk_cache={cache / 'disk-cache'}", limit]
 
 
 def remote_options(cache: str | None, executor: str | None) -> list[str]:

@@ -74,13 +74,13 @@ class Repository:
     def head(self) -> str | None:
         return (self._ask("rev-parse", "--verify", "HEAD") or b"").decode().strip() or None
 
-    def is_modified(self, ours: Collection[Path]) -> bool:
-        """Whether anything differs from HEAD, but for untracked files that are among `ours`."""
+    def is_modified(self, ignored: Collection[Path]) -> bool:
+        """Whether anything differs from HEAD, but for untracked files that are among `ignored`."""
         if self._ask("diff", "--name-only", "HEAD", "--", "."):
             return True
         listing = self._ask("ls-files", "-z", "--others", "--exclude-standard") or b""
         untracked = [self.root / name for name in os.fsdecode(listing).split("\0") if name]
-        return not all(any(map(path.is_relative_to, ours)) for path in untracked)
+        return not all(any(map(path.is_relative_to, ignored)) for path in untracked)
 
     def tracks(self, name: str) -> bool:
         return bool(self._ask("ls-files", "--", name))

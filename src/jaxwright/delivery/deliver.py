@@ -30,7 +30,7 @@ class Delivered:
 def check_destination(plan: Plan) -> None:
     """Find out before the build whether its result will have anywhere to go."""
     folder, origins = plan.request.output_path, [b.origin for s in plan.sets for b in s.bases]
-    files = [origin.path for origin in origins if isinstance(origin, UsersFile)]
+    files = [origin.wheel for origin in origins if isinstance(origin, UsersFile)]
     packages = [path for kernels in plan.facts.users_kernels for path in kernels.package_folders]
     publish.check_folder(folder, files, [*plan.request.overlays, *packages])
     for key in plan.recipes if plan.request.editable else ():
@@ -84,9 +84,8 @@ def _smoke(context: Context, plan: Plan, published: Published) -> Report:
     from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke  # Most builds do without.
 
     context.console.say()
-    python = (
-        plan.request.python_bin_path if plan.facts.tools.python == plan.sets[0].python else None
-    )
+    is_same = plan.facts.tools.python == plan.sets[0].python
+    python = plan.request.python_bin_path if is_same else None
     report = run_smoke(context, SmokeRequest(tuple(published.paths), python))
     if report.exit_status:
         raise ChecksFailedError(report)

@@ -43,9 +43,9 @@ def check_folder(folder: Path, bases: Iterable[Path], packed: Iterable[Path]) ->
         raise UsageError(f"--output_path={folder} cannot be used: {existing} is not a folder.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise UsageError(f"--output_path={folder} cannot be used: {existing} is not writable.")
-    ours = {folder.resolve() / entry.file for entry in manifest.read(folder)}
+    managed = {folder.resolve() / entry.file for entry in manifest.read(folder)}
     for base in bases:
-        if base.resolve() in ours:
+        if base.resolve() in managed:
             raise UsageError(
                 f"The base {base} is in the output folder, where this build would replace it.",
                 "Copy it elsewhere, or choose another --output_path.",
@@ -56,10 +56,10 @@ def check_folder(folder: Path, bases: Iterable[Path], packed: Iterable[Path]) ->
 
 
 def check_names_are_free(folder: Path, names: Iterable[str]) -> None:
-    ours = {entry.file for entry in manifest.read(folder) if entry.is_in(folder)}
+    managed = {entry.file for entry in manifest.read(folder) if entry.is_in(folder)}
     for name in names:
-        if name not in ours and os.path.lexists(folder / name):
-            raise _not_ours(folder / name)
+        if name not in managed and os.path.lexists(folder / name):
+            raise _unmanaged(folder / name)
 
 
 def locked(context: Context, folder: Path) -> AbstractContextManager[None]:
@@ -74,16 +74,16 @@ def publish(
     release: Mapping[str, Path] | None = None,
 ) -> Published:
     """`release` has the files that describe exactly these wheels, by name."""
-    ours = {entry.file: entry for entry in manifest.read(folder) if entry.is_in(folder)}
-    described = _described(folder) if CHECKSUMS in ours else None
+    managed = {entry.file: entry for entry in manifest.read(folder) if entry.is_in(folder)}
+    described = _described(folder) if CHECKSUMS in managed else None
     incoming = {wheel.output.path.name: wheel for wheel in wheels}
     incoming |= {w.symbols.path.name: BuiltWheel(w.symbols) for w in wheels if w.symbols}
     incoming |= {name: BuiltWheel(HashedFile.of(path)) for name, path in (release or {}).items()}
-    new = _copy_in(incoming, folder, ours)
+    new = _copy_in(incoming, folder, managed)
     built = [entry for entry in new if entry.is_wheel]
     changed = [entry for entry in built if entry.pending]
 
-    earlier = [ours[name] for name in sorted(ours.keys() - incoming.keys())]
+    earlier = [managed[name] for name in sorted(managed.keys() - incoming.keys())]
     staying: list[Entry] = []
     for entry in (entry for entry in earlier if entry.is_wheel):
         # A release is whole: it does not take in JAX's wheels from an earlier build.
@@ -102,16 +102,13 @@ def publish(
     with_symbols = {symbols.archive_name(file) for file in same}
     is_still_described = not release and described is not None and described <= same
     for entry in (entry for entry in earlier if not entry.is_wheel):
-        if (
-            entry.file in with_symbols
-            if entry.file.endswith(symbols.SUFFIX)
-            else is_still_described
-        ):
+        is_archive = entry.file.endswith(symbols.SUFFIX)
+        if entry.file in with_symbols if is_archive else is_still_described:
             staying.append(entry)
     for entry in (entry for entry in earlier if entry not in staying):
         _remove(folder, entry.file)
     manifest.write(folder, [*staying, *(replace(entry, pending=False) for entry in new)])
-    _warn_of_unmanaged_wheels(context, folder, [*built, *kept], ours.keys() | incoming.keys())
+    _warn_of_unmanaged_wheels(context, folder, [*built, *kept], managed.keys() | incoming.keys())
     archives = [entry for entry in new if entry.file.endswith(symbols.SUFFIX)]
     return Published(folder, built, changed, kept, archives)
 
@@ -123,14 +120,14 @@ def _described(folder: Path) -> set[str]:
 
 
 def _copy_in(
-    incoming: Mapping[str, BuiltWheel], folder: Path, ours: dict[str, Entry]
+    incoming: Mapping[str, BuiltWheel], folder: Path, managed: dict[str, Entry]
 ) -> list[Entry]:
     try:
         _remove_partial_files(folder)
-        entries = [_stage(name, file, folder, ours.get(name)) for name, file in incoming.items()]
+        entries = [_stage(name, file, folder, managed.get(name)) for name, file in incoming.items()]
         # Only renames and deletions follow. A failure up to here has cost no earlier file.
         if changed := [entry for entry in entries if entry.pending]:
-            listed = list(ours.values())
+            listed = list(managed.values())
             manifest.write(folder, [*listed, *(entry for entry in changed if entry not in listed)])
         for entry in changed:
             if (partial := _partial(folder, entry.file)).exists():
@@ -147,7 +144,7 @@ def _stage(name: str, file: BuiltWheel, folder: Path, earlier: Entry | None) -> 
         return replace(earlier, origin=file.origin, reason=file.reason)
     is_same = final.is_file() and not earlier and sha256_of(final) == sha256
     if not (earlier or is_same) and os.path.lexists(final):
-        raise _not_ours(final)
+        raise _unmanaged(final)
     partial = _partial(folder, name)
     final.parent.mkdir(parents=True, exist_ok=True)
     with naming(final):
@@ -156,7 +153,7 @@ def _stage(name: str, file: BuiltWheel, folder: Path, earlier: Entry | None) -> 
     return Entry.of(name, file, partial)
 
 
-def _not_ours(path: Path) -> UsageError:
+def _unmanaged(path: Path) -> UsageError:
     return UsageError(
         f"{path} was not put there by jaxwright, and a new file has the same name.",
         "Move it away, or choose another --output_path.",
@@ -201,10 +198,10 @@ def _clash(first: str, second: str) -> bool:
 
 
 def _warn_of_unmanaged_wheels(
-    context: Context, folder: Path, new_set: Sequence[Entry], ours: Collection[str]
+    context: Context, folder: Path, new_set: Sequence[Entry], managed: Collection[str]
 ) -> None:
     for path in sorted(folder.glob("*.whl")):
-        if path.name not in ours and any(_clash(path.name, e.file) for e in new_set):
+        if path.name not in managed and any(_clash(path.name, e.file) for e in new_set):
             context.console.warn(
                 f"{path} was not put there by jaxwright, so it stays. It does not fit the new "
                 "set: move it away before you install *.whl."

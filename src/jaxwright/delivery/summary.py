@@ -10,6 +10,7 @@ from jaxwright.execution.built import Built
 from jaxwright.host.console import table
 from jaxwright.host.context import Context
 from jaxwright.host.files import readable_size
+from jaxwright.planning.bases import Compiled
 from jaxwright.planning.origins import STALE
 from jaxwright.planning.plan import NO_BASE, KernelsWheel, Plan, PluginWheel
 from jaxwright.wheel.names import module_of
@@ -50,16 +51,11 @@ def _of_the_set(published: Published) -> Iterator[str]:
     yield f"Wheels in {published.folder}:"
     rows = [("wheel", "size", "base", "compiled here", "")]
     for entry in entries:
-        state = "kept" if entry in published.kept else "same"
-        rows.append(
-            (
-                f"{module_of(entry.name)}-{entry.version}",
-                readable_size(entry.size),
-                _base(entry),
-                _compiled_here(entry),
-                "new" if entry in published.changed else state,
-            )
+        state = (
+            "new" if entry in published.changed else "kept" if entry in published.kept else "same"
         )
+        name = f"{module_of(entry.name)}-{entry.version}"
+        rows.append((name, readable_size(entry.size), *_base_and_compiled(entry), state))
     yield from table(rows)
     for entry in entries:
         yield from (f"  {detail}" for detail in _details(entry))
@@ -85,22 +81,13 @@ def _describe(library: CompiledLibrary) -> str:
     return f"{library.platform.upper()} kernels{gpus}{debug}: {', '.join(library.targets)}."
 
 
-def _base(entry: Entry) -> str:
+def _base_and_compiled(entry: Entry) -> tuple[str, str]:
     if entry.origin == NO_BASE:
-        return NO_BASE
-    if entry.contents and entry.origin != "source":
-        return f"{entry.origin} {entry.contents.base.version}"
-    return f"{entry.origin} {entry.version.base_version}"
-
-
-def _compiled_here(entry: Entry) -> str:
-    if entry.origin == NO_BASE:
-        return "-"
-    if entry.contents is None or entry.origin == "source":
-        return "everything"
-    return (
-        ", ".join(f"{lib.platform.upper()} kernels" for lib in entry.contents.compiled) or "nothing"
-    )
+        return NO_BASE, "-"
+    if entry.contents is None or entry.origin == Compiled.name:
+        return f"{entry.origin} {entry.version.base_version}", "everything"
+    kernels = ", ".join(f"{lib.platform.upper()} kernels" for lib in entry.contents.compiled)
+    return f"{entry.origin} {entry.contents.base.version}", kernels or "nothing"
 
 
 def _details(entry: Entry) -> Iterator[str]:

@@ -37,20 +37,14 @@ def install_command(context: Context, lock: CondaLock) -> list[str | Path]:
 def install(context: Context, lock: CondaLock) -> None:
     """Unpack the packages into the cache folder, unless all of their files are there."""
     if not is_ready(context, lock):
-        _transfer(
-            context, "Installing", lock, prefix_of(context, lock), install_command(context, lock)
-        )
+        command = install_command(context, lock)
+        _transfer(context, "Installing", lock, prefix_of(context, lock), command)
 
 
 def download(context: Context, lock: CondaLock, channel: Path) -> None:
     """Put the package files into a folder that is laid out as a channel."""
-    _transfer(
-        context,
-        "Downloading",
-        lock,
-        channel,
-        _worker("download", _lock_copy(context, lock), channel),
-    )
+    command = _worker("download", _lock_copy(context, lock), channel)
+    _transfer(context, "Downloading", lock, channel, command)
 
 
 def _transfer(

@@ -62,15 +62,9 @@ class Uv:
                     value = ("," if name == "find-links" else " ").join(_usable(value.split()))
                 environment |= dict.fromkeys(variables if value else (), value)
         # What the user has set for uv itself wins.
-        environment = {
-            name: value for name, value in environment.items() if name not in context.environ
-        }
+        unset = {name: v for name, v in environment.items() if name not in context.environ}
         no_index = settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
-        return cls(
-            context,
-            environment | {"UV_PYTHON_DOWNLOADS": "never"},
-            ("--no-index",) if no_index else (),
-        )
+        return cls(context, unset | {"UV_PYTHON_DOWNLOADS": "never"}, ("--no-index",) * no_index)
 
     def one_index_at_a_time(self) -> list["Uv"]:
         """uv takes a version's files from a single index, which may have only some of them."""

@@ -13,12 +13,7 @@ from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.context import Context
-from jaxwright.host.files import (
-    sha256_of,
-    short_digest,
-    signature_of,
-    write_if_changed,
-)
+from jaxwright.host.files import sha256_of, short_digest, signature_of, write_if_changed
 from jaxwright.wheel.archive import read_wheel
 from jaxwright.wheel.names import module_of
 
@@ -59,14 +54,8 @@ def prepare(context: Context, source: Source) -> None:
 def download_command(wheel: LockedWheel, folder: Path) -> list[str]:
     name, version, _, tags = parse_wheel_filename(wheel.file)
     tag = min(tags, key=str)
-    command = [
-        *pip.PIP,
-        "download",
-        f"{module_of(name)}=={version}",
-        "--no-deps",
-        "--only-binary=:all:",
-    ]
-    command += [f"--platform={tag.platform}", "--ignore-requires-python"]
+    command = [*pip.PIP, "download", f"{module_of(name)}=={version}", "--no-deps"]
+    command += ["--only-binary=:all:", f"--platform={tag.platform}", "--ignore-requires-python"]
     if tag.abi != "none":
         command += [f"--python-version={tag.interpreter.removeprefix('cp')}", f"--abi={tag.abi}"]
     return [*command, "--progress-bar=raw", f"--dest={folder}"]

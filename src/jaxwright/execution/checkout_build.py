@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -15,13 +14,12 @@ from jaxwright.checkout.git import Repository
 from jaxwright.downloads import wheels
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.execution import preflight
+from jaxwright.execution.builder import Builder
 from jaxwright.execution.resources import Resources, cpu_features
 from jaxwright.host.abi import Python
-from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, sha256_of, short_digest, write_if_changed
 from jaxwright.planning.bases import Compiled
 from jaxwright.planning.checkout_build import CheckoutBuild
-from jaxwright.planning.plan import Plan, SetPlan
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
 from jaxwright.wheel.projects import Project
@@ -33,30 +31,13 @@ _LOCAL_TOOLS = (
 )
 
 
-@dataclass(frozen=True)
-class CheckoutBuilder:
-    context: Context
-    plan: Plan
-    set: SetPlan
-    build: CheckoutBuild
-    resources: Resources
-    remote_options: Sequence[str]
-    output_base: Path | None = None  # Set for a build that is to reuse no result.
+class CheckoutBuilder(Builder):
+    """For a set that has `checkout_targets`."""
 
-    @classmethod
-    def of(
-        cls,
-        context: Context,
-        plan: Plan,
-        one: SetPlan,
-        remote_options: Sequence[str],
-        output_base: Path | None = None,
-    ) -> "CheckoutBuilder | None":
-        """Return None if the set needs nothing from the checkout."""
-        if not (one.checkout_build and one.checkout_targets):
-            return None
-        resources = Resources.read()
-        return cls(context, plan, one, one.checkout_build, resources, remote_options, output_base)
+    @property
+    def build(self) -> CheckoutBuild:
+        assert self.set.checkout_build is not None
+        return self.set.checkout_build
 
     @property
     def bazel_version(self) -> str:
@@ -71,39 +52,28 @@ class CheckoutBuilder:
         return self.build.checkout.root
 
     def rc_text(self) -> str:
-        checkout = self.build.checkout
-        given = rcfile.last_values(
-            [*checkout.user_rc.always, *self.build.options, *self.remote_options]
-        )
-        options = (
-            []
-            if "--disk_cache" in given
-            else caches.disk_options(self.context.cache, rcfile.release_of(self.bazel_version))
-        )
+        user_rc, cache = self.build.checkout.user_rc, self.context.cache
+        given = rcfile.last_values([*user_rc.always, *self.build.options, *self.remote_options])
+        options = caches.disk_options(cache, self.bazel_version, given)
         if given.get("--remote_executor"):
             options.append("--spawn_strategy=remote,local")  # JAX's .bazelrc says local.
         elif "--jobs" not in given:
-            options.append(f"--jobs={self.resources.jobs}")
+            options.append(f"--jobs={Resources.read().jobs}")
         if digest := self._local_toolchain_digest():
-            options += [
-                f"--{host}action_env=JAXWRIGHT_TOOLCHAIN={digest}" for host in ("", "host_")
-            ]
+            options += [f"--{p}action_env=JAXWRIGHT_TOOLCHAIN={digest}" for p in ("", "host_")]
         if self.build.uses_bzlmod and self._git.tracks("MODULE.bazel.lock"):
             # Bazel would rewrite it. Offline, though, it is what finds the registry's files.
             options.append(f"--lockfile_mode={'error' if self.context.offline else 'off'}")
         options += [*self.remote_options, *self.build.options]
-        return rcfile.generated(
-            caches.startup_options(self.context.cache, checkout.user_rc.startup), options
-        )
+        return rcfile.generated(caches.startup_options(cache, user_rc.startup), options)
 
     def prepare(self) -> Bazel:
         """Check the compiler and the machine, and configure the checkout."""
-        given = rcfile.last_values(
-            [*self.build.checkout.user_rc.startup, *self.build.startup_options]
-        )
+        startup = [*self.build.checkout.user_rc.startup, *self.build.startup_options]
+        given = rcfile.last_values(startup)
         output = given.get("--output_base") or given.get("--output_user_root") or self.context.cache
         with self.context.console.step("Checking the compiler and this machine"):
-            preflight.check(self.context, self.build, self.resources, Path(output))
+            preflight.check(self.context, self.build, Resources.read(), Path(output))
         return self._configure()
 
     def _configure(self) -> Bazel:
@@ -123,12 +93,8 @@ class CheckoutBuilder:
     def program(self, bazel: Bazel) -> list[str]:
         imported = self.build.checkout.imports_generated_rc
         rc = [] if imported else [f"--bazelrc={self.root / rcfile.GENERATED}"]
-        return [
-            *bazel.command(),
-            *rc,
-            *self.build.startup_options,
-            *caches.fresh(self.output_base, "checkout"),
-        ]
+        fresh = caches.fresh(self.output_base, "checkout")
+        return [*bazel.command(), *rc, *self.build.startup_options, *fresh]
 
     def arguments(self) -> list[str]:
         folder = self.context.offline
@@ -151,11 +117,8 @@ class CheckoutBuilder:
         """Download what the targets need, and compile nothing."""
         context, title = self.context, "Fetching JAX's dependencies"
         program = self.program(self._configure())
-        arguments = [
-            *self.build.command_options,
-            self._store_option(folder),
-            *self.set.checkout_targets,
-        ]
+        store = self._store_option(folder)
+        arguments = [*self.build.command_options, store, *self.set.checkout_targets]
         if self.build.uses_bzlmod:
             bazel_run.build(context, title, program, self.root, arguments, "vendor")
             return

@@ -59,7 +59,7 @@ def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIte
         console.say(f"There is no cache folder at {cache}.")
         return []
     with in_use(cache, alone=True) as is_alone:
-        found = dict(_ours(cache))
+        found = dict(_managed(cache))
         output_bases = [path for path in found if re.fullmatch("[0-9a-f]{32}", path.name)]
         # While another jaxwright runs, it may need anything but the leavings of a deleted checkout.
         running = [
@@ -94,7 +94,7 @@ def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIte
     return items
 
 
-def _ours(cache: Path) -> Iterator[tuple[Path, str]]:
+def _managed(cache: Path) -> Iterator[tuple[Path, str]]:
     """A linked folder is left out: builds that we cannot see may share it."""
     patterns = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
     for top in sorted(path for path in cache.iterdir() if path.is_dir() and not path.is_symlink()):

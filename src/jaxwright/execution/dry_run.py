@@ -20,16 +20,14 @@ from jaxwright.wheel.projects import Kind
 def describe(context: Context, plan: Plan) -> str:
     parts = ["\n".join(_describe_set(context, plan, one)) for one in plan.sets]
     if plan.request.is_release:
-        parts.append(
-            "Each wheel is built once. Then all are audited, and each set is smoke-tested."
-        )
+        parts.append("Each wheel is built once. All are audited, and each set is smoke-tested.")
     return "\n\n".join(parts)
 
 
 def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
     request = plan.request
     remote = caches.remote_options(request.remote_cache, request.remote_executor)
-    checkout = CheckoutBuilder.of(context, plan, one, remote)
+    checkout = CheckoutBuilder(context, plan, one, remote) if one.checkout_targets else None
     workspace = WorkspaceBuilder(context, plan, one, remote) if one.workspace_targets else None
     yield f"Plan, for Python {one.python}, into {request.output_path}:"
     rows = [(recipe.key.name, *_row(one, recipe)) for recipe in one.wheels]
@@ -61,11 +59,8 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
 
 
 def _row(one: SetPlan, recipe: Recipe) -> tuple[str, str, str, str]:
-    kernels = {
-        "cpu": "CPU kernels",
-        "cuda": f"CUDA kernels ({' '.join(one.kernels.architectures)})",
-    }
-    kernels = {name: kernels[name] for name in one.kernels.destinations}
+    gpus = {"cuda": f" ({' '.join(one.kernels.architectures)})"}
+    kernels = {p: f"{p.upper()} kernels{gpus.get(p, '')}" for p in one.kernels.destinations}
     if isinstance(recipe, Layered):
         base = recipe.base
         platform = {Kind.JAXLIB: "cpu", Kind.KERNELS: "cuda"}.get(base.project.kind, "")

@@ -29,11 +29,8 @@ def execute(context: Context, plan: Plan, *, uncached: bool = False) -> Iterator
         output_base = scratch if uncached else None
         for one in plan.sets:
             workspace = WorkspaceBuilder(context, plan, one, remote, output_base)
-            checkout = CheckoutBuilder.of(context, plan, one, remote, output_base)
-            _build_set(workspace, checkout, workspace_held, built, scratch)
-            if (
-                plan.request.is_release
-            ):  # The next set, or another build, may replace Bazel's files.
+            _build_set(workspace, workspace_held, built, scratch)
+            if plan.request.is_release:  # The next set may replace Bazel's files.
                 for key in (recipe.key for recipe in one.to_build):
                     built.wheels[key] = built.wheels[key].copied_to(scratch)
                 workspace_held.close()
@@ -41,27 +38,22 @@ def execute(context: Context, plan: Plan, *, uncached: bool = False) -> Iterator
 
 
 def reachable_remotes(context: Context, plan: Plan) -> list[str]:
-    if not any(one.workspace_targets or one.checkout_targets for one in plan.sets):
-        return []
-    return caches.reachable_options(
-        context, plan.request.remote_cache, plan.request.remote_executor
-    )
+    urls = plan.request.remote_cache, plan.request.remote_executor
+    runs_bazel = any(one.workspace_targets or one.checkout_targets for one in plan.sets)
+    return caches.reachable_options(context, *urls) if runs_bazel else []
 
 
 def _build_set(
-    workspace: WorkspaceBuilder,
-    checkout: CheckoutBuilder | None,
-    workspace_held: contextlib.ExitStack,
-    built: Built,
-    scratch: Path,
+    workspace: WorkspaceBuilder, workspace_held: contextlib.ExitStack, built: Built, scratch: Path
 ) -> None:
     context, plan, one = workspace.context, workspace.plan, workspace.set
+    checkout = CheckoutBuilder(context, plan, one, workspace.remote_options, workspace.output_base)
     if plan.request.machine == NATIVE:
         plugin_library.check_overlaid(context, (f for r in one.layered for f in r.overlay))
-    checkout_bazel = checkout.prepare() if checkout else None
+    checkout_bazel = checkout.prepare() if one.checkout_targets else None
     # Before the compile, so that a failed download does not come after hours.
     workspace_bazel = workspace.prepare() if one.workspace_targets else None
-    compiled = checkout.compile(checkout_bazel) if checkout and checkout_bazel else {}
+    compiled = checkout.compile(checkout_bazel) if checkout_bazel else {}
     paths = workspace.base_paths(compiled)
     outputs = {}
     if workspace_bazel:
@@ -86,7 +78,8 @@ def _build_set(
 def configure(context: Context, plan: Plan) -> list[str]:
     """Do what `--configure_only` asks, and return the lines that say how to run Bazel."""
     (one,), remote = plan.sets, reachable_remotes(context, plan)
-    if checkout := CheckoutBuilder.of(context, plan, one, remote):
+    if one.checkout_targets:
+        checkout = CheckoutBuilder(context, plan, one, remote)
         bazel = checkout.prepare()
         lines = _by_hand(bazel, checkout.program(bazel), checkout.arguments(), checkout.root)
         return [*lines, "That makes the bases. Without --configure_only they get our layer too."]

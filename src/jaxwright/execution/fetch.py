@@ -29,9 +29,8 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
         offline.mark(folder)
         (folder / offline.WHEELS).mkdir(exist_ok=True)
         remote = reachable_remotes(context, plan)
-        for one in plan.sets:
-            if checkout := CheckoutBuilder.of(context, plan, one, remote):
-                checkout.fetch_into(folder)
+        for one in (one for one in plan.sets if one.checkout_targets):
+            CheckoutBuilder(context, plan, one, remote).fetch_into(folder)
 
         def download_packages() -> None:
             toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]

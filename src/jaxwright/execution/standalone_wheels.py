@@ -43,7 +43,7 @@ def write(
     return BuiltWheel(HashedFile.of(path), libraries=tuple(pack.library for pack in packs))
 
 
-def _ours(name: str, source: str | Path) -> Member:
+def _shipped(name: str, source: str | Path) -> Member:
     return Member.from_bytes(name, (SOURCE / source).read_bytes())
 
 
@@ -53,7 +53,7 @@ def _cache(name: str) -> Standalone:
         summary="A compilation cache for JAX whose key covers the native code",
         platform="any",
         start_up="jax_cache",
-        payload=[_ours(f"jax_cache/{p.name}", p) for p in SOURCE.glob("jaxlib/cache/*.py")],
+        payload=[_shipped(f"jax_cache/{p.name}", p) for p in SOURCE.glob("jaxlib/cache/*.py")],
         release=_CACHE_RELEASE,
     )
 
@@ -70,7 +70,7 @@ def _kernels(
         start_up=recipe.package.replace("/", "."),
         payload=[
             *(file.compressed(folder / "spool") for file in one.kernels.folders[0].package),
-            _ours(f"{recipe.package}/__init__.py", "jaxlib/kernels/__init__.py"),
+            _shipped(f"{recipe.package}/__init__.py", "jaxlib/kernels/__init__.py"),
             *(member for pack in packs for member in pack.members.values()),
         ],
         requirements=[
@@ -93,7 +93,7 @@ def _plugin(context: Context, recipe: PluginWheel, folder: Path) -> Standalone:
         start_up=package.replace("/", "."),
         payload=[
             packed,
-            _ours(f"{package}/__init__.py", "jax_plugins/pjrt/__init__.py"),
+            _shipped(f"{package}/__init__.py", "jax_plugins/pjrt/__init__.py"),
             Member.from_bytes(f"{package}/plugin.json", description.dumps().encode()),
         ],
     )

@@ -1,8 +1,7 @@
 """Runs Bazel in our own workspace, which compiles kernels and splices wheels."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
 from jaxwright.bazel import caches, locate, placeholders, rcfile
@@ -11,21 +10,13 @@ from jaxwright.bazel.program import Bazel
 from jaxwright.downloads import conda, wheels
 from jaxwright.errors import JaxwrightError
 from jaxwright.execution import bazel_inputs, compile_commands
+from jaxwright.execution.builder import Builder
 from jaxwright.host.cache import mark_used
-from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, write_if_changed
 from jaxwright.planning.bases import Base, Compiled, Released
-from jaxwright.planning.plan import Plan, SetPlan
 
 
-@dataclass(frozen=True)
-class WorkspaceBuilder:
-    context: Context
-    plan: Plan
-    set: SetPlan
-    remote_options: Sequence[str]
-    output_base: Path | None = None  # Set for a build that is to reuse no result.
-
+class WorkspaceBuilder(Builder):
     @property
     def root(self) -> Path:
         return self.plan.facts.workspace.root
@@ -49,9 +40,7 @@ class WorkspaceBuilder:
 
     def rc_text(self) -> str:
         request, facts, kernels = self.plan.request, self.plan.facts, self.set.kernels
-        prefixes = {
-            role: conda.prefix_of(self.context, c) for role, c in kernels.toolchains.items()
-        }
+        prefixes = {r: conda.prefix_of(self.context, c) for r, c in kernels.toolchains.items()}
         settings = {
             "python": facts.tools.executable,
             "python_tools": facts.tools.digest,
@@ -64,8 +53,9 @@ class WorkspaceBuilder:
         }
         options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items() if value]
         cache, user_rc = self.context.cache, facts.options.user_rc
-        if "--disk_cache" not in rcfile.last_values(user_rc.always):
-            options += caches.disk_options(cache, rcfile.release_of(self.bazel_version))
+        options += caches.disk_options(
+            cache, self.bazel_version, rcfile.last_values(user_rc.always)
+        )
         if self._placeholders:
             options += placeholders.options(self._placeholders)
         options += [f"--repo_env={n}={value}" for n, value in self.plan.version_settings.items()]
@@ -108,11 +98,12 @@ class WorkspaceBuilder:
 
     def base_paths(self, compiled: Mapping[str, Path]) -> dict[Base, Path]:
         """`compiled` has the wheel that each of the checkout's targets made."""
-        paths = {b: wheels.path_of(self.context, b.prebuilt) for b in self.set.bases if b.prebuilt}
-        for base in self.set.bases:
-            if isinstance(base.origin, Compiled):
-                paths[base] = compiled[base.origin.target]
-        return paths
+        return {
+            base: compiled[base.origin.target]
+            if isinstance(base.origin, Compiled)
+            else wheels.path_of(self.context, base.origin.wheel)
+            for base in self.set.bases
+        }
 
     def configure(self, base_paths: Mapping[Base, Path]) -> None:
         """Write what Bazel reads. The workspace must be locked."""

@@ -36,7 +36,7 @@ class Released:
 
 @dataclass(frozen=True)
 class UsersFile:
-    path: Path
+    wheel: Path
     name: ClassVar[str] = "file"
 
 
@@ -62,16 +62,10 @@ class Base:
     @property
     def prebuilt(self) -> LockedWheel | Path | None:
         """What to download or check before the build."""
-        match self.origin:
-            case Released(wheel):
-                return wheel
-            case UsersFile(path):
-                return path
-            case Compiled():
-                return None
+        return None if isinstance(self.origin, Compiled) else self.origin.wheel
 
     def __str__(self) -> str:
-        which = self.origin.path if isinstance(self.origin, UsersFile) else self.version
+        which = self.origin.wheel if isinstance(self.origin, UsersFile) else self.version
         return f"{self.origin.name} {which}"
 
 
@@ -111,9 +105,8 @@ def find_prebuilt(
 
     version = _common_version(bases.values(), asked_version) or default_version(python)
     # The PJRT wheel records no commit, so it is taken to be from that of the rest of its set.
-    commits = {_commit(file) for file in files if file.base_version.public == version.public} - {
-        None
-    }
+    of_the_release = (file for file in files if file.base_version.public == version.public)
+    commits = set(filter(None, map(_commit, of_the_release)))
     commit = commits.pop() if len(commits) == 1 else None
     bases = {project: replace(base, commit=commit) for project, base in bases.items()}
     return {p: bases.get(p) or _released(p, version, python, locks, machine) for p in projects}

@@ -28,9 +28,7 @@ class Candidate:
     base: Base
     architectures: tuple[str, ...] = ()  # That it has code for. Read only if some were asked for.
     not_comparable: str = ""  # Why we cannot tell how the checkout differs from it.
-    python_edits: tuple[
-        OverlayFile, ...
-    ] = ()  # To files that it ships just as its commit has them.
+    python_edits: tuple[OverlayFile, ...] = ()  # To files that it ships as its commit has them.
     other_changes: tuple[str, ...] = ()  # That can reach it.
     is_guessed: bool = False  # A dry run had to guess what it holds, rather than download it.
 
@@ -50,9 +48,8 @@ class CandidateFinder:
     ) -> dict[Project, Candidate]:
         request, checkout, version = self.request, self.checkout, self.request.base_version
         if not version and not any(file.project in projects for file in self.files):
-            if checkout and (
-                self.locks.find_release(checkout.version) or request.from_source != ()
-            ):
+            may_compile = request.from_source != ()
+            if checkout and (may_compile or self.locks.find_release(checkout.version)):
                 version = checkout.version
             elif request.pythons:  # The oldest one's, so that a release has one version.
                 version = bases.default_version(min(request.pythons))
@@ -112,18 +109,17 @@ class CandidateFinder:
         if base.commit not in self._changes:
             root, request, context = checkout.root, self.request, self.context
             # Our own inputs and outputs may lie in the checkout, but are not part of JAX.
-            ours = [request.output_path, context.offline or Path(offline.DEFAULT), context.cache]
-            ours += [*request.overlays, *request.base_wheels, *request.kernels]
-            ours.append(self.workspace.lock_folder)
-            inside = [path.resolve() for path in ours if path.resolve() != root]
+            inputs = [request.output_path, context.offline or Path(offline.DEFAULT), context.cache]
+            inputs += [*request.overlays, *request.base_wheels, *request.kernels]
+            inputs.append(self.workspace.lock_folder)
+            inside = [path.resolve() for path in inputs if path.resolve() != root]
             self._changes[base.commit] = [
                 change
                 for change in Repository(context, root).changes_since(base.commit)
                 if change.edited_from or not any(map((root / change.path).is_relative_to, inside))
             ]
-        return [
-            c for c in self._changes[base.commit] if base.project.kind in self._reach.of(c.path)
-        ]
+        kind = base.project.kind
+        return [c for c in self._changes[base.commit] if kind in self._reach.of(c.path)]
 
     @functools.cached_property
     def _reach(self) -> Reach:

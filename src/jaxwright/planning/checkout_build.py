@@ -151,9 +151,9 @@ def plan_checkout_build(
     stubs = configs.if_any("cuda_libraries_from_stubs", "no_cuda_libs", "cuda_wheel")
     command = stubs if platform == "CUDA" else []
     # The checkout reads .bazelrc.user last, so what it contradicts is said again after that.
-    ours = {_setting(option): option for option in rc}
-    overridden = [o for o in own if _setting(o) and ours.get(_setting(o), o) != o]
-    command += dict.fromkeys(ours[_setting(option)] for option in overridden)
+    latest = {_setting(option): option for option in rc}
+    overridden = [o for o in own if _setting(o) and latest.get(_setting(o), o) != o]
+    command += dict.fromkeys(latest[_setting(option)] for option in overridden)
     if request.pass_through == ("jax",) and not projects:
         command.append("--//jax:build_jaxlib=false")
     return CheckoutBuild(

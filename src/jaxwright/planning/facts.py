@@ -76,11 +76,9 @@ def gathered(context: Context, request: Request, clone_into: Path) -> Iterator[F
     locks = Locks.read(workspace.lock_folders)
     if request.kinds or request.pass_through or isinstance(request.own_wheel, KernelsRequest):
         bazel_run.check_machine(context)
-    if request.own_wheel:
-        yield _read(context, request, workspace, locks, None)
-        return
     keep_in = None if request.dry_run else clone_into
-    with finding.opened(context, request.jax_source, locks, clone_into=keep_in) as checkout:
+    opened = finding.opened(context, request.jax_source, locks, clone_into=keep_in)
+    with contextlib.nullcontext() if request.own_wheel else opened as checkout:
         yield _read(context, request, workspace, locks, checkout)
 
 
@@ -92,9 +90,8 @@ def _read(
     checkout: Checkout | None,
 ) -> Facts:
     own, tools = request.own_wheel, pythons.for_packaging(context, request.python_bin_path)
-    install_into = (
-        None if request.install is None else pythons.for_install(context, request.install)
-    )
+    named = request.install
+    install_into = None if named is None else pythons.for_install(context, named)
     if install_into and request.pythons not in ((), (install_into.python,)):
         raise UsageError(
             f"--python_version={request.pythons[0]}, but --install names a {install_into.python}."
@@ -137,7 +134,7 @@ def _read(
         except bases.NoBaseError as error:
             sets.append(SetFacts(python, major, projects, asked, {}, error))
 
-    ours = _OUR_KERNELS if request.kinds else {}
+    folders_of = _OUR_KERNELS if request.kinds else {}
     return Facts(
         workspace=workspace,
         locks=locks,
@@ -150,7 +147,7 @@ def _read(
         checkout_changes_jax=finder.saw_change_in("jax/"),
         base_files=files,
         overlay_files=overlay_files,
-        our_kernels={platform: KernelFolder.read(SOURCE / ours[platform]) for platform in ours},
+        our_kernels={p: KernelFolder.read(SOURCE / folder) for p, folder in folders_of.items()},
         users_kernels=users_kernels,
         package_needs=tuple(filter(None, needs)),
         plugin=plugin,

@@ -35,8 +35,8 @@ class KernelPlan:
 def plan_kernels(
     request: Request, facts: Facts, on_offer: SetFacts, destinations: Mapping[str, str]
 ) -> KernelPlan:
-    ours = [folder for platform, folder in facts.our_kernels.items() if platform in destinations]
-    folders, major, gpus = (*ours, *facts.users_kernels), on_offer.cuda_major, on_offer.gpus
+    built_in = [folder for p, folder in facts.our_kernels.items() if p in destinations]
+    folders, major, gpus = (*built_in, *facts.users_kernels), on_offer.cuda_major, on_offer.gpus
     # objcopy, for --strip, comes with the C++ compiler.
     names = {"cxx": "gcc"} if destinations or (request.strip and request.kinds) else {}
     if CUDA in destinations:

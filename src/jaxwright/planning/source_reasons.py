@@ -1,7 +1,7 @@
 """Sorts flags and Bazel options by what they reach. Some can be met only by a compile."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from jaxwright.bazel import options as bazel_options
@@ -55,12 +55,8 @@ def sort_options(
         return SortedOptions((), request.bazel_options, user_rc, (), settings, ())
     checkout_rc = checkout.user_rc if checkout else RcOptions([], [], {})
     defined = (checkout.rc + checkout_rc).configs if checkout else {}
-    configs: dict[str, Sequence[str]] = {
-        **user_rc.configs,
-        **checkout_rc.configs,
-        **named_rc.configs,
-    }
-    configs |= bazel_options.harmless_configs(defined)
+    harmless = bazel_options.harmless_configs(defined)
+    configs = {**user_rc.configs, **checkout_rc.configs, **named_rc.configs, **harmless}
 
     def expanded(given: Iterable[str]) -> list[str]:
         return list(bazel_options.expand_configs(given, configs))
@@ -93,9 +89,9 @@ def sort_options(
         value = "all" if set(listed) == set(Kind) else ",".join(kind.value for kind in listed)
         reasons.append(SourceBuildReason(f"--from_source={value}", frozenset(listed)))
 
-    if changing_ours := [option for option in own if not _suits_our_workspace(option)]:
+    if unusual := [option for option in own if not _suits_our_workspace(option)]:
         notes.append(
-            f"{' '.join(changing_ours)} in {workspace.user_rc} can reach only the kernels that are "
+            f"{' '.join(unusual)} in {workspace.user_rc} can reach only the kernels that are "
             "compiled here, not the bases."
         )
     on_our_kernels = own if can_compile else [*asked, *own]

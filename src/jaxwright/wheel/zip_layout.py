@@ -82,8 +82,8 @@ def _local_fault(file: BinaryIO, entry: zipfile.ZipInfo, file_size: int) -> str 
         is_wide = wide is not None or max(entry.file_size, entry.compress_size) >= _IN_ZIP64
         descriptor = struct.Struct("<L2Q" if is_wide else "<3L")
         crc, stored, size = descriptor.unpack(file.read(descriptor.size).ljust(descriptor.size))
-    ours = (entry.compress_type, entry.CRC, entry.compress_size, entry.file_size)
-    if (method, crc, stored, size) != ours:
+    listed = (entry.compress_type, entry.CRC, entry.compress_size, entry.file_size)
+    if (method, crc, stored, size) != listed:
         return "has another size or checksum in its own header"
     return None
 

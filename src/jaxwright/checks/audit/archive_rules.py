@@ -1,6 +1,7 @@
 """What installers demand of the zip file, its members' names and its RECORD."""
 
 import csv
+import functools
 import io
 import re
 import stat
@@ -85,44 +86,40 @@ def with_digests(
     members: Mapping[str, Member], dist_info: str, found: Findings
 ) -> dict[str, Member]:
     """Each member with the digest that RECORD gives it, to be checked as it is read."""
+    fail = functools.partial(found.fail, "archive.record")
     record, result = f"{dist_info}/RECORD", dict(members)
     if record not in members:
-        found.fail("archive.record", f"{record} is missing")
+        fail(f"{record} is missing")
         return result
     try:
         rows = list(csv.reader(io.StringIO(members[record].text())))
     except (BadWheelError, csv.Error) as error:
-        found.fail("archive.record", f"{record} cannot be read: {getattr(error, 'why', error)}")
+        fail(f"{record} cannot be read: {getattr(error, 'why', error)}")
         return result
 
     unhashed = {record, f"{record}.jws", f"{record}.p7s"}
     listed = set(unhashed)
     if [] in rows:
-        found.fail("archive.record", f"{record} has an empty line, which stops pip")
+        fail(f"{record} has an empty line, which stops pip")
     for row in filter(None, rows):
         name, digest, size = [*row, "", ""][:3]
         if len(row) != 3:
-            found.fail(
-                "archive.record", f"the row of {name} in RECORD has {len(row)} fields, not 3"
-            )
+            fail(f"the row of {name} in RECORD has {len(row)} fields, not 3")
         if name in unhashed or name.endswith("/"):
             if not re.fullmatch("[0-9]*", size):
-                found.fail("archive.record", f"{name} has the size {size!r} in RECORD")
+                fail(f"{name} has the size {size!r} in RECORD")
             continue
         if name in listed:
-            found.fail("archive.record", f"{name} is in RECORD twice")
+            fail(f"{name} is in RECORD twice")
         elif name not in members:
-            found.fail("archive.record", f"{name} is in RECORD, but not in the wheel")
+            fail(f"{name} is in RECORD, but not in the wheel")
         elif not RECORD_HASH.fullmatch(digest.rstrip("=")):
-            found.fail("archive.record", f"{name} has no SHA-256 or stronger hash in RECORD")
+            fail(f"{name} has no SHA-256 or stronger hash in RECORD")
         else:
             result[name] = replace(members[name], digest=digest.rstrip("="))
             if size not in ("", str(members[name].size)):
-                found.fail(
-                    "archive.record",
-                    f"{name} has {members[name].size} bytes, and RECORD says {size}",
-                )
+                fail(f"{name} has {members[name].size} bytes, and RECORD says {size}")
         listed.add(name)
     for name in sorted(members.keys() - listed):
-        found.fail("archive.record", f"{name} is not in RECORD")
+        fail(f"{name} is not in RECORD")
     return result

@@ -72,14 +72,14 @@ def _commits(context: Context, plan: Plan) -> Iterator[Resource]:
         checkouts["the XLA checkout"] = Path(str(xla))
     checkouts |= {f"the kernels in {f.path.name}": f.path for f in facts.users_kernels}
     # What we write into a repository is no change to its sources.
-    ours = [plan.request.output_path, context.cache, context.offline or Path(offline.DEFAULT)]
-    ours += [root / rcfile.GENERATED for root in checkouts.values()]
+    outputs = [plan.request.output_path, context.cache, context.offline or Path(offline.DEFAULT)]
+    outputs += [root / rcfile.GENERATED for root in checkouts.values()]
     generated = (folder.path / compile_commands.FILE_NAME for folder in facts.users_kernels)
-    ours = [path.resolve() for path in (*ours, *filter(compile_commands.is_ours, generated))]
+    outputs = [path.resolve() for path in (*outputs, *filter(compile_commands.is_ours, generated))]
     for name, root in checkouts.items():
         repository = Repository(context, root.resolve())
         if commit := repository.head():
-            inside = [path for path in ours if not repository.root.is_relative_to(path)]
+            inside = [path for path in outputs if not repository.root.is_relative_to(path)]
             annotations = {"modified": repository.is_modified(inside)}
             yield {"name": name, "digest": {"gitCommit": commit}, "annotations": annotations}
 

@@ -41,20 +41,12 @@ def summary(wheels: Sequence[BuiltWheel], report: Report, notes: Iterable[str]) 
     rows = [("wheel", "size", "base", "compiled here", "overlay files")]
     for built, wheel in zip(wheels, found, strict=True):
         record, path = wheel.provenance, built.output.path
-        compiled = (
-            [f"{lib.platform}: {' '.join(lib.targets)}" for lib in record.compiled]
-            if record
-            else []
-        )
-        rows.append(
-            (
-                path.name,
-                readable_size(path.stat().st_size),
-                f"{built.origin} {record.base.version}" if record else built.origin,
-                "everything" if built.origin == "source" else "; ".join(compiled) or "nothing",
-                str(len(record.overlay) if record else 0),
-            )
-        )
+        libraries, overlay = (record.compiled, record.overlay) if record else ([], [])
+        kernels = "; ".join(f"{lib.platform}: {' '.join(lib.targets)}" for lib in libraries)
+        base = f"{built.origin} {record.base.version}" if record else built.origin
+        compiled = "everything" if built.origin == "source" else kernels or "nothing"
+        size = readable_size(path.stat().st_size)
+        rows.append((path.name, size, base, compiled, str(len(overlay))))
     lines += _table(rows)
 
     # A reason often covers a whole group, such as every check that needs a GPU.
