@@ -1,7 +1,8 @@
 """Compiles one kernel source, in a tree that holds nothing but it and its headers.
 
 The compiler is given none of the user's paths. So the object is the same wherever their folder
-lies, and nvcc, which pastes its arguments into shell commands, never meets their names.
+lies, and nvcc, which pastes its arguments into shell commands, never meets their names. Only
+debug information has them, so that a debugger finds the sources.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from typing import Any
 _PLACE = re.compile(
     r"(?m)(^|(?<=from ))(?!In file|\s)(.+?)(?=:[0-9]+[:,]|\([0-9]+\):|: (?:In|At) )"
 )
-_OBJECT, _DEFINES = ".object.o", ".defines.h"
+_OBJECT, _DEFINES, _PREFIX_MAPS = ".object.o", ".defines.h", ".prefix-maps"
 
 
 def stage(job: dict[str, Any], inputs: Path, scratch: Path) -> Path:
@@ -59,6 +60,17 @@ def arguments(job: dict[str, Any], root: Path, headers: Path, *, is_cuda: bool) 
     return [*words, "-include", _DEFINES, *job["options"], "-c", name, "-o", _OBJECT]
 
 
+def debug_option(places: dict[str, Any], source: Path, *, is_cuda: bool) -> str:
+    """Has gcc record the real paths. They go through a file, which nvcc's shell does not read."""
+    real = Path(places["source"])
+    maps = {"/proc/self/cwd": str(real.parent), f".source{source.suffix}": str(real)}
+    maps |= {f".include-{n}/": f"{folder}/" for n, folder in enumerate(places["include"])}
+    options = (f"-fdebug-prefix-map={old}={new}" for old, new in maps.items())
+    escaped = (re.sub(r"""[\s'"\\]""", r"\\\g<0>", option) for option in options)
+    source.with_name(_PREFIX_MAPS).write_bytes(os.fsencode("\n".join(escaped)))
+    return f"--compiler-options=@{_PREFIX_MAPS}" if is_cuda else f"@{_PREFIX_MAPS}"
+
+
 def with_real_paths(output: str, folder: Path) -> str:
     def real(match: re.Match[str]) -> str:
         path = os.path.realpath(folder / match[2])
@@ -71,6 +83,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for path in ("--job", "--headers", "--output"):
         parser.add_argument(path, type=lambda text: Path(text).absolute(), required=True)
+    parser.add_argument("--places", type=Path, help="where the files are, for a debug build")
     parser.add_argument("compiler", nargs="+", help="with the options that all sources get")
     args = parser.parse_args()
 
@@ -79,8 +92,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         root = stage(job, args.job.with_name(stem), Path(scratch))
         source = root / job["source"]
+        command = [*args.compiler, *arguments(job, root, args.headers, is_cuda=platform == "cuda")]
+        if args.places:
+            places = json.loads(args.places.read_bytes())
+            command.append(debug_option(places, source, is_cuda=platform == "cuda"))
         result = subprocess.run(
-            [*args.compiler, *arguments(job, root, args.headers, is_cuda=platform == "cuda")],
+            command,
             cwd=source.parent,
             # PWD keeps this folder out of debug information. nvcc runs rm from PATH.
             env={"PATH": "/usr/bin:/bin", "PWD": "/proc/self/cwd"},

@@ -39,7 +39,7 @@ def _host_options(ctx):
     options = ["-fPIC", "-ffunction-sections", "-fdata-sections"]
     options += ["-O0"] if ctx.var["COMPILATION_MODE"] == "dbg" else ["-O2", "-DNDEBUG"]
     if setting(ctx, "debug_symbols"):
-        options += ["-g", "-gno-record-gcc-switches", "-fdebug-prefix-map=/proc/self/cwd=."]
+        options += ["-g", "-gno-record-gcc-switches"]
     return options + ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts
 
 def _gencode(architecture):
@@ -54,6 +54,11 @@ def _compile(ctx, job, sources):
     headers = configured(ctx, ctx.files._headers)[0]
     cxx = _toolchain(ctx, "cxx") + _CXX
     arguments = ctx.actions.args().add("--job", job).add("--output", output)
+    places = [file for file in sources if file.extension == "places"]
+    if setting(ctx, "debug_symbols"):
+        arguments.add_all("--places", places)
+    else:
+        sources = [file for file in sources if file not in places]
     arguments.add("--headers", headers.path).add("--")
     if platform == "cuda":
         arguments.add(_toolchain(ctx, "nvcc") + "/bin/nvcc")
@@ -81,7 +86,8 @@ def _ffi_kernels_impl(ctx):
     if not ctx.files.jobs:  # The wheel is for a machine that we have no toolchain for.
         return [DefaultInfo()]
 
-    # The driver names a source's job NAME.PLATFORM.json, and the files that it reads NAME.N.
+    # The driver names a source's job NAME.PLATFORM.json, the files that it reads NAME.N, and the
+    # list of where they really are NAME.places.
     jobs, sources = {}, {}
     for file in ctx.files.jobs:
         name = file.basename.partition(".")[0]

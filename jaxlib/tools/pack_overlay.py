@@ -1,4 +1,4 @@
-"""Compresses the overlay of one wheel."""
+"""Compresses one shard of a wheel's overlay."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from jaxwright.wheel import overlay
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("listing", type=Path, help="overlay.json, beside the files that it lists")
+    parser.add_argument("listing", type=Path, help="a JSON file, beside the files that it lists")
     parser.add_argument("output", type=Path)
     args = parser.parse_args()
 

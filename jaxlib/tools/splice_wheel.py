@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--project", type=Project.named, required=True)
     for path in ("--base", "--layer", "--environment", "--output"):
         parser.add_argument(path, type=Path, required=True)
-    parser.add_argument("--overlay", type=Path)
+    parser.add_argument("--overlay", type=Path, nargs="+", default=[])
     parser.add_argument("--kernels", nargs=2, action="append", default=[])
     parser.add_argument("--strip", type=Path, nargs="+", default=[])
     parser.add_argument("--suffix")
@@ -32,7 +32,7 @@ def main() -> None:
         WheelInfo.of(args.base),
         read_wheel(args.layer),
         args.output,
-        overlay=PackedOverlay.read(args.overlay) if args.overlay else None,
+        overlay=PackedOverlay.read(*args.overlay),
         kernels=[PackedKernels.read(Path(pack), folder) for pack, folder in args.kernels],
         strip=args.strip,
         suffix=versions.suffix_for_wheel_type(environment) if args.suffix is None else args.suffix,

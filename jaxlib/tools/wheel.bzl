@@ -37,20 +37,24 @@ _layer = rule(
 )
 
 def _overlay_impl(ctx):
-    listings = [file for file in ctx.files.files if file.basename == "overlay.json"]
-    if not listings:
-        return [DefaultInfo()]
-    output = ctx.actions.declare_file(ctx.label.name + ".zip")
-    run_program(
-        ctx,
-        ctx.actions.args().add_all(listings).add(output),
-        inputs = ctx.files.files,
-        outputs = [output],
-        execution_requirements = _NOT_WORTH_SENDING,
-        mnemonic = "WheelOverlay",
-        progress_message = "Packing the overlay %{label}",
-    )
-    return [DefaultInfo(files = depset([output]))]
+    # The driver names a shard's listing SHARD.json, and the files that it lists SHARD.NAME.
+    shards = {}
+    for file in ctx.files.files:
+        shards.setdefault(file.basename.partition(".")[0], []).append(file)
+    outputs = []
+    for listing in [file for file in ctx.files.files if file.extension == "json"]:
+        shard = listing.basename.partition(".")[0]
+        outputs.append(ctx.actions.declare_file("{}.{}.zip".format(ctx.label.name, shard)))
+        run_program(
+            ctx,
+            ctx.actions.args().add(listing).add(outputs[-1]),
+            inputs = shards[shard],
+            outputs = outputs[-1:],
+            execution_requirements = _NOT_WORTH_SENDING,
+            mnemonic = "WheelOverlay",
+            progress_message = "Packing the overlay %{label}",
+        )
+    return [DefaultInfo(files = depset(outputs))]
 
 _overlay = rule(
     _overlay_impl,

@@ -44,6 +44,23 @@ def test_somebody_elses_folder_is_refused(unpack, tmp_path):
         unpack({})
 
 
+def test_a_folder_that_another_python_uses_is_refused(unpack, tmp_path, capsys):
+    unpack({})
+    arguments = ["--editable", "--output_path=out", "--dry_run", "--base_version=0.10.2"]
+    assert main([*arguments, "--python_version=3.11"]) == 0
+    assert main([*arguments, "--python_version=3.12"]) == 2
+    assert "is for Python 3.11, and a build for 3.12 would break" in capsys.readouterr().err
+
+
+def test_a_new_base_version_needs_a_new_install(unpack, tmp_path, capsys):
+    unpack({})
+    assert "again" not in capsys.readouterr().err
+    editable.unpack(
+        Context(), WheelInfo.of(base_wheel(tmp_path, version="0.11.2")), tmp_path / "out"
+    )
+    assert "was 0.10.2. Install it again" in capsys.readouterr().err
+
+
 def test_a_failure_while_unpacking_changes_nothing(tmp_path):
     (tmp_path / "old.py").write_text("old")
     damaged = Member("b.py", 0o644, "", 1, 0, 0, 1, b"x")

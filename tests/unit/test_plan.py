@@ -191,3 +191,17 @@ def test_an_overlay_that_cannot_be_read_is_refused(plan, tmp_path, monkeypatch, 
 )
 def test_a_python_runs_what_pip_would_install(python, tag, fits):
     assert Python.parse(python).runs(parse_tag(f"{tag}-any")) == fits
+
+
+def test_clutter_is_left_out_of_an_overlay(plan, tmp_path):
+    clutter = """
+        .ipynb_checkpoints/a-checkpoint.py .a.py.kate-swp .nfs0001 a.py.orig a.py.rej a.py.bak
+        a.py.edited .ruff_cache/0 any/CACHEDIR.TAG any/cached env/pyvenv.cfg env/a.py
+    """
+    kept = ["jaxlib/.libs/liba.so.1", "jaxlib/a.py", "jaxlib/original.py"]
+    at_the_top = [".mypy_cache/3.11/a.json", ".envrc", ".github/ci.yml", "notes.orig"]
+    for name in (*(f"jaxlib/{name}" for name in clutter.split()), *kept, *at_the_top):
+        (tmp_path / "overlay" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "overlay" / name).touch()
+    (recipe,) = plan("--overlay=overlay").sets[0].layered
+    assert [file.installed_path for file in recipe.overlay] == kept

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.report import ChecksFailedError, Report
-from jaxwright.delivery import editable, install, manifest, publish, summary
+from jaxwright.delivery import editable, install, manifest, publish, site_packages, summary
 from jaxwright.delivery.publish import Published
 from jaxwright.execution.built import Built
 from jaxwright.host.context import Context
@@ -34,7 +34,7 @@ def check_destination(plan: Plan) -> None:
     packages = [path for kernels in plan.facts.users_kernels for path in kernels.package_folders]
     publish.check_folder(folder, files, [*plan.request.overlays, *packages])
     for key in plan.recipes if plan.request.editable else ():
-        editable.read_state(editable.folder_of(folder, key.name))
+        editable.check_folder(editable.folder_of(folder, key.name), plan.sets[0].python)
 
 
 def deliver(context: Context, plan: Plan, execution: Execution) -> Delivered:
@@ -54,29 +54,29 @@ def deliver(context: Context, plan: Plan, execution: Execution) -> Delivered:
         report = _smoke(context, plan, published) if is_run else None
         if environment:
             say()
-            install.install_wheels(context, environment, to_install(published, environment))
+            wheels = dict.fromkeys(to_install(published, environment))
+            install.install_wheels(context, environment, wheels)
     return Delivered([(entry, published.folder / entry.file) for entry in published.built], report)
 
 
 def to_install(published: Published, environment: Interpreter) -> list[Path]:
     """An earlier wheel may be anything, such as a plugin that replaces the CPU. It only updates."""
-    kept = [entry for entry in published.kept if environment.installed(entry.name)]
+    kept = [entry for entry in published.kept if site_packages.has(environment, entry.name)]
     return [published.folder / entry.file for entry in (*published.built, *kept)]
 
 
 def _unpack(
-    context: Context, built: Built, folder: Path, environment: Interpreter | None
+    context: Context, built: Built, output: Path, environment: Interpreter | None
 ) -> Delivered:
-    wheels, delivered = [], []
+    folders, delivered = {}, []
     for wheel in built.wheels.values():
-        wheels.append(info := WheelInfo.of(wheel.output.path))
-        editable.unpack(context, info, folder)
-        entry = manifest.Entry.of(info.archive.path.name, wheel, wheel.output.path)
-        delivered.append((entry, editable.folder_of(folder, info.name)))
+        path = wheel.output.path
+        folders[path] = editable.unpack(context, WheelInfo.of(path), output)
+        delivered.append((manifest.Entry.of(path.name, wheel, path), folders[path]))
     if environment:
-        editable.link(context, environment, folder, wheels)
+        install.install_wheels(context, environment, folders)
     else:
-        context.console.say("Install once:", f"  {editable.install_command(folder, wheels)}")
+        context.console.say("Install once:", f"  {editable.install_command(folders.values())}")
     return Delivered(delivered)
 
 

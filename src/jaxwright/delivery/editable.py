@@ -1,24 +1,28 @@
 """`--editable`: each wheel as a folder for `pip install -e`."""
 
+import contextlib
+import itertools
+import json
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from jaxwright.delivery import install, tree
+from packaging.utils import parse_wheel_filename
+
+from jaxwright.delivery import tree
 from jaxwright.errors import UsageError
+from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
-from jaxwright.host.files import dump_document, load_document, signature_of, write_if_changed
-from jaxwright.host.pythons import Interpreter
-from jaxwright.wheel.archive import Member, digest_of
+from jaxwright.host.files import dump_document, signature_of, write_if_changed
+from jaxwright.wheel.archive import Member
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.names import module_of
 
-SCHEMA = 1
-
 _STATE = ".jaxwright/state.json"
+_DAMAGED = (KeyError, OSError, TypeError, ValueError)
 _PYPROJECT = b"""\
 [build-system]
 requires = []
@@ -26,96 +30,85 @@ build-backend = "backend"
 backend-path = [".jaxwright"]
 """
 
-#: For each file that we wrote: its digest, and its signature just after.
-Files = dict[str, list[str]]
-
 
 def folder_of(output: Path, name: str) -> Path:
     return output / module_of(name)
 
 
-def read_state(folder: Path) -> Files:
-    """Refuses a folder that is somebody else's."""
-    path = folder / _STATE
-    if not path.parent.is_dir():
-        if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
+def check_folder(folder: Path, python: Python) -> None:
+    """Refuse a folder that is somebody else's, or that another Python's environment may use."""
+    read_state(folder)
+    with contextlib.suppress(*_DAMAGED):
+        tags = parse_wheel_filename(_wheel_in(folder))[3]
+        if not python.runs(tags):
             raise UsageError(
-                f"{folder} was not made by jaxwright, and --editable would write into it.",
-                "Move it away, or choose another --output_path.",
+                f"{folder} is for Python {Python.required_by(tags)}, and a build for {python} "
+                "would break the environments that use it.",
+                "Choose another --output_path, or delete the folder if none does.",
             )
-        return {}
-    try:
-        files = load_document(path.read_bytes(), SCHEMA, path)["files"]
-        return {name: [digest, signature] for name, (digest, signature) in files.items()}
-    except (AttributeError, FileNotFoundError, KeyError, TypeError, ValueError):
-        return {}  # Then no file is known to be ours, and none is lost.
 
 
-def unpack(context: Context, wheel: WheelInfo, output: Path) -> None:
-    folder = folder_of(output, wheel.name)
+def read_state(folder: Path) -> tree.Files:
+    """Return the files that we wrote. If the state is damaged there are none, and none is lost."""
+    if (folder / _STATE).parent.is_dir():
+        return tree.read_files(folder / _STATE)
+    if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(
+            f"{folder} was not made by jaxwright, and --editable would write into it.",
+            "Move it away, or choose another --output_path.",
+        )
+    return {}
+
+
+def unpack(context: Context, wheel: WheelInfo, output: Path) -> Path:
+    """Bring the wheel's folder up to date, losing none of the user's edits, and return it."""
+    folder, console = folder_of(output, wheel.name), context.console
     earlier, wanted = read_state(folder), _members(wheel)
     (folder / _STATE).parent.mkdir(parents=True, exist_ok=True)
-
-    def digest_now(name: str) -> str | None:
-        if not (folder / name).is_file():
-            return None
-        digest, signature = earlier.get(name, ["", ""])
-        return digest if signature == signature_of(folder / name) else digest_of(folder / name)
+    suspect = tree.unfinished(folder, wheel.name)
+    with contextlib.suppress(*_DAMAGED):
+        if (version := parse_wheel_filename(_wheel_in(folder))[1]) != wheel.version:
+            console.warn(f"{folder} was {version}. Install it again wherever it is in use.")
 
     write, remove, edited = [], [], {}
-    for name in sorted(wanted.keys() | earlier.keys()):
-        found, new = digest_now(name), wanted[name].digest if name in wanted else None
-        old = earlier[name][0] if name in earlier else None
-        if found == new:
-            continue
-        if found not in (None, old):
+    for name in sorted({*wanted, *earlier, *suspect}):
+        found = tree.digest_now(folder, name, earlier)
+        new, old = wanted[name].digest if name in wanted else None, earlier.get(name, [None])[0]
+        if found == new and name not in suspect:
+            if not new or tree.has_mode_of(folder, wanted[name]):
+                continue
+        elif found not in (None, new, old, *suspect.get(name, ())):
             if new in (None, old):
-                context.console.note(f"{folder / name} has your edits, and is left as it is.")
+                console.note(f"{folder / name} has your edits, and is left as it is.")
                 edited[name] = [old or "", ""]
                 continue
-            kept = _free_name(folder / name)
-            os.link(folder / name, kept)
-            context.console.warn(
+            kept = _keep(folder / name)
+            console.warn(
                 f"{folder / name} has changed in the build. Your edits are in {kept.name}."
             )
         if new:
             write.append(wanted[name])
         else:
             remove.append(name)
-    tree.update(folder, write, remove)
 
-    files = {n: edited.get(n) or [m.digest, signature_of(folder / n)] for n, m in wanted.items()}
-    state = {"wheel": wheel.archive.path.name, "files": files}
-    write_if_changed(folder / _STATE, dump_document(SCHEMA, state))
+    with tree.changing(
+        folder, wheel.name, dict.fromkeys(remove, "") | {m.name: m.digest for m in write}
+    ):
+        tree.update(folder, write, remove)
+        files = {
+            n: edited.get(n) or [m.digest, signature_of(folder / n)] for n, m in wanted.items()
+        }
+        state = {"wheel": wheel.archive.path.name, "files": files}
+        for abandoned in folder.glob(".jaxwright/.state.json.*.part"):
+            abandoned.unlink()
+        write_if_changed(folder / _STATE, dump_document(tree.SCHEMA, state))
     count = sum(member.name in wheel.archive.members for member in write) + len(remove)
-    context.console.say(f"{folder}: {count} file{'s' * (count != 1)} changed")
+    console.say(f"{folder}: {count} file{'s' * (count != 1)} changed")
+    return folder
 
 
-def install_command(output: Path, wheels: Sequence[WheelInfo]) -> str:
-    folders = [word for wheel in wheels for word in ("-e", str(folder_of(output, wheel.name)))]
-    return shlex.join(["pip", "install", *folders])
-
-
-def link(
-    context: Context, environment: Interpreter, output: Path, wheels: Sequence[WheelInfo]
-) -> None:
-    """Runs `pip install -e` for each folder whose metadata the environment does not have yet."""
-    places = {folder_of(output, wheel.name): [wheel] for wheel in wheels}
-    for folder, (wheel,) in places.items():
-        info = Contents.of(wheel.archive).info
-        is_current = any(
-            install.is_editable(found, folder)
-            and all(
-                found.read_text(name) == info[name].text().replace("\r\n", "\n")
-                for name in info.keys() & {"METADATA", "entry_points.txt"}
-            )
-            for found in environment.installed(wheel.name)
-        )
-        if not is_current:
-            context.console.say(
-                f"{wheel.name}: {install.by_uv(context, environment, '-e', folder)}"
-            )
-    install.confirm(context, environment, places)
+def install_command(folders: Iterable[Path]) -> str:
+    return shlex.join(["pip", "install", *(word for f in folders for word in ("-e", str(f)))])
 
 
 def _members(wheel: WheelInfo) -> dict[str, Member]:
@@ -134,6 +127,14 @@ def _members(wheel: WheelInfo) -> dict[str, Member]:
     return {member.name: member for member in members}
 
 
-def _free_name(path: Path) -> Path:
-    names = (path.with_name(f"{path.name}.edited{number or ''}") for number in range(10_000))
-    return next(name for name in names if not os.path.lexists(name))
+def _wheel_in(folder: Path) -> str:
+    return str(json.loads((folder / _STATE).read_bytes())["wheel"])
+
+
+def _keep(path: Path) -> Path:
+    """Give the file a second name, unless an interrupted run already has."""
+    names = (path.with_name(f"{path.name}.edited{number or ''}") for number in itertools.count())
+    kept = next(n for n in names if not os.path.lexists(n) or (n.exists() and n.samefile(path)))
+    if not kept.exists():
+        os.link(path, kept)
+    return kept

@@ -1,8 +1,11 @@
 """Fills `build/inputs`, through which Bazel sees bases, overlays and kernel sources."""
 
+import collections
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from jaxwright import cuda
 from jaxwright.downloads import conda
@@ -16,6 +19,8 @@ from jaxwright.planning.plan import Layered, Plan, SetPlan
 #: Each file by name: a link to a Path, or a string as its text.
 Inputs = Iterator[tuple[str, Path | str]]
 
+_ONE_SHARD_UP_TO = 500  # Files. Past that, the sixteen are worth the Python that each starts.
+
 
 def write(context: Context, plan: Plan, one: SetPlan, base_paths: Mapping[Base, Path]) -> None:
     """Touch only what differs, so that Bazel redoes only what it must."""
@@ -24,17 +29,21 @@ def write(context: Context, plan: Plan, one: SetPlan, base_paths: Mapping[Base, 
         inputs.update(_kernels(context, one.kernels, one.headers.version.base_version))
     for recipe in one.layered:
         inputs.update(_overlay(recipe, plan.request.machine.name))
-    folder = plan.facts.workspace.inputs
-    wanted = {folder / name: content for name, content in inputs.items()}
-    for stale in set(folder.glob("*/*")) - wanted.keys():
-        stale.unlink()
-    for path, content in wanted.items():
+    # Plain strings: there may be 10,000 links, and pathlib would take longer than Bazel.
+    folder, links = plan.facts.workspace.inputs, set()
+    for parent in (path for path in folder.iterdir() if path.is_dir()):
+        for entry in os.scandir(parent):
+            wanted = inputs.get(name := f"{parent.name}/{entry.name}")
+            if entry.is_symlink() and os.readlink(entry) == str(wanted):  # noqa: PTH115
+                links.add(name)
+            elif entry.is_symlink() or not isinstance(wanted, str):
+                (folder / name).unlink()
+    for name, content in inputs.items():
         if isinstance(content, str):
-            write_if_changed(path, content)
-        elif not (path.is_symlink() and path.readlink() == content):
-            path.parent.mkdir(exist_ok=True)
-            path.unlink(missing_ok=True)
-            path.symlink_to(content)
+            write_if_changed(folder / name, content)
+        elif name not in links:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).symlink_to(content)
 
 
 def system_includes(
@@ -49,10 +58,13 @@ def _nvidia(context: Context, plan: KernelPlan) -> Path:
 
 
 def _overlay(recipe: Layered, machine: str) -> Inputs:
-    listing, stem = {}, recipe.base.project.stem
-    for number, file in enumerate((*recipe.packages, *recipe.overlay)):
-        yield f"{stem}/overlay{number}", file.source
-        listing[f"overlay{number}"] = {
+    """A large overlay is packed in shards, so that an edit packs only a part of it again."""
+    files, shards = (*recipe.packages, *recipe.overlay), collections.defaultdict[str, Any](dict)
+    for number, file in enumerate(files):
+        name = short_digest(file.installed_path)  # It stays when other files come and go.
+        shard = f"overlay{name[0] if len(files) > _ONE_SHARD_UP_TO else ''}"
+        yield f"{recipe.base.project.stem}/{shard}.{name}", file.source
+        shards[shard][f"{shard}.{name}"] = {
             "path": file.installed_path,
             "executable": file.executable,
             "in_layer": number < len(recipe.packages),
@@ -60,8 +72,9 @@ def _overlay(recipe: Layered, machine: str) -> Inputs:
             # edit were undone, Bazel would reuse that wrong result but for this.
             "signature": signature_of(file.source),
         }
-    if listing:
-        yield f"{stem}/overlay.json", json.dumps({"machine": machine, "files": listing})
+    for shard, listing in shards.items():
+        job = json.dumps({"machine": machine, "files": listing})
+        yield f"{recipe.base.project.stem}/{shard}.json", job
 
 
 def _kernels(context: Context, plan: KernelPlan, oldest_jaxlib: str) -> Inputs:
@@ -82,6 +95,9 @@ def _kernels(context: Context, plan: KernelPlan, oldest_jaxlib: str) -> Inputs:
                     "options": folder.options_for(source),
                 }
                 yield f"{prefix}/{job}.{platform}.json", json.dumps(description)
+                # Only a debug build reads this, so others share a cache wherever the folder lies.
+                places = {"source": folder.path / source.name, "include": [*folder.search.values()]}
+                yield f"{prefix}/{job}.places", json.dumps(places, default=os.path.realpath)
             targets = folder.settings.targets.items()
             named = {name: by[platform] for name, by in targets if platform in by}
             if objects:

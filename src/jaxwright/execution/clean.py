@@ -36,7 +36,8 @@ _KINDS = {
     ),
     "logs": r"logs/jaxwright-[0-9a-f-]+\.log",
     "notes and indexes": (
-        rf"(checked|installs|jaxwright-ffi-headers)/{_DIGEST}|locks/[0-9]+\.[0-9][\w.-]*"
+        rf"(checked|installs|jaxwright-ffi-headers)/{_DIGEST}(\.json)?"
+        r"|locks/[0-9]+\.[0-9][\w.-]*"
         r"|repodata/([0-9a-f]{8}\.[\w.-]+|shards-v[0-9]+)"
         r"|placeholders/(apple_support|buildozer|platforms|protobuf|rules_\w+|zlib)"
     ),

@@ -122,5 +122,4 @@ def _package(root: Path, settings: Settings) -> Iterator[OverlayFile]:
     if root.is_relative_to(folder):
         raise UsageError(f"{root / FILE_NAME}: the package must not hold the kernel folder itself.")
     names.check_package(folder.name)
-    for name, path in files_in(folder):
-        yield OverlayFile.at(f"{folder.name}/{name}", path)
+    yield from files_in(folder, f"{folder.name}/")

@@ -13,7 +13,7 @@ def read(folders: Iterable[Path]) -> tuple[OverlayFile, ...]:
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"--overlay={folder} is not a folder.")
-        files += [OverlayFile.at(name, path) for name, path in files_in(folder)]
+        files += files_in(folder)
     return tuple(files)
 
 

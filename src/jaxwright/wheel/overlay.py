@@ -1,8 +1,10 @@
 """Files from the user's folders, packed: compressed and measured once for many splices."""
 
 import fnmatch
+import itertools
 import json
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,13 +21,17 @@ MAX_FILES = 10_000
 _DIST_INFO = "overlay-0.dist-info"
 _FACTS = "facts.json"
 
-# What Python, editors, file managers and Git leave beside the files that people mean.
-_CLUTTER = (
-    *("__pycache__", "*.pyc"),
-    *("*~", ".*.sw?", ".#*", "#*#", ".idea", ".vscode"),
-    *(".DS_Store", "._*", "Thumbs.db"),
-    *(".git", ".gitattributes", ".gitignore", ".gitkeep"),
-)
+# What Python, editors, file managers, patch and version control leave beside what people mean.
+_CLUTTER = """
+    __pycache__ *.py[co] .hypothesis .ipynb_checkpoints .mypy_cache .pytest_cache .ruff_cache
+    *~ .*.sw? .#* #*# *.kate-swp *___jb_*___ .goutputstream-* .~lock.* 4913 .history .idea .vscode
+    *.bak *.orig *.rej *.edited *.edited[0-9]* .editorconfig .clang-format .clang-tidy .clangd
+    .DS_Store ._* __MACOSX Thumbs.db desktop.ini *:Zone.Identifier .directory .nfs* .fuse_hidden*
+    .git .gitattributes .gitignore .gitkeep .hg .hgignore .jj .svn
+"""
+_is_clutter = re.compile("|".join(map(fnmatch.translate, _CLUTTER.split()))).match
+#: They mark a tool's cache, and a virtual environment.
+_NOT_SOURCE = {"CACHEDIR.TAG", "pyvenv.cfg"}
 
 
 @dataclass(frozen=True)
@@ -33,10 +39,6 @@ class OverlayFile:
     installed_path: str
     source: Path
     executable: bool
-
-    @classmethod
-    def at(cls, installed_path: str, source: Path) -> "OverlayFile":
-        return cls(installed_path, source, bool(source.stat().st_mode & stat.S_IXUSR))
 
     def compressed(self, spool: Path) -> Member:
         mode = 0o755 if self.executable else 0o644
@@ -51,35 +53,44 @@ class PackedOverlay:
     in_layer: list[str]
 
     @classmethod
-    def read(cls, path: Path) -> "PackedOverlay":
-        archive = read_wheel(path)
-        return cls(archive.payload(), **json.loads(archive.required_info(_FACTS).read()))
+    def read(cls, *paths: Path) -> "PackedOverlay":
+        """Read the packs of an overlay's shards."""
+        whole = cls({}, [], [])
+        for archive in map(read_wheel, paths):
+            facts = json.loads(archive.required_info(_FACTS).read())
+            whole.members.update(archive.payload())
+            whole.platforms_needed.extend(facts["platforms_needed"])
+            whole.in_layer.extend(facts["in_layer"])
+        return whole
 
 
-def files_in(folder: Path) -> Iterator[tuple[str, Path]]:
-    """Each file but for clutter, with its path from `folder`."""
-    for count, path in enumerate(_walk(folder, ())):
-        if count == MAX_FILES:
-            raise UsageError(f"{folder} has more than {MAX_FILES} files, the limit.")
-        name = path.relative_to(folder).as_posix()
-        if not is_safe_name(name):
-            raise UsageError(f"The file {str(path)!r} has a name that no wheel can hold.")
-        yield name, path
+def files_in(folder: Path, prefix: str = "") -> list[OverlayFile]:
+    """List all but clutter, each to be installed at `prefix` and its path from `folder`."""
+    files = list(itertools.islice(_walk(folder, prefix, ()), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise UsageError(f"{folder} has more than {MAX_FILES} files, the limit.")
+    return files
 
 
-def _walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
-    real = folder.resolve()
-    if real in parents:
+def _walk(folder: Path, prefix: str, parents: tuple[Path, ...]) -> Iterator[OverlayFile]:
+    if (real := folder.resolve()) in parents:
         raise UsageError(f"The folder {folder} is a link to a folder that contains it.")
-    for path in sorted(folder.iterdir()):
-        if any(fnmatch.fnmatchcase(path.name, pattern) for pattern in _CLUTTER):
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    if parents and _NOT_SOURCE & {entry.name for entry in entries}:
+        return
+    for entry in entries:
+        # A hidden name can be a package's, as .libs is, but no wheel has one at its top.
+        if (name := prefix + entry.name).startswith(".") or _is_clutter(entry.name):
             continue
-        if path.is_dir():
-            yield from _walk(path, (*parents, real))
-        elif path.is_file() and os.access(path, os.R_OK):
-            yield path
-        else:
+        path = folder / entry.name
+        if entry.is_dir():
+            yield from _walk(path, f"{name}/", (*parents, real))
+        elif not (entry.is_file() and os.access(entry, os.R_OK)):
             raise UsageError(f"The file {path} is a broken link, or not a readable file.")
+        elif not is_safe_name(name):
+            raise UsageError(f"The file {str(path)!r} has a name that no wheel can hold.")
+        else:
+            yield OverlayFile(name, path, bool(entry.stat().st_mode & stat.S_IXUSR))
 
 
 def pack(
