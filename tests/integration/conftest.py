@@ -13,11 +13,13 @@ import pytest
 import small_bases
 from harness import (
     CUDA,
+    PROJECTS,
     RELEASE,
     Checkout,
     Environment,
     compile_library,
     indexes_at,
+    official,
     run,
     wheels_in,
 )
@@ -111,12 +113,13 @@ def xla_url(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def jax_checkouts(home, dist, xla_url):
+def jax_checkouts(home, small_set, xla_url):
     run(sys.executable, "-Im", "pip", "download", "--no-deps", f"jax=={RELEASE}", "-d", home)
-    jax_wheel = wheels_in(home)["jax"]
+    real = {name: official(name) for name in PROJECTS} | {"jax": wheels_in(home)["jax"]}
+    small = real | wheels_in(small_set) | {"jaxlib": real["jaxlib"]}
     made = {
-        name: JaxCheckout.create(home / f"jax {name}", files(xla_url), jax_wheel)
-        for name, files in (("workspace", workspace_files), ("bzlmod", bzlmod_files))
+        "workspace": JaxCheckout.create(home / "jax workspace", workspace_files(xla_url), small),
+        "bzlmod": JaxCheckout.create(home / "jax bzlmod", bzlmod_files(xla_url), real),
     }
     yield made
     for checkout in made.values():

@@ -11,7 +11,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import PROJECTS, RELEASE, REPOSITORY, cached, official, run
+from harness import RELEASE, REPOSITORY, cached, run
 from jaxwright.bazel import placeholders
 from jaxwright.bazel.rcfile import quote
 
@@ -89,11 +89,11 @@ class JaxCheckout:
     root: Path
 
     @classmethod
-    def create(cls, root, files, jax_wheel):
+    def create(cls, root, files, wheels):
+        """`wheels` stand in for what its targets would compile."""
         shutil.copytree(Path(__file__).with_name("mini_jax"), root)
         cxx = cached("toolchains/gcc-*/bin/*-gnu-g++")
-        defines = {name: official(name) for name in PROJECTS} | {
-            "jax": jax_wheel,
+        defines = wheels | {
             "cxx": cxx,
             "nvcc": cached("toolchains/cuda12-*/bin/nvcc"),
             "cudart": cached("toolchains/cuda12-*/targets/*/lib/libcudart_static.a"),
@@ -102,7 +102,7 @@ class JaxCheckout:
             "library": REPOSITORY / "src",
         }
         lines = [f"common {quote(f'--define={name}={path}')}\n" for name, path in defines.items()]
-        with zipfile.ZipFile(official("jaxlib")) as wheel:
+        with zipfile.ZipFile(wheels["jaxlib"]) as wheel:
             shipped_unchanged = wheel.read("jaxlib/lapack.py").decode()
         write(root, files)
         write(

@@ -96,10 +96,11 @@ def test_plain_bazel_works_after_configure_only_and_has_the_disk_cache(
 
 
 def test_the_same_bytes_with_no_cache_and_then_from_a_remote_one(
-    elsewhere, small, jax, nginx, tmp_path
+    request, elsewhere, small, jax, nginx, tmp_path
 ):
     jax.git("clone", ".", clone := tmp_path / "clone")
-    flags = [*CUDA, ONE_GPU, "--from_source=jax-cuda-plugin", "--verbose"]
+    request.addfinalizer(lambda: shut_down(clone))
+    flags = [*CUDA, ONE_GPU, "--from_source=jaxlib", "--verbose"]
     small.build(tmp_path / "expected", *flags, f"--jax_source={jax.root}")
     flags += [f"--remote_cache={nginx}", NO_DISK_CACHE]
     served = []
@@ -111,7 +112,6 @@ def test_the_same_bytes_with_no_cache_and_then_from_a_remote_one(
         output = checkout.build(tmp_path / "out", *flags, f"--jax_source={source}", **options)
         served.append(re.findall(r"INFO: \d+ processes: (.*)", output))
         assert hashes_in(tmp_path / "out") == hashes_in(tmp_path / "expected")
-    shut_down(clone)
 
     def executed(summary):
         return sum(map(int, re.findall(r"(\d+) (?:local|\S+-sandbox)", summary)))

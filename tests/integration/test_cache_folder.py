@@ -13,6 +13,10 @@ import small_bases
 from harness import Checkout, hashes_in, run, stop_after, wheels_in
 
 
+def clean(checkout, *flags):
+    return Checkout(checkout.root).run("clean", *flags)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("own")
@@ -27,6 +31,7 @@ def cache(folder):
 def own(small_set, folder, cache):
     """A checkout whose first build was killed twice."""
     checkout = Checkout.copy_to(folder / "checkout")
+    checkout.flags = ("--wheels=jax-cuda-pjrt",)  # It needs no compiler.
     with pytest.MonkeyPatch.context() as patch:
         for name, value in small_bases.pin(checkout, small_set).items():
             patch.setenv(name, value)
@@ -37,7 +42,7 @@ def own(small_set, folder, cache):
         stop_after(command, "Successfully downloaded", signal.SIGKILL, whole_group=True)
         run(*command)
         yield checkout
-        checkout.run("clean", "--all")
+        clean(checkout, "--all")
 
 
 def test_kills_during_set_up_and_downloads_are_mended(own, folder, small_dist):
@@ -46,13 +51,13 @@ def test_kills_during_set_up_and_downloads_are_mended(own, folder, small_dist):
 
 def test_what_is_damaged_is_fetched_again(own, cache, folder):
     before = hashes_in(folder / "dist")
-    os.truncate(next(cache.glob("bases/*/jaxlib-*")), 1000)
+    os.truncate(next(cache.glob("bases/*/*.whl")), 1000)
     shutil.rmtree(next(cache.glob("tools/python*/lib/*/site-packages/filelock")))
-    next(cache.glob("toolchains/gcc-*/bin/*-gnu-g++")).unlink()
+    own.shut_down()
+    next(cache.glob("toolchains/bazel-*/lib/jvm/bin/java")).unlink()
     output = own.run()
-    for step in ("Setting up the build tools", "Downloading jaxlib", "Installing gcc"):
+    for step in ("Setting up the build tools", "Downloading jax_cuda12_pjrt", "Installing bazel"):
         assert step in output
-    assert "Installing bazel" not in output
     assert hashes_in(folder / "dist") == before
 
 
@@ -72,7 +77,7 @@ def test_clean_leaves_what_a_running_build_could_use(own, cache, folder):
     with filelock.FileLock(folder / "dist/.jaxwright.lock"):  # The build has to wait for this.
         build = subprocess.Popen(own.command(), cwd=folder, stdout=subprocess.PIPE, text=True)
         assert any("Waiting for another" in line for line in build.stdout)
-        assert "A build is running" in own.run("clean", "--all")
+        assert "A build is running" in clean(own, "--all")
         assert set(cache.glob("*/*")) >= before
     assert "nothing to reinstall" in build.communicate()[0]
 
@@ -85,10 +90,12 @@ def test_clean(own, cache, folder):
         path.parent.mkdir(exist_ok=True)
         path.touch()
     before = sorted(cache.glob("*/*"))
-    assert "Would stop 1 Bazel server." in own.run("clean", "--all", "--dry_run")
+    assert "Would stop 1 Bazel server." in clean(own, "--all", "--dry_run")
     assert sorted(cache.glob("*/*")) == before
 
-    assert "Stopped 1 Bazel server." in own.run("clean")
+    assert "Stopped 1 Bazel server." in clean(
+        own,
+    )
     assert b"bazel" not in subprocess.run(["cat", server], capture_output=True).stdout
     assert not list(cache.glob("tools/scratch-*"))  # The killed run's.
     assert "Downloading" not in (output := own.run("--configure_only"))
@@ -96,10 +103,12 @@ def test_clean(own, cache, folder):
 
     moved = Checkout(own.root.rename(folder / "moved"))
     try:
-        moved.run("clean")
+        clean(
+            moved,
+        )
         assert not list(cache.glob("bazel/*/execroot"))
-        assert list(cache.glob("toolchains/gcc-*/bin"))
-        moved.run("clean", "--all")
+        assert list(cache.glob("toolchains/bazel-*/bin"))
+        clean(moved, "--all")
     finally:
         moved.root.rename(own.root)
     assert sorted(path for path in cache.rglob("*") if path.is_file()) == sorted(mine)

@@ -1,10 +1,15 @@
 """`--install` and `--editable`, into real environments."""
 
+import os
+import shutil
 import subprocess
+import zipfile
 
 import pytest
 
-from harness import CUDA, RELEASE, Environment, one_error
+from fake_wheels import contents_of
+from harness import CUDA, ONE_GPU, RELEASE, Checkout, Environment, one_error, run, wheels_in
+from jax_checkouts import write
 
 SHOW = "import jax, jaxlib.mine; print(jaxlib.mine.x, jax.numpy.ones(2).sum())"
 
@@ -13,6 +18,12 @@ SHOW = "import jax, jaxlib.mine; print(jaxlib.mine.x, jax.numpy.ones(2).sum())"
 def user(stock_jax):
     """An environment with the official jaxlib."""
     return Environment.create(stock_jax, f"jax=={RELEASE}")
+
+
+@pytest.fixture
+def mixed(checkout, small_set):
+    """The real jaxlib, with small CUDA wheels."""
+    return Checkout(checkout.root, tuple(f"--base_wheels={p}" for p in small_set.glob("jax_*")))
 
 
 @pytest.fixture
@@ -32,9 +43,9 @@ def rewritten(before, after):
     return {name for name, _ in after.items() - before.items() if "dist-info/" not in name}
 
 
-def test_install_writes_only_what_changed(checkout, first_build, user, mine, tmp_path):
+def test_install_writes_only_what_changed(mixed, user, mine, tmp_path):
     def build(*flags, **options):
-        return checkout.build(tmp_path / "out", *CUDA, "--install", *flags, **options)
+        return mixed.build(tmp_path / "out", *CUDA, "--install", *flags, **options)
 
     flag, active = f"--overlay={mine.parents[1]}", {"VIRTUAL_ENV": user.root}
     frozen = set(user.pip("freeze").splitlines())
@@ -51,6 +62,9 @@ def test_install_writes_only_what_changed(checkout, first_build, user, mine, tmp
 
     (user.site_packages / "jaxlib/mine.py").write_text("x = 9")
     assert "1 file replaced" in build(flag, env=active)
+    mine.chmod(0o755)
+    build(flag, env=active)
+    assert os.access(user.site_packages / "jaxlib/mine.py", os.X_OK)
     build(env=active)
     assert not list(user.site_packages.glob("jaxlib/**/mine*"))
 
@@ -65,12 +79,10 @@ def test_install_writes_only_what_changed(checkout, first_build, user, mine, tmp
     assert not list(user.site_packages.glob("jaxlib*"))
 
 
-def test_editable_folders_change_under_a_running_program(
-    checkout, first_build, user, mine, tmp_path
-):
+def test_editable_folders_change_under_a_running_program(mixed, user, mine, tmp_path):
     out = tmp_path / "é out"
     flags = ("--editable", f"--overlay={mine.parents[1]}")
-    assert "pip install -e" in checkout.build(out, *CUDA, *flags)
+    assert "pip install -e" in mixed.build(out, *CUDA, *flags)
     folders = [out / name for name in ("jaxlib", "jax_cuda12_pjrt", "jax_cuda12_plugin")]
     user.pip("install", "--no-index", *(word for folder in folders for word in ("-e", folder)))
 
@@ -86,7 +98,7 @@ def test_editable_folders_change_under_a_running_program(
         before = inodes(out / "jaxlib/jaxlib")
         mine.write_text("x = 2")
         debug = "--bazel_options=--config=debug_symbols"
-        assert "imports the new build" in checkout.build(
+        assert "imports the new build" in Checkout(mixed.root).build(
             out, *flags, debug, f"--install={user.root}"
         )
         changed = rewritten(before, inodes(out / "jaxlib/jaxlib"))
@@ -95,5 +107,40 @@ def test_editable_folders_change_under_a_running_program(
     assert running.returncode == 0
     assert user.script(SHOW, JAX_PLATFORMS="cpu").endswith("2 2.0\n")
 
-    assert ": installed" in checkout.build(tmp_path / "wheels", f"--install={user.python}")
-    assert ": installed" in checkout.build(out, *flags, f"--install={user.python}")
+    assert ": installed" in mixed.build(tmp_path / "wheels", *CUDA, f"--install={user.python}")
+    assert ": installed" in mixed.build(out, *CUDA, *flags, f"--install={user.python}")
+
+
+def test_an_edit_in_a_large_overlay_packs_one_shard(small, tmp_path):
+    files = {f"jaxlib/many/{number}.py": f"n = {number}" for number in range(600)}
+    flags = (f"--overlay={write(tmp_path / 'overlay', files)}", "--verbose")
+    small.build(tmp_path, *flags)
+    files |= {"jaxlib/many/7.py": "edited"}
+    (tmp_path / "overlay/jaxlib/many/7.py").write_text("edited")
+    output = small.build(tmp_path, *flags, "--bazel_options=--subcommands")
+    assert output.count("mnemonic: WheelOverlay") == 1
+    packed = contents_of(wheels_in(tmp_path)["jaxlib"])
+    assert {name: packed[name].decode() for name in files} == files
+
+
+@pytest.mark.parametrize("source", ["é k.cc", pytest.param("k.cu", marks=pytest.mark.thorough)])
+def test_gdb_shows_the_source_wherever_the_folder_lies(
+    checkout, dist, test_tools, tmp_path, source
+):
+    platform = "cpu" if source.endswith(".cc") else "cuda"
+    for place in ("first", "my 'second' \\ place"):
+        files = {
+            "kernels/kernels.toml": f"include = ['../headers']\ntargets.a.{platform} = 'A'",
+            f"kernels/sub/{source}": '#include <h.h>\nextern "C" int A() { return Inner(); }\n',
+            "headers/h.h": "inline int Inner() { return 24601; }\n",
+        }
+        folder = write(tmp_path / place, files)
+        flags = ("--name=k", "--bazel_options=--config=debug", ONE_GPU)
+        checkout.run("kernels", "kernels", *flags, cwd=folder)
+        zipfile.ZipFile(wheels_in(folder / "dist")["k"]).extractall(tmp_path / "site")
+        gdb = (test_tools / "bin/gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off")
+        library = tmp_path / f"site/jax_plugins/k/{platform}/libkernels.so"
+        shown = run(*gdb, "-ex", "list A", "-ex", "list Inner", library, cwd="/")
+        assert "return Inner();" in shown
+        assert "return 24601;" in shown
+        shutil.rmtree(folder)  # The disk cache must not lead the next back to it.

@@ -16,7 +16,7 @@ BAZELISK_INTEGRITY = (
 
 def builds_with(bazel, small, small_dist, folder, *arguments, **env):
     output = small.build(folder, "--verbose", *arguments, env=env)
-    assert f"Using Bazel 7.7.1 at {bazel}" in output
+    assert f"Using Bazel 7.7.1 at {bazel}" in output, output[:3000]
     assert hashes_in(folder).items() < hashes_in(small_dist).items()
     return output
 

@@ -43,28 +43,33 @@ def offline(second_checkout, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "jax", ["workspace", pytest.param("bzlmod", marks=pytest.mark.thorough)], indirect=True
+    ("jax", "wheels"),
+    [
+        ("workspace", ["--wheels=jaxlib,jax-cuda-pjrt"]),
+        pytest.param("bzlmod", [*CUDA, ONE_GPU], marks=pytest.mark.thorough),
+    ],
+    indirect=["jax"],
 )
-def test_every_kind_of_build(second_checkout, offline, small, small_set, jax, tmp_path):
+def test_every_kind_of_build(second_checkout, offline, small, small_set, jax, wheels, tmp_path):
     jax.git("clone", ".", clone := tmp_path / "clone")
     kernels = write(
         tmp_path / "kernels",
         {"a.cc": 'extern "C" void A() {}', "kernels.toml": "targets.a.cpu = 'A'"},
     )
     env = small_bases.pin(second_checkout, small_set)
-    three = (*CUDA, ONE_GPU, "--output_path=three")
+    prebuilt = (*wheels, "--output_path=prebuilt")
     from_source = (f"--jax_source={clone}", "--from_source=all", "--output_path=compiled")
     own = ("kernels", kernels, "--name=mine", "--output_path=own")
-    for flags in (three, own, (*from_source[:-1], "--smoke", "")):
+    for flags in (prebuilt, own, (*from_source[:-1], "--smoke", "")):
         second_checkout.run("fetch", *flags[:-1], env=env)
     shut_down(clone)
 
     smoke = ("smoke", "compiled", "--only=runtime.kernel")
     output = offline(
-        three, own, from_source, smoke, ("--base_version=0.11.2", "--python_version=3.13")
+        prebuilt, own, from_source, smoke, ("--base_version=0.11.2", "--python_version=3.13")
     )
-    small.build(tmp_path / "online", *CUDA, ONE_GPU)
-    assert hashes_in(tmp_path / "three") == hashes_in(tmp_path / "online")
+    small.build(tmp_path / "online", *wheels)
+    assert hashes_in(tmp_path / "prebuilt") == hashes_in(tmp_path / "online")
     assert list(wheels_in(tmp_path / "own")) == ["mine"]
     jaxlib = contents_of(wheels_in(tmp_path / "compiled")["jaxlib"])
     assert b"original pinned" in jaxlib["jaxlib/marker.so"]

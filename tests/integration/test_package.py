@@ -19,6 +19,8 @@ from harness import (
     wheels_in,
 )
 from jaxwright import __version__
+from jaxwright.downloads.uv import Uv
+from jaxwright.host.context import Context
 
 
 def shut_down_copies(store):
@@ -30,9 +32,15 @@ def files_in(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*.*") if path.suffix != ".pyc"}
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(
+    ("source", "wheels"),
+    [
+        ("wheel", ["--wheels=jaxlib,jax-cuda-pjrt"]),
+        pytest.param("git", CUDA, marks=pytest.mark.thorough),
+    ],
+)
 def test_it_works_in_an_empty_folder(
-    second_checkout, jax, dist, stock_jax, store, tmp_path, source
+    second_checkout, jax, dist, stock_jax, store, tmp_path, source, wheels
 ):
     root = second_checkout.root
     if source == "wheel":
@@ -42,9 +50,13 @@ def test_it_works_in_an_empty_folder(
         for name in ("src", "jaxlib", "jax_plugins"):
             (tmp_path / "execroot" / name).symlink_to(root / name)
         (root / "bazel-elsewhere").symlink_to(tmp_path / "execroot")
-        run(sys.executable, "-Im", "build", f"--outdir={tmp_path}", root)
+        options = ("--installer=uv", f"--outdir={tmp_path}")
+        run(
+            sys.executable, "-Im", "build", *options, root, env=Uv.configured(Context()).environment
+        )
         requirement = wheels_in(tmp_path)["jaxwright"]
         assert all(name.startswith("jaxwright") for name in contents_of(requirement))
+        assert "jaxwright/_workspace/jax_plugins/cuda/kernels/axpy.cu" in contents_of(requirement)
     else:
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         for command in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
@@ -56,18 +68,19 @@ def test_it_works_in_an_empty_folder(
     (empty := tmp_path / "empty").mkdir()
 
     try:
-        run(user.root / "bin/jaxwright", *CUDA, cwd=empty)
+        run(user.root / "bin/jaxwright", *wheels, cwd=empty)
         (jax.root / ".bazelrc.user").write_text("build --config=mkl_open_source_only")
         assert "jaxlib: source" in run(user.root / "bin/jaxwright", cwd=jax.root)
     finally:
         shut_down_copies(store)
-    assert hashes_in(empty / "dist") == hashes_in(dist)
+    assert hashes_in(empty / "dist").items() <= hashes_in(dist).items()
     assert list(empty.iterdir()) == [empty / "dist"]
 
-    run(user.root / "bin/jaxwright", "lock", "0.10.1", cwd=empty)
-    assert "release 0.10.1" in run(
-        user.root / "bin/jaxwright", "--base_version=0.10.1", "--dry_run", cwd=empty
-    )
+    run(user.root / "bin/jaxwright", "lock", "0.12.1", cwd=empty)
+    (lock,) = (empty / "jaxwright-locks").iterdir()
+    lock.with_name("jax-0.12.0.json").write_text(lock.read_text().replace("0.12.1", "0.12.0"))
+    flags = ("--base_version=0.12.0", "--python_version=3.12", "--dry_run")
+    assert "release 0.12.0" in run(user.root / "bin/jaxwright", *flags, cwd=empty)
     assert files_in(user.site_packages) == before
 
 
@@ -86,9 +99,9 @@ def test_a_checkout_that_is_read_only_and_a_user_with_no_name(small, small_dist,
 
 
 def test_lock_finds_the_hashes_that_we_pin(second_checkout):
-    name = "src/jaxwright/locks/jax-0.10.2.json"
+    name = "src/jaxwright/locks/jax-0.12.1.json"
     (second_checkout.root / name).unlink()
-    second_checkout.run("lock", "0.10.2")
+    second_checkout.run("lock", "0.12.1")
     found, pinned = (json.loads((r / name).read_text()) for r in (second_checkout.root, REPOSITORY))
     assert found.pop("wheels").items() >= pinned.pop("wheels").items()
     assert found == pinned

@@ -11,6 +11,7 @@ import pytest
 import small_bases
 from fake_wheels import contents_of, info_of
 from harness import ONE_GPU, RELEASE, hashes_in, one_error, run, wheels_in
+from jax_checkouts import JaxCheckout, write
 from jaxwright import __version__
 from jaxwright.host.files import sha256_of
 
@@ -152,6 +153,24 @@ def test_a_matrix_has_one_label_and_builds_each_wheel_once(checkout, small_set, 
     checkout.build(dist, "--wheels=jax-cache")
     assert hashes_in(dist).items() > released.items()
     assert run("sha256sum", "--check", "SHA256SUMS", cwd=dist).count(": OK") == 8
+
+
+def test_our_own_files_do_not_make_a_repository_modified(small, tmp_path):
+    files = {"a.cc": 'extern "C" void A() {}', "kernels.toml": "targets.a.cpu = 'A'"}
+    repository = JaxCheckout(write(tmp_path, files))
+    repository.git("init")
+    repository.commit()
+
+    def is_modified():
+        small.run("release", "--nosmoke", "--kernels=.", cwd=tmp_path)
+        statement = json.loads((tmp_path / "dist/provenance.intoto.json").read_text())
+        inputs = statement["predicate"]["buildDefinition"]["resolvedDependencies"]
+        return next(r for r in inputs if "kernels in" in r["name"])["annotations"]["modified"]
+
+    assert not is_modified()
+    assert (tmp_path / "compile_commands.json").exists()
+    (tmp_path / "new.h").touch()
+    assert is_modified()
 
 
 def test_a_second_build_names_the_member_that_differs(small, tmp_path):

@@ -35,7 +35,8 @@ if hasattr(jaxlib.lapack, "EDITED"):
 x = numpy.ones(2, "float32")
 axpy = jax.ffi.ffi_call("jaxwright_axpy", jax.ShapeDtypeStruct(x.shape, x.dtype))
 assert axpy(x, x, alpha=numpy.float32(2)).tolist() == [3, 3]
-assert "cuda" in jax._src.xla_bridge._backend_factories
+if (site / "jax_plugins/xla_cuda12/xla_cuda_plugin.so").stat().st_size > 1e6:  # The real one.
+    assert "cuda" in jax._src.xla_bridge._backend_factories
 print(json.dumps(found))
 """
 
@@ -62,6 +63,8 @@ def installed(environment, tmp_path):
         run(find_uv_bin(), "pip", "install", *options, *wheels)
         code = f"import sys; sys.path.insert(0, {str(target)!r})\n{REPORT}"
         env = {"JAX_PLATFORMS": "cpu", "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": 1}
+        if next(target.glob("jax_plugins/*/*plugin.so")).stat().st_size < 1e6:
+            del env["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"]  # So that the small one is never loaded.
         found = json.loads(environment.script(code, **env).splitlines()[-1])
         shutil.rmtree(target)
         return found

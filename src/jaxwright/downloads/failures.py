@@ -9,7 +9,7 @@ from jaxwright.host.context import Context
 _NOT_FOUND = "the package index does not have it"
 
 # How pip, uv, rattler and Git word an HTTP status.
-_STATUS = r"(?:\b(?:error: |too many |\(|failed: ){0}\b|\b{0} (?:Client|Server) Error)"
+_STATUS = r"(?:(?:error:? \(?|too many |failed: |status \(){0}\b|\b{0} (?:Client|Server) Error)"
 # In order: pip also says that it found nothing when it could not ask.
 _CAUSES = (
     (

@@ -42,6 +42,8 @@ _KINDS = {
         r"|placeholders/(apple_support|buildozer|platforms|protobuf|rules_\w+|zlib)"
     ),
 }
+_FOLDERS = """bases bazel checked checks disk-cache events installs jaxwright-ffi-headers locks logs
+    placeholders repodata sources toolchains tools uv workspaces"""
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,9 @@ def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIte
         items = [CacheItem(k, p, _size(p, counted), is_unwanted(p, k)) for p, k in found.items()]
         for item in (item for item in items if item.removed and not dry_run):
             _remove(item.path)
-            with contextlib.suppress(OSError):  # Once it is empty.
-                if item.path.parent != cache:
-                    item.path.parent.rmdir()
+        for name in () if dry_run or not is_alone else _FOLDERS.split():
+            with contextlib.suppress(OSError):  # Only if it is empty.
+                (cache / name).rmdir()
 
     console.say(f"In {cache}:", *_summary(items, "would go" if dry_run else "removed"))
     if stopped := len(running) - len(busy):
