@@ -1,6 +1,7 @@
 """A copy of the checkout with an empty cache folder, for the benchmarks that build."""
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
@@ -8,8 +9,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +20,39 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 Figures = dict[str, dict[str, float]]
 
 
-def run(*command: str | Path, cwd: Path) -> float:
+def run(*command: str | Path, cwd: Path, cache: Path | None = None) -> float:
     started = time.perf_counter()
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    env = os.environ | ({"JAXWRIGHT_CACHE_DIR": str(cache)} if cache else {})
+    result = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     if result.returncode:
         sys.exit(f"{command} failed:\n{result.stdout}{result.stderr}")
     return time.perf_counter() - started
+
+
+@contextlib.contextmanager
+def peak_python_memory(scratch: Path) -> Iterator[list[float]]:
+    """Samples the high-water mark, in MB, of each Python process that runs from `scratch`.
+
+    Actions are children of the Bazel server, so our own resource usage would not count them.
+    """
+    peaks, done = [0.0], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.02):
+            for process in Path("/proc").glob("[0-9]*"):
+                with contextlib.suppress(OSError, IndexError):
+                    program = (process / "cmdline").read_bytes().partition(b"\0")[0]
+                    if program.startswith(bytes(scratch)) and program.endswith(b"python"):
+                        kilobytes = (process / "status").read_text().split("VmHWM:")[1].split()[0]
+                        peaks[0] = max(peaks[0], int(kilobytes) * 1024 / 1e6)
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        thread.join()
 
 
 @dataclass(frozen=True)
@@ -40,7 +69,13 @@ class Sandbox:
         return self.scratch / "cache"
 
     def build(self, *flags: str) -> float:
-        return run(sys.executable, self.checkout / "build/build.py", *flags, cwd=self.scratch)
+        launcher = self.checkout / "build/build.py"
+        return run(sys.executable, launcher, *flags, cwd=self.scratch, cache=self.cache)
+
+    def shut_down(self) -> None:
+        if (self.checkout / ".jax_configure.bazelrc").exists():
+            bazel = next(self.cache.glob("toolchains/*/launcher/bazel"), None)
+            run(bazel or shutil.which("bazel") or "bazelisk", "shutdown", cwd=self.checkout)
 
     def median(self, step: Callable[[], float]) -> float:
         return statistics.median(step() for _ in range(self.repeats))
@@ -58,12 +93,10 @@ def main(description: str | None, measure: Callable[[Sandbox], Figures]) -> None
         sandbox = Sandbox(Path(folder), args.repeats)
         ignored = shutil.ignore_patterns(".git", ".venv", ".jax_*", ".*.user", "bazel-*", "dist")
         shutil.copytree(REPOSITORY, sandbox.checkout, symlinks=True, ignore=ignored)
-        os.environ["JAXWRIGHT_CACHE_DIR"] = str(sandbox.cache)
         try:
             results = measure(sandbox)
         finally:
-            bazel = next(sandbox.cache.glob("toolchains/*/launcher/bazel"), None)
-            run(bazel or shutil.which("bazel") or "bazelisk", "shutdown", cwd=sandbox.checkout)
+            sandbox.shut_down()
 
     for name, figures in results.items():
         print(f"{name:<32}", "  ".join(f"{key} {value:.3g}" for key, value in figures.items()))

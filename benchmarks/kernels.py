@@ -16,8 +16,7 @@ PLUGIN = "jax_plugins/xla_cuda12/xla_cuda_plugin.so"
 COMPRESS = """\
 import sys
 from pathlib import Path
-from jaxwright.wheel.archive import Member
-from jaxwright.wheel.archive import write_wheel
+from jaxwright.wheel.archive import Member, write_wheel
 name, library, spool, output = sys.argv[1], *map(Path, sys.argv[2:])
 write_wheel(output, [Member.from_file(name, library, 0o755, spool)], None)
 """
@@ -46,19 +45,21 @@ def kernel_edit(sandbox: Sandbox) -> dict[str, float]:
 def compression(sandbox: Sandbox) -> dict[str, float]:
     with zipfile.ZipFile(next(sandbox.cache.glob("bases/*/jax_cuda12_pjrt*.whl"))) as base:
         library = Path(base.extract(PLUGIN, sandbox.scratch))
-    ours, theirs, spool = (sandbox.scratch / name for name in ("ours.zip", "theirs.zip", "spool"))
+    packed, zipped, spool = (
+        sandbox.scratch / name for name in ("packed.zip", "zipped.zip", "spool")
+    )
     python = next(sandbox.cache.glob("tools/*/bin/python"))  # As in a build, it has zlib-ng.
 
     def with_ours() -> float:
         spool.unlink(missing_ok=True)
-        arguments = (PLUGIN, library, spool, ours)
+        arguments = (PLUGIN, library, spool, packed)
         return run(python, "-c", COMPRESS, *arguments, cwd=sandbox.checkout / "src")
 
     seconds, started = sandbox.median(with_ours), time.perf_counter()
-    with zipfile.ZipFile(theirs, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.write(library, PLUGIN)
     baseline = time.perf_counter() - started
-    larger = 100 * (ours.stat().st_size / theirs.stat().st_size - 1)
+    larger = 100 * (packed.stat().st_size / zipped.stat().st_size - 1)
     return {
         "seconds": seconds,
         "baseline": baseline,

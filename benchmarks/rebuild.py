@@ -6,15 +6,13 @@ The baseline is `python -m build -w` on the staged trees, which is what upstream
 compiled everything. The work is done on a copy of the checkout, with an empty cache folder.
 """
 
-import contextlib
 import hashlib
 import itertools
 import shutil
 import sys
-import threading
 import time
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from common import Figures, Sandbox, main, run
@@ -39,32 +37,6 @@ def baseline(wheel: Path, python: Path, tree: Path, edited: Path | None = None) 
         if missing := set(payload) - set(built.namelist()):
             sys.exit(f"The baseline left out {sorted(missing)}.")
     return seconds
-
-
-@contextlib.contextmanager
-def peak_python_memory(scratch: Path) -> Iterator[list[float]]:
-    """Samples the high-water mark, in MB, of each Python process that runs from `scratch`.
-
-    Actions are children of the Bazel server, so our own resource usage would not count them.
-    """
-    peaks, done = [0.0], threading.Event()
-
-    def sample() -> None:
-        while not done.wait(0.02):
-            for process in Path("/proc").glob("[0-9]*"):
-                with contextlib.suppress(OSError, IndexError):
-                    program = (process / "cmdline").read_bytes().partition(b"\0")[0]
-                    if program.startswith(bytes(scratch)) and program.endswith(b"python"):
-                        kilobytes = (process / "status").read_text().split("VmHWM:")[1].split()[0]
-                        peaks[0] = max(peaks[0], int(kilobytes) * 1024 / 1e6)
-
-    thread = threading.Thread(target=sample)
-    thread.start()
-    try:
-        yield peaks
-    finally:
-        done.set()
-        thread.join()
 
 
 def jax_checkout(root: Path, jaxlib: Path) -> Path:
@@ -114,7 +86,7 @@ def edit_loop(sandbox: Sandbox, overlay: Path, tools: Path) -> dict[str, float]:
     reinstall = ("install", "--force-reinstall", "--no-deps", str(next(tree.glob("dist/*.whl"))))
     against += run(python, "-Im", "pip", *reinstall, cwd=scratch)
     against += run(python, "-Ic", program.format(-1), cwd=scratch)
-    return {"seconds": seconds, "baseline": against, "ratio": against / seconds, "target": 5}
+    return {"seconds": seconds, "baseline": against, "ratio": against / seconds}
 
 
 def copy_and_hash(dist: Path) -> float:
@@ -144,8 +116,7 @@ def measure(sandbox: Sandbox) -> Figures:
             sys.exit("An edit in jaxlib must change jaxlib, and neither of the other wheels.")
         return seconds
 
-    with peak_python_memory(scratch) as peak:
-        cold = build()
+    build()
     python = next(cache.glob("tools/*/bin/python"))
     stock = {w.name: baseline(w, python, scratch / "tree") for w in cache.glob("bases/*/*.whl")}
     all_three = sum(stock.values())
@@ -153,28 +124,25 @@ def measure(sandbox: Sandbox) -> Figures:
 
     overlay = scratch / "overlay/jaxlib/edited.py"
     overlay.parent.mkdir(parents=True)
-    rows: dict[str, tuple[Callable[[], float], float, int]] = {
-        "nothing changed": (build, all_three, 40),
+    rows: dict[str, tuple[Callable[[], float], float]] = {
+        "nothing changed": (build, all_three),
         "one Python file of our layer": (
             lambda: edit(checkout / "jaxlib/cache/__init__.py"),
             jaxlib,
-            6,
         ),
-        "one Python file of an overlay": (lambda: edit(overlay, "--overlay=overlay"), jaxlib, 6),
+        "one Python file of an overlay": (lambda: edit(overlay, "--overlay=overlay"), jaxlib),
         "all three repackaged": (
             lambda: build(f"--version_suffix=+n{next(numbers)}"),
             all_three,
-            15,
         ),
     }
-    results = {"from an empty cache": {"seconds": cold, "peak_python_mb": peak[0]}}
-    for name, (step, against, target) in rows.items():
+    results: Figures = {}
+    for name, (step, against) in rows.items():
         seconds = median(step)
         results[name] = {
             "seconds": seconds,
             "baseline": against,
             "ratio": against / seconds,
-            "target": target,
         }
     results["copying and hashing the three"] = {"seconds": median(lambda: copy_and_hash(dist))}
 
@@ -187,7 +155,6 @@ def measure(sandbox: Sandbox) -> Figures:
         "seconds": seconds,
         "baseline": against,
         "ratio": against / seconds,
-        "target": 1,
     }
     (jax / "jaxlib/7.h").write_text("changed")
     seconds, against = (
@@ -195,6 +162,19 @@ def measure(sandbox: Sandbox) -> Figures:
         median(lambda: build("--dry_run")),
     )
     results["planning, 5,000 files"] = {
+        "seconds": seconds,
+        "baseline": against,
+        "ratio": against / seconds,
+    }
+    for number in range(10_000):
+        (file := scratch / f"large/jaxlib/many/{number % 100}/{number}.py").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        file.write_text(f"n = {number}\n" * 50)
+    build("--overlay=large")
+    seconds = median(lambda: edit(file, "--overlay=large"))
+    against = results["one Python file of an overlay"]["seconds"]
+    results["one of an overlay's 10,000 files"] = {
         "seconds": seconds,
         "baseline": against,
         "ratio": against / seconds,

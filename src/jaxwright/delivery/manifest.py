@@ -34,7 +34,8 @@ class Entry:
     def of(cls, name: str, built: BuiltWheel, copy: Path) -> "Entry":
         """Describe a file that is about to be put in place."""
         status, sha256 = copy.stat(), built.output.sha256
-        contents = Provenance.of(read_wheel(copy)) if name.endswith(".whl") else None
+        is_wheel = name.endswith(".whl")
+        contents = Provenance.of(read_wheel(copy, only_info=True)) if is_wheel else None
         size, mtime = status.st_size, status.st_mtime_ns
         return cls(name, sha256, size, mtime, built.origin, built.reason, contents, pending=True)
 

@@ -92,7 +92,7 @@ class Member:
         if isinstance(self.data, bytes):
             yield self.data
             return
-        with self.data.path.open("rb") as file:
+        with self.data.path.open("rb", buffering=0) as file:
             file.seek(self.data.offset)
             left = self.compressed_size
             while left:
@@ -230,9 +230,13 @@ def dist_info_among(path: Path, names: Iterable[str]) -> str:
     return folders.pop()
 
 
-def read_wheel(path: Path) -> Archive:
+def read_wheel(path: Path, *, only_info: bool = False) -> Archive:
+    """Read the directory and RECORD. `only_info` leaves out all but the .dist-info folder."""
     with path.open("rb") as file:
-        files = _files_by_name(path, read_directory(path, file))
+        entries = read_directory(path, file)
+        if only_info:
+            entries = [entry for entry in entries if ".dist-info/" in entry.filename]
+        files = _files_by_name(path, entries)
         dist_info = dist_info_among(path, files)
 
         record = files.pop(f"{dist_info}/RECORD", None)

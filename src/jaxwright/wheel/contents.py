@@ -52,7 +52,7 @@ class Contents:
         for name, member in payload.items():
             if self.data_folder and name.startswith(self.data_folder):
                 name = f"{self._prefix(version)}.data/{name.removeprefix(self.data_folder)}"
-            members.append(replace(member, name=name))
+            members.append(member if member.name == name else replace(member, name=name))
         return members
 
     def write(self, folder: Path, version: Version, timestamp: int = 0) -> Path:

@@ -20,11 +20,13 @@ def in_parallel(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """The bytes depend on the blocks alone, and not on the number of cores."""
     threads = min(os.cpu_count() or 1, _MAX_THREADS)
     running: collections.deque[Future[bytes]] = collections.deque()
-    history = b""
+    # Most files have one block, which takes less time than starting a thread.
+    if history := next(blocks := iter(blocks), b""):
+        yield _deflate(history, b"")
     with ThreadPoolExecutor(threads) as pool:
         for block in blocks:
-            running.append(pool.submit(_deflate, block, history))
-            history = block[-_WINDOW:]
+            running.append(pool.submit(_deflate, block, history[-_WINDOW:]))
+            history = block
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)

@@ -92,10 +92,11 @@ def _merge_payloads(
         name = project.renames.get(name, name)
         # A file that has to be executable stays so, however its replacement was saved.
         kept_mode = payload[name].mode if name in payload else 0
-        overlaid[name] = replace(member, mode=member.mode | kept_mode)
+        overlaid[name] = replace(member, mode=member.mode | kept_mode) if kept_mode else member
     payload |= overlaid
 
-    folders = {str(parent) for name in payload for parent in PurePosixPath(name).parents}
+    deepest = map(PurePosixPath, {name.rpartition("/")[0] for name in payload})
+    folders = {str(folder) for path in deepest for folder in (path, *path.parents)}
     if clashes := sorted(folders & payload.keys()):
         raise UsageError(f"{clashes[0]} would be both a file and a folder in {project.name}.")
     return payload, set(overlaid)

@@ -40,7 +40,7 @@ class Stripped:
     def of(cls, payload: Mapping[str, Member], packs: Iterable[Path]) -> "Stripped":
         packed = {name: m for pack in packs for name, m in read_wheel(pack).payload().items()}
         libraries, symbols = {}, []
-        for name, member in payload.items():
+        for name, member in payload.items() if packed else ():
             if library := packed.get(f"{_key(member)}/library"):
                 libraries[name] = replace(library, name=name, mode=member.mode)
                 path = PurePosixPath(name)
