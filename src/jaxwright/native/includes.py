@@ -1,7 +1,7 @@
 """Finds the headers that a source may read, so that only their edits recompile it.
 
 Conditions are not evaluated, so it finds too many rather than too few. One that it misses is a
-compile error and never a stale object: the compiler sees only what is found here.
+compile error, unless its path is absolute: the compiler is given only what is found here.
 """
 
 import os
