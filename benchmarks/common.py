@@ -23,6 +23,7 @@ Figures = dict[str, dict[str, float]]
 def run(*command: str | Path, cwd: Path, cache: Path | None = None) -> float:
     started = time.perf_counter()
     env = os.environ | ({"JAXWRIGHT_CACHE_DIR": str(cache)} if cache else {})
+    env["JAXWRIGHT_NIGHTLY_INDEX"] = ""  # A benchmark that wants one serves its own.
     result = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     if result.returncode:
         sys.exit(f"{command} failed:\n{result.stdout}{result.stderr}")

@@ -19,6 +19,9 @@ def store(tmp_path_factory):
     folder.mkdir(parents=True, exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAXWRIGHT_CACHE_DIR", str(folder))
+        # No test may reach JAX's own index or Bazel's site. Nothing listens on this port.
+        patch.setenv("JAXWRIGHT_NIGHTLY_INDEX", "")
+        patch.setenv("BAZELISK_BASE_URL", "http://127.0.0.1:9")
         yield folder
 
 

@@ -71,7 +71,7 @@ class PlannedWheel:
 
     name: str
     python: str | None  #: Such as "3.12", or None if it suits any.
-    origin: str  #: Of its base: "release", "file" or "source", or "none" if it has no base.
+    origin: str  #: Of its base: "release", "nightly", "file" or "source", or else "none".
     reason: str  #: What decided the origin, when there was a choice.
 
 
@@ -235,7 +235,7 @@ def fetch(
 
 @_taking(all_flags.LockFlags)
 def lock(flags: all_flags.LockFlags) -> list[Path]:
-    """Pin a JAX release, or Bazel and the compilers, and return the lock files."""
+    """Pin a JAX release or nightly, or Bazel and the compilers, and return the lock files."""
     from jaxwright.execution import pin
     from jaxwright.request.from_flags import version_of
 
@@ -244,7 +244,11 @@ def lock(flags: all_flags.LockFlags) -> list[Path]:
     with _session("lock", flags) as context:
         if flags.toolchains:
             return pin.pin_toolchains(context)
-        return [pin.pin_release(context, version_of("", flags.version) if flags.version else None)]
+        if flags.version == "nightly":
+            return [pin.pin_nightly(context, None)]
+        version = version_of("", flags.version) if flags.version else None
+        is_nightly = version and version.is_devrelease
+        return [(pin.pin_nightly if is_nightly else pin.pin_release)(context, version)]
 
 
 @_taking(all_flags.CleanFlags)
@@ -315,6 +319,10 @@ def _session(command: str, flags: all_flags.CommonFlags) -> Iterator[Context]:
     context = Context(console)
     if folder := getattr(flags, "offline", None):
         context = offline.using(context, offline.folder_named(folder))
+    if isinstance(flags, all_flags.NightlyFlags):
+        from jaxwright.request.from_flags import nightly_index_of
+
+        context = replace(context, nightly_index=nightly_index_of(flags, context.environ))
     with contextlib.ExitStack() as stack:
         try:
             with _translating_os_errors():

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import os
 import shutil
 import sys
 import tarfile
@@ -11,6 +12,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import jax_skeleton
 from harness import RELEASE, REPOSITORY, cached, run
 from jaxwright.bazel import placeholders
 from jaxwright.bazel.rcfile import quote
@@ -18,6 +20,9 @@ from jaxwright.bazel.rcfile import quote
 RELEASE_COMMIT = json.loads((REPOSITORY / f"src/jaxwright/locks/jax-{RELEASE}.json").read_text())[
     "commit"
 ]
+
+
+NEXT = f"{RELEASE.rpartition('.')[0]}.9"  # Its main branch has a number that is not released.
 
 
 def write(root, files):
@@ -49,8 +54,9 @@ def xla_archive():
 def workspace_files(xla_url):
     sha256 = hashlib.sha256(xla_archive()).hexdigest()
     return {
+        **jax_skeleton.files("0.10"),
         ".bazelversion": "7.7.1\n",
-        "machine.bazelrc": "common --noenable_bzlmod\n",
+        "machine.bazelrc": jax_skeleton.ci_configs("0.10") + "common --noenable_bzlmod\n",
         "WORKSPACE": (
             'load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")\n'
             'load("//jaxlib/tools:settings.bzl", "settings")\n'
@@ -74,9 +80,12 @@ def bzlmod_files(xla_url):
     for name in placeholders.MODULES:
         module += f'local_path_override(module_name = "{name}", path = "modules/{name}")\n'
     return files | {
+        **jax_skeleton.files("0.12"),
+        f"build/requirements_lock_3_{sys.version_info.minor}.txt": "",  # The tests' own.
         ".bazelversion": "9.0.0\n",
         "MODULE.bazel": module,
-        "machine.bazelrc": (
+        "machine.bazelrc": jax_skeleton.ci_configs("0.12")
+        + (
             "common --registry=file:///dev/null/registry --incompatible_autoload_externally=\n"
             "common --host_platform=//modules:host --platforms=//modules:host\n"
         ),
@@ -102,15 +111,19 @@ class JaxCheckout:
             "library": REPOSITORY / "src",
         }
         lines = [f"common {quote(f'--define={name}={path}')}\n" for name, path in defines.items()]
+        # Not the home folder's, where Bazel would keep it by itself.
+        output_root = f"--output_user_root={os.environ['JAXWRIGHT_CACHE_DIR']}/bazel"
+        lines.append(f"startup {quote(output_root)}\n")
         with zipfile.ZipFile(wheels["jaxlib"]) as wheel:
-            shipped_unchanged = wheel.read("jaxlib/lapack.py").decode()
+            lapack, init = (wheel.read(f"jaxlib/{n}.py").decode() for n in ("lapack", "__init__"))
         write(root, files)
         write(
             root,
             {
-                ".gitignore": "bazel-*\n.bazelrc.user\n.jax_configure.bazelrc\nMODULE.bazel.lock",
+                ".gitignore": "bazel-*\n.bazelrc.user\n.jax_configure.bazelrc\nMODULE.bazel.lock\n__pycache__\n*.egg-info",
                 "jax/version.py": f'_version = "{RELEASE}"\n',
-                "jaxlib/lapack.py": shipped_unchanged,
+                "jaxlib/init.py": init,
+                "jaxlib/lapack.py": lapack,
                 "machine.bazelrc": files["machine.bazelrc"] + "".join(lines),
                 "specs": run(cxx, "-dumpspecs"),
             },
@@ -118,9 +131,16 @@ class JaxCheckout:
         checkout = cls(root)
         checkout.git("init", "--initial-branch=main")
         checkout.commit()
+        # A release is cut on a branch, which is merged back with the next number.
+        checkout.git("switch", "--create", f"release/{RELEASE}")
+        checkout.git("commit", "--allow-empty", "-m", "Prepare the release")
         # Git now takes this commit for the one that the official wheels record.
         checkout.git("update-ref", f"refs/replace/{RELEASE_COMMIT}", "HEAD")
-        checkout.git("tag", "release")
+        checkout.git("tag", f"jax-v{RELEASE}")
+        checkout.git("switch", "main")
+        checkout.git("merge", "--no-ff", "--no-commit", f"release/{RELEASE}")
+        checkout.edit("jax/version.py", RELEASE, NEXT)
+        checkout.commit()
         return checkout
 
     def git(self, *arguments):
@@ -131,13 +151,18 @@ class JaxCheckout:
         self.git("add", ".")
         self.git("commit", "-m", "test")
 
+    def clone(self, root):
+        self.git("clone", ".", root)
+        JaxCheckout(root).git("update-ref", f"refs/replace/{RELEASE_COMMIT}", f"jax-v{RELEASE}")
+        return root
+
     def edit(self, name, old, new):
         text = (self.root / name).read_text()
         assert old in text
         (self.root / name).write_text(text.replace(old, new, 1))
 
     def reset(self):
-        self.git("reset", "--hard", "release")
+        self.git("switch", "--force", "--force-create", "work", f"jax-v{RELEASE}")
         self.git("clean", "-fd")
         (self.root / ".bazelrc.user").unlink(missing_ok=True)
 

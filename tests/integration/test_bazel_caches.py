@@ -98,7 +98,7 @@ def test_plain_bazel_works_after_configure_only_and_has_the_disk_cache(
 def test_the_same_bytes_with_no_cache_and_then_from_a_remote_one(
     request, elsewhere, small, jax, nginx, tmp_path
 ):
-    jax.git("clone", ".", clone := tmp_path / "clone")
+    clone = jax.clone(tmp_path / "clone")
     request.addfinalizer(lambda: shut_down(clone))
     flags = [*CUDA, ONE_GPU, "--from_source=jaxlib", "--verbose"]
     small.build(tmp_path / "expected", *flags, f"--jax_source={jax.root}")

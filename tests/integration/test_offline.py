@@ -51,16 +51,22 @@ def offline(second_checkout, tmp_path):
     indirect=["jax"],
 )
 def test_every_kind_of_build(second_checkout, offline, small, small_set, jax, wheels, tmp_path):
-    jax.git("clone", ".", clone := tmp_path / "clone")
+    clone = jax.clone(tmp_path / "clone")
     kernels = write(
         tmp_path / "kernels",
         {"a.cc": 'extern "C" void A() {}', "kernels.toml": "targets.a.cpu = 'A'"},
     )
     env = small_bases.pin(second_checkout, small_set)
     prebuilt = (*wheels, "--output_path=prebuilt")
-    from_source = (f"--jax_source={clone}", "--from_source=all", "--output_path=compiled")
+    output_root = f"--bazel_startup_options=--output_user_root={tmp_path}/empty cache/bazel"
+    from_source = (
+        f"--jax_source={clone}",
+        "--from_source=all",
+        output_root,
+        "--output_path=compiled",
+    )
     own = ("kernels", kernels, "--name=mine", "--output_path=own")
-    for flags in (prebuilt, own, (*from_source[:-1], "--smoke", "")):
+    for flags in (prebuilt, own, (*from_source[:-2], "--smoke", "")):
         second_checkout.run("fetch", *flags[:-1], env=env)
     shut_down(clone)
 

@@ -10,7 +10,7 @@ from uv import find_uv_bin
 
 from fake_wheels import contents_of
 from harness import CUDA, RELEASE, cached, hashes_in, one_error, run, wheels_in
-from jax_checkouts import shut_down, write, xla_files
+from jax_checkouts import NEXT, shut_down, write, xla_files
 from jaxwright.wheel import fatbin
 
 both_module_systems = pytest.mark.parametrize("jax", ["workspace", "bzlmod"], indirect=True)
@@ -125,10 +125,10 @@ def test_xla_reaches_all(build, installed, tmp_path):
 
 @bzlmod_if_thorough
 def test_an_unreleased_version_is_checked_with_its_own_jax(jax, build, tmp_path):
-    next_release = re.sub(r"\d+$", "9", RELEASE)
-    jax.edit("jax/version.py", RELEASE, next_release)
+    jax.git("switch", "--detach", "main")
     output = build("--smoke")
-    assert f"There is no base for jaxlib {next_release}" in origins(output)["lib"]
+    assert f"There is no base for jaxlib {NEXT}" in origins(output)["lib"]
+    assert f"jaxlib-{NEXT}.dev0+jw" in output
     assert "pass  runtime.kernel" in output
     assert "jax/edited.py" in contents_of(wheels_in(tmp_path / "out")["jax"])
 

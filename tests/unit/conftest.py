@@ -30,11 +30,13 @@ def isolated(request, monkeypatch, tmp_path):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JAXWRIGHT_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
     for name in list(os.environ):
         if name.startswith(("ML_WHEEL_", "JAXCI_", "SOURCE_DATE_EPOCH", "UV_")):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(socket.socket, "connect", forbidden)
+    if not request.node.get_closest_marker("loopback"):
+        monkeypatch.setattr(socket.socket, "connect", forbidden)
     if not request.node.get_closest_marker("processes"):
         monkeypatch.setattr(subprocess, "Popen", forbidden)
 

@@ -2,6 +2,7 @@
 
 import subprocess
 
+import jax_skeleton
 from fake_wheels import VERSION_PY, base_wheel
 
 NAMES = ("jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin")
@@ -13,7 +14,7 @@ CONFIGS = (
 TARGETS = (
     "jaxlib_wheel jax_cuda12_pjrt_wheel jax_cuda12_plugin_wheel jax_cuda13_pjrt_wheel "
     "jax_cuda13_plugin_wheel jax_rocm_pjrt_wheel jax_rocm_plugin_wheel jax_oneapi_pjrt_wheel "
-    "mosaic_gpu_wheel_cuda12"
+    "mosaic_gpu_wheel_cuda12 jaxlib_git_hash"
 )
 
 
@@ -26,13 +27,16 @@ def build_file_with(targets):
 
 
 TREE = {
-    ".bazelrc": rc_with(CONFIGS),
+    **jax_skeleton.files("0.10"),
+    ".bazelrc": rc_with(CONFIGS) + jax_skeleton.ci_configs("0.10"),
+    "build/tools/utils.py": jax_skeleton.build_script("7.7.1"),
     ".bazelversion": "7.7.1\r\n",
     "BUILD.bazel": build_file_with("jax_wheel"),
     "build/rocm/rocm.bazelrc": rc_with("rocm"),
     "jax/version.py": '_version = "0.10.2"\n',
     "jax_plugins/cuda/__init__.py": "# the base's own\n",
-    "jaxlib/__init__.py": "# the base's own\n",
+    "jaxlib/init.py": "# the base's own\n",
+    "jaxlib/_jax.pyi": "",
     "jaxlib/setup.py": "",
     "jaxlib/version.py": "",
     "jaxlib/jit.cc": '#include "jaxlib/helpers.h"\n',
@@ -55,7 +59,7 @@ class Tree:
         self.root, self._plan = root, plan
         for name, text in TREE.items():
             self.write(name, text)
-        self.git("init")
+        self.git("init", "--initial-branch=main")
         self.commit()
         version = (
             VERSION_PY.format(release="0.10.2") + f"_git_hash = '{self.git('rev-parse', 'HEAD')}'"

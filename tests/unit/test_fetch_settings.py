@@ -12,9 +12,9 @@ from jaxwright.bazel.workspace import BUNDLED_LOCKS
 from jaxwright.downloads import condarc, relocation
 from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
+from jaxwright.downloads.pins import merged_with_earlier
 from jaxwright.downloads.uv import Uv
 from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.execution.pin import merged_with_earlier
 from jaxwright.host.context import Context
 
 HASHES = st.binary(min_size=32, max_size=32).map(bytes.hex)

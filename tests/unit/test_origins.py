@@ -7,6 +7,7 @@ from jax_tree import NAMES
 from jaxwright.checkout.reach import Reach
 from jaxwright.errors import NeedsSourceError
 from jaxwright.wheel.projects import Kind
+from nightly_index import as_nightly
 
 pytestmark = pytest.mark.processes
 
@@ -19,7 +20,7 @@ ALL = "jaxlib pjrt kernels"
         ("jax/_src/api.py", ""),
         ("docs/index.rst", ""),
         ("jaxlib/jit_test.cc", ""),
-        ("jaxlib/__init__.py", ""),
+        ("jaxlib/init.py", ""),
         ("jax_plugins/cuda/__init__.py", ""),
         ("jaxlib/setup.py", "jaxlib"),
         ("jaxlib/untracked é.py", "jaxlib"),
@@ -32,14 +33,32 @@ ALL = "jaxlib pjrt kernels"
         ("jaxlib/cuda/BUILD", "pjrt kernels"),
         ("jaxlib/mosaic/gpu/call.cc", "pjrt kernels"),
         ("jaxlib/mosaic/gpu/BUILD", "pjrt kernels"),
-        ("jaxlib/thunky/custom_call.cc", ALL),
+        ("jaxlib/thunky/custom_call.cc", "pjrt"),
+        ("jaxlib/thunky/mlir_to_proto.cc", "jaxlib"),
+        ("jaxlib/thunky/other.cc", ALL),
+        ("jaxlib/mosaic/gpu/runtime.cc", "kernels"),
+        ("jaxlib/mosaic/gpu/passes.cc", "pjrt"),
+        ("jaxlib/gpu/triton.proto", "kernels"),
         ("jaxlib/thunky/thunky.py", "jaxlib"),
         ("MODULE.bazel.lock", ""),
         ("earlier/jaxwright-manifest.json", ""),
         ("jaxlib/BUILD", ALL),
         ("jax/version.py", ALL),
         ("third_party/xla/revision.bzl", ALL),
-        ("never heard of it", ALL),
+        ("third_party/never heard of it", ALL),
+        *((name, ALL) for name in ("jax/BUILD", "jax/tools/toolchains/BUILD", "jax/_src/a.bzl")),
+        *((name, ALL) for name in ("build/nvidia-requirements.txt", "new.bzl", "WORKSPACE.bzlmod")),
+        *(
+            (name, "")
+            for name in ("jax/_src/BUILD", "jax/_src/pallas/BUILD", "jax/experimental/BUILD")
+        ),
+        *(
+            (name, "")
+            for name in ("jax/_src/export/serialization.fbs", "pyproject.toml", "setup.py")
+        ),
+        *((name, "") for name in ("build/build.py", "build/test-requirements.txt", "scratch.py")),
+        *((name, "") for name in ("notes/a.cc", "jaxlib/rocm/BUILD", "jax_plugins/rocm/setup.py")),
+        *((name, "") for name in ("jaxlib/mosaic/gpu/wheel/BUILD.bazel", "jaxlib/_jax.pyi")),
     ],
 )
 def test_what_a_change_reaches(tree, name, compiled):
@@ -54,7 +73,7 @@ def test_what_a_change_reaches(tree, name, compiled):
 
 
 def test_python_that_ships_unchanged_is_overlaid_where_it_is_installed(tree):
-    tree.write("jaxlib/__init__.py")
+    tree.write("jaxlib/init.py")
     tree.write("jax_plugins/cuda/__init__.py")
     tree.commit()
     assert [
@@ -74,7 +93,7 @@ def test_python_that_the_build_rewrites_is_not_overlaid(tree):
 
 
 def test_a_deleted_or_hidden_file_counts(tree):
-    (tree.root / "jaxlib/__init__.py").unlink()
+    (tree.root / "jaxlib/init.py").unlink()
     tree.git("update-index", "--assume-unchanged", "jaxlib/gpu/solver.cc")
     tree.write("jaxlib/gpu/solver.cc")
     assert tree.compiled() == "jaxlib kernels"
@@ -176,3 +195,36 @@ def test_a_wheel_left_out_of_from_source_is_reported_stale(tree):
 def test_a_base_version_is_noted_when_everything_is_compiled(tree, plan):
     notes = plan(f"--jax_source={tree.root}", "--from_source=all", "--base_version=0.11.2").notes
     assert "--base_version has no effect: no wheel is built on a prebuilt base." in notes
+
+
+def test_the_users_own_rc_file_and_variables_count(tree, tmp_path):
+    assert tree.compiled(LOCAL_NCCL_PATH="/nccl") == "pjrt kernels"
+    assert tree.compiled(TF_SYSTEM_LIBS="zlib") == ALL
+    (tmp_path / ".bazelrc").write_text("build --jobs=3\nbuild:fast --copt=-O3\nbuild:quiet -k\n")
+    assert tree.compiled("--bazel_options=--config=quiet") == ""
+    assert tree.compiled("--bazel_options=--config=fast") == ALL
+    (tmp_path / ".bazelrc").write_text("build --copt=-O0\n")
+    assert tree.three().sets[0].layered[0].base.reason == f"--copt=-O0 in {tmp_path}/.bazelrc"
+    assert tree.compiled("--bazel_startup_options=--nohome_rc") == ""
+
+
+def test_a_compiled_wheel_takes_the_version_of_nightly_shaped_bases(tree, tmp_path):
+    commit = tree.git("rev-parse", "HEAD")
+    (tmp_path / "nightly").mkdir()
+    tree.bases = [
+        as_nightly(base, "0.10.2.dev5", commit, tmp_path / "nightly") for base in tree.bases
+    ]
+    tree.write("jaxlib/gpu/solver.cc")
+    assert tree.compiled() == "kernels"
+    assert {str(wheel.base.version) for wheel in tree.three().sets[0].layered} == {"0.10.2.dev5"}
+
+
+def test_a_release_of_an_unreleased_tree_has_its_jax(tree, plan):
+    (one,) = plan("release", f"--jax_source={tree.root}", "--from_source=all").sets
+    assert [wheel.key.name for wheel in one.wheels] == ["jaxlib", "jax"]
+
+
+def test_wheels_that_jaxs_tests_will_read_get_a_note(tree):
+    tree.write("MODULE.bazel", 'local_wheels = {"jaxlib": "dist/jaxlib-*.whl"}')
+    assert "reads the wheels in dist/" in tree.plan(f"--output_path={tree.root}/dist").notes[0]
+    assert tree.plan().notes == ()

@@ -1,5 +1,6 @@
 """Faults that are found before a compile, or explained after one."""
 
+import json
 import shutil
 import types
 
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxwright.bazel import failures
+from jaxwright.bazel.events import BuildEvents
 from jaxwright.errors import JaxwrightError
 from jaxwright.execution import checkout_build, preflight
 from jaxwright.execution.checkout_build import CheckoutBuilder
@@ -88,6 +90,11 @@ def test_a_wrong_choice_stops_the_build_before_it_starts(check, options, message
         check(*options)
 
 
+def test_a_local_toolkit_needs_no_whole_version(check, tmp_path):
+    (tmp_path / "cuda13/bin/nvcc").write_text("#!/bin/sh\necho release 12.9, V12.9.86")
+    check("--repo_env=HERMETIC_CUDA_VERSION=12.9", "--repo_env=LOCAL_CUDA_PATH={}/cuda13")
+
+
 def test_resources(check, capsys, monkeypatch):
     check(*compiler("{}/clang", "{}/clang"), "--repo_env=HERMETIC_CUDA_VERSION=12.9.1")
     assert capsys.readouterr().err == ""
@@ -147,6 +154,28 @@ def test_jobs_fit_the_memory_unless_the_user_set_them(rc_lines, tree):
     assert rc_lines("--jobs", "--jobs=50") == ["build --jobs=50"]
     tree.write(".bazelrc.user", "build -j 3")
     assert rc_lines("--jobs") == []
+
+
+def test_a_checkouts_output_base_stays_where_it_is(rc_lines, tree, tmp_path):
+    assert rc_lines("output_user_root") == []
+    line = f"startup --output_user_root={tmp_path}/cache/bazel"
+    tree.write(".jax_configure.bazelrc", line)  # As the first release wrote it.
+    assert rc_lines("output_user_root") == [line]
+
+
+def test_an_aspects_event_does_not_replace_its_targets_outputs():
+    files = {"files": [{"uri": "file:///a.whl", "digest": "1"}]}
+    group = {"name": "default", "fileSets": [{"id": "0"}]}
+    events = [
+        {"id": {"namedSet": {"id": "0"}}, "namedSetOfFiles": files},
+        {
+            "id": {"targetCompleted": {"label": "//a"}},
+            "completed": {"success": 1, "outputGroup": [group]},
+        },
+        {"id": {"targetCompleted": {"label": "//a", "aspect": "x"}}, "completed": {"success": 1}},
+    ]
+    (output,) = BuildEvents.read([json.dumps(event) for event in events]).outputs["//a"]
+    assert output.path.name == "a.whl"
 
 
 def test_an_executor_overrides_jaxs_local_strategy(rc_lines):

@@ -1,8 +1,12 @@
 """The options and targets that a checkout is built with."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from jax_tree import build_file_with, rc_with
+import jax_skeleton
+from jax_tree import CONFIGS, build_file_with, rc_with
+from jaxwright.checkout.bazel_release import recorded_in
 from jaxwright.checkout.finding import split_remote
 from jaxwright.errors import UsageError
 
@@ -55,8 +59,8 @@ def test_the_2023_flags_become_todays_options(tree):
         ),
         (
             "--enable_rocm --rocm_path=/rocm --rocm_amdgpu_targets=gfx942",
-            "//jaxlib/tools:jax_rocm_plugin_wheel --config=rocm --action_env=ROCM_PATH=/rocm "
-            "--action_env=TF_ROCM_AMDGPU_TARGETS=gfx942",
+            "//jaxlib/tools:jax_rocm_plugin_wheel --config=rocm --repo_env=ROCM_PATH=/rocm "
+            "--repo_env=TF_ROCM_AMDGPU_TARGETS=gfx942",
         ),
         (
             "--wheels=jax-oneapi-pjrt --oneapi_version=2025.1",
@@ -122,3 +126,98 @@ def test_a_tree_with_no_wheel_target_is_refused_by_name(tree):
 )
 def test_url_at_ref(text, split):
     assert split_remote(text) == split
+
+
+def options_of(tree, *flags, **environment):
+    return tree.plan(*flags, **environment).sets[0].checkout_build.in_effect
+
+
+@pytest.fixture
+def newer(tree):
+    """The tree as it is in the era of 0.12.1, with its bases built from that."""
+    (tree.root / ".bazelrc").write_text(rc_with(CONFIGS) + jax_skeleton.ci_configs("0.12"))
+    (tree.root / "build/requirements_lock_3_11.txt").unlink()
+    tree.git("commit", "--all", "--amend", "--no-edit")
+    tree.git("replace", "HEAD@{1}", "HEAD")
+    return tree
+
+
+def test_cuda_is_compiled_as_the_trees_own_ci_does(newer):
+    def compilers(*flags):
+        options = options_of(newer, "--wheels=cuda-pjrt", "--from_source=all", *flags, minor=12)
+        return [option.rpartition("_")[2] for option in options if "build_cuda_with" in option]
+
+    assert compilers() == ["clang"]
+    assert compilers("--cuda_major_version=13") == ["nvcc"]
+    assert compilers("--nobuild_cuda_with_clang") == ["nvcc"]
+    assert newer.compiled("--build_cuda_with_clang") == ""
+    assert newer.compiled("--bazel_options=--config=build_cuda_with_clang") == ""
+
+
+def test_the_pythons_and_the_standard_are_the_trees(newer):
+    with pytest.raises(UsageError, match=r"for Python 3.11, only for 3.12, 3.13, 3.14, 3.14t"):
+        newer.plan("--from_source=all")
+    assert newer.plan("--from_source=all", minor=12).sets[0].checkout_build.cxx_standard == "c++20"
+
+
+def test_rocm_gets_the_trees_configs_and_default_targets(tree):
+    def rocm(*flags):
+        return [o for o in options_of(tree, "--enable_rocm", *flags) if "rocm" in o.lower()]
+
+    tree.write("build/rocm/rocm.bazelrc", "common:rocm --config=rocm_base\n" + rc_with("rocm_base"))
+    assert rocm() == ["--config=rocm"]
+    tree.write("build/rocm/rocm.bazelrc", rc_with("rocm_release_wheel rocm_clang_local"))
+    assert rocm() == ["--config=rocm_release_wheel"]
+    assert rocm("--clang_path=/clang") == ["--config=rocm_clang_local"]
+    tree.write("build/rocm/rocm.bazelrc", "common:rocm --action_env TF_ROCM_AMDGPU_TARGETS=a\n")
+    assert "--action_env=TF_ROCM_AMDGPU_TARGETS=b" in rocm("--rocm_amdgpu_targets=b")
+
+
+def test_a_link_to_ccache_stays_and_clang_is_asked_for_its_version(tree, tmp_path):
+    (tmp_path / "ccache").write_text("#!/bin/sh\necho Ubuntu clang version 19.1.7")
+    (tmp_path / "ccache").chmod(0o755)
+    for name in ("clang", "clang++"):
+        (tmp_path / name).symlink_to("ccache")
+    options = options_of(tree, f"--clang_path={tmp_path}/clang")
+    assert {f"--repo_env=CC={tmp_path}/clang", f"--repo_env=CXX={tmp_path}/clang++"} < set(options)
+    assert not [option for option in options if "xnn_" in option]
+
+
+def test_a_wheel_records_head_only_if_it_is_nothing_else(tree):
+    option = f"--//jaxlib/tools:jaxlib_git_hash={tree.git('rev-parse', 'HEAD')}"
+    tree.write("jax/_src/api.py")
+    assert option in options_of(tree, "--from_source=all")
+    assert option not in options_of(tree, "--local_xla_path=/xla")
+    tree.write("jaxlib/init.py")
+    assert option not in options_of(tree, "--from_source=all")
+
+
+def test_the_options_stay_the_same_as_the_cuda_wheels_come_to_need_compiling(tree):
+    tree.write("jaxlib/jit.cc")
+    before = tree.three().sets[0].checkout_build
+    tree.write("jaxlib/gpu/solver.cc")
+    assert tree.three().sets[0].checkout_build.in_effect == before.in_effect
+
+
+def test_jax_is_built_without_jaxlib_unless_that_is_compiled_too(tree):
+    flags = ("--wheels=jax,jaxlib,cuda-plugin", "--base_wheels", *tree.bases)
+    tree.write("jaxlib/gpu/solver.cc")
+    assert "--//jax:build_jaxlib=false" in options_of(tree, *flags)
+    tree.write("jaxlib/jit.cc")
+    assert "--//jax:build_jaxlib=false" not in options_of(tree, *flags)
+
+
+def test_the_wheels_are_downloaded_from_a_remote_executor(tree):
+    tree.write(".bazelrc.user", "build --remote_download_minimal")
+    assert tree.compiled() == ""
+    assert "--remote_download_outputs=toplevel" in options_of(tree, "--from_source=all")
+
+
+@given(st.text())
+def test_bazels_address_and_hash_are_read_without_running_anything(text):
+    script = jax_skeleton.build_script("9.3.1")
+    release = recorded_in(script, "9.3.1")
+    assert release.url == "http://127.0.0.1:9/download/9.3.1/bazel-9.3.1-linux-x86_64"
+    assert release.sha256 == jax_skeleton.BAZEL_SHA256
+    assert recorded_in(script, "9.3.0") is None
+    assert recorded_in(text, "9.3.1") is None

@@ -24,6 +24,8 @@ class BuildEvents:
             if "namedSetOfFiles" in event:
                 file_sets[event["id"]["namedSet"]["id"]] = event["namedSetOfFiles"]
             elif event.get("completed", {}).get("success"):
+                if "aspect" in event["id"]["targetCompleted"]:
+                    continue  # It has the target's label, and none of its files.
                 result.outputs[event["id"]["targetCompleted"]["label"]] = [
                     output
                     for group in event["completed"].get("outputGroup", ())

@@ -1,16 +1,17 @@
 """Finds a Bazel of exactly the version that a workspace names."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from jaxwright.bazel.program import Bazel, on_path
+from jaxwright.bazel.program import Bazel, BazelRelease, on_path
 from jaxwright.downloads import conda, offline
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.locks import Locks
-from jaxwright.errors import UsageError
+from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.context import Context
-from jaxwright.host.files import executable_named, write_if_changed
+from jaxwright.host.files import executable_named, sha256_of, write_if_changed
 
 _PROBE_TIMEOUT = 600  # Bazelisk may have to download the Bazel that it runs.
 
@@ -20,7 +21,12 @@ def candidates(context: Context, bazel_path: str | None) -> Iterable[Path]:
 
 
 def choose(
-    context: Context, version: str, root: Path, bazel_path: str | None, locks: Locks
+    context: Context,
+    version: str,
+    root: Path,
+    bazel_path: str | None,
+    locks: Locks,
+    release: BazelRelease | None = None,
 ) -> Bazel:
     for candidate in candidates(context, bazel_path):
         reason = _refusal(context, candidate, version, root)
@@ -33,7 +39,28 @@ def choose(
                 "Leave the flag out, and the right Bazel is found or fetched.",
             )
         context.console.note(f"Not using {candidate}: {reason}.")
-    return Bazel.pinned_by(context, conda_lock(context, version, locks))
+    return left_by_jax(root, release) or downloadable(context, version, locks, release)
+
+
+def left_by_jax(root: Path, release: BazelRelease | None) -> Bazel | None:
+    """JAX's own script leaves the Bazel that it downloads in the checkout."""
+    if release and os.access(path := root / release.file, os.X_OK):
+        return Bazel(path) if path.is_file() and sha256_of(path) == release.sha256 else None
+    return None
+
+
+def downloadable(
+    context: Context, version: str, locks: Locks, release: BazelRelease | None
+) -> Bazel:
+    """Return conda-forge's build, or else Bazel's own."""
+    if not release:
+        return Bazel.pinned_by(context, conda_lock(context, version, locks))
+    if known_lock(context, version, locks) or not release.path(context).is_file():
+        try:
+            return Bazel.pinned_by(context, conda_lock(context, version, locks))
+        except JaxwrightError as error:
+            context.console.detail(error.message)
+    return Bazel(release.path(context), release=release)
 
 
 def known_lock(context: Context, version: str, locks: Locks) -> CondaLock | None:

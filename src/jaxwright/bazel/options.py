@@ -1,21 +1,16 @@
 """Tells the Bazel options that cannot change a base from those that can."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.host.files import expand_home
 from jaxwright.wheel.versions import WHEEL_TYPE_VARIABLES
 
 DEBUG_CONFIGS = ("--config=debug", "--config=debug_symbols")
 
 _HARMLESS_VARIABLES = (*WHEEL_TYPE_VARIABLES, "SOURCE_DATE_EPOCH")
-
-_HARMLESS_VALUES = (
-    "--compilation_mode=opt",
-    "--remote_download_outputs=all",
-    "--remote_download_outputs=toplevel",
-)
 
 # A list of what is safe, since a list of what is not could never be complete.
 _HARMLESS = re.compile(
@@ -23,6 +18,7 @@ _HARMLESS = re.compile(
         jobs | loading_phase_threads | local_(cpu_|ram_)?resources | keep_going
         | (disk|repository|remote)_cache | experimental_disk_cache_gc_\w+ | distdir
         | remote_(\w*header|timeout|retries|instance_name|cache_compression|max_connections)
+        | remote_download_(outputs|all|toplevel|minimal)
         | remote_executor | remote_default_exec_properties | test_\w+
         | remote_(accept_cached|upload_local_results|local_fallback)
         | google_(default_)?credentials | credential_helper\w* | tls_\w+
@@ -74,6 +70,13 @@ def rc_files(startup_options: Iterable[str], root: Path) -> list[Path]:
     return [root / value for name, _, value in given if name == "--bazelrc"]
 
 
+def ambient_rc_files(startup_options: Collection[str], environ: Mapping[str, str]) -> list[Path]:
+    """Return the machine's and the user's files, which Bazel reads in every workspace."""
+    home = expand_home(environ.get("HOME") or "~")
+    files = {"--nosystem_rc": Path("/etc/bazel.bazelrc"), "--nohome_rc": home / ".bazelrc"}
+    return [path for off, path in files.items() if off not in startup_options]
+
+
 def repo_settings(options: Iterable[str]) -> dict[str, str]:
     matches = (re.fullmatch(r"--repo_env=(\w+)=(.*)", option, re.DOTALL) for option in options)
     return {match[1]: match[2] for match in matches if match}
@@ -89,4 +92,4 @@ def can_change_code(option: str) -> bool:
     name, _, value = option.partition("=")
     if name == "--repo_env":
         return value.partition("=")[0] not in _HARMLESS_VARIABLES
-    return not _HARMLESS.fullmatch(name) and option not in _HARMLESS_VALUES
+    return not _HARMLESS.fullmatch(name) and option != "--compilation_mode=opt"

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxwright.downloads import conda
+from jaxwright.downloads import conda, offline
 from jaxwright.downloads.conda_locks import CondaLock
-from jaxwright.errors import UsageError
+from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.cache import mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
@@ -19,9 +19,43 @@ _YEAR = 365 * 24 * 3600
 
 
 @dataclass(frozen=True)
+class BazelRelease:
+    """A binary from Bazel's own site, as a JAX checkout records it."""
+
+    version: str
+    file: str
+    sha256: str
+    url: str
+
+    def path(self, context: Context) -> Path:
+        return context.cache / f"toolchains/bazel-release-{self.version}-{self.sha256[:12]}/bazel"
+
+    def source(self, context: Context) -> str:
+        if context.offline:
+            return (context.offline / offline.BAZEL / self.file).as_uri()
+        site = context.environ.get("BAZELISK_BASE_URL", "").rstrip("/")
+        return f"{site}/{self.version}/{self.file}" if site else self.url
+
+    def install(self, context: Context) -> None:
+        if not (path := self.path(context)).is_file():
+            from jaxwright.downloads.http import Client
+
+            with context.console.step(f"Downloading {self.file}"), context.scratch() as scratch:
+                try:
+                    Client(context).download(self.source(context), self.sha256, path, scratch)
+                except JaxwrightError as error:
+                    error.hint = "Name a mirror in BAZELISK_BASE_URL, or a Bazel with --bazel_path."
+                    raise
+        if not os.access(path, os.X_OK):
+            path.chmod(0o755)
+        mark_used(path.parent)
+
+
+@dataclass(frozen=True)
 class Bazel:
     executable: Path
-    lock: CondaLock | None = None  # Set if we install it.
+    lock: CondaLock | None = None  # Set if we install it from conda-forge,
+    release: BazelRelease | None = None  # and this if from its own site.
 
     @classmethod
     def pinned_by(cls, context: Context, lock: CondaLock) -> "Bazel":
@@ -34,6 +68,8 @@ class Bazel:
 
     def install(self, context: Context) -> None:
         """Install a pinned Bazel, with a plain `bazel` script that the user can run too."""
+        if self.release:
+            self.release.install(context)
         if self.lock is None:
             return
         conda.install(context, self.lock)

@@ -38,4 +38,5 @@ def stop(context: Context, output_base: Path) -> bool:
 
 def _bazels(context: Context) -> Iterator[list[str]]:
     yield from filter(None, map(conda_command, sorted(context.cache.glob("toolchains/bazel-*"))))
+    yield from ([str(path)] for path in context.cache.glob("toolchains/bazel-release-*/bazel"))
     yield from (Bazel(path).command() for path in on_path(context))

@@ -3,14 +3,14 @@
 import contextlib
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright.bazel.workspace import looks_like_jax
 from jaxwright.checkout.checkout import Checkout
 from jaxwright.checkout.git import Repository
 from jaxwright.downloads import offline
-from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import expand_home, short_digest
@@ -38,7 +38,7 @@ def split_remote(text: str) -> tuple[str, str] | None:
 
 @contextlib.contextmanager
 def opened(
-    context: Context, named: str | None, locks: Locks, *, clone_into: Path | None
+    context: Context, named: str | None, rc_files: Sequence[Path], *, clone_into: Path | None
 ) -> Iterator[Checkout | None]:
     """Holds the checkout for one build. With no `clone_into`, as in a dry run, nothing is kept."""
     remote = split_remote(named) if named else None
@@ -68,7 +68,8 @@ def opened(
         elif remote:
             with context.console.step(f"Fetching {redact('@'.join(remote))}"):
                 git.check_out(*remote)
-                release = locks.find_release(Checkout.read(root).version)
-                if release and release.commit:
-                    git.try_to_fetch(remote[0], release.commit)
-        yield Checkout.read(root)
+        yield replace(
+            Checkout.read(root, rc_files),
+            url=remote[0] if remote and not context.offline else None,
+            is_clone=bool(remote),
+        )

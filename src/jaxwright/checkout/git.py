@@ -1,9 +1,12 @@
 """What we ask of Git: how a working tree differs from a commit, and clones of URL@REF."""
 
+import datetime
+import functools
 import hashlib
 import os
 import re
 import shutil
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +17,10 @@ from jaxwright.host import process
 from jaxwright.host.context import Context
 
 _READ_ONLY = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
+_RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
+_FOUND_BY_BAZEL = re.compile(
+    r"BUILD.*|WORKSPACE.*|[^/]*(\.bzl|\.bazel.*|\.cfg|bazelrc)|tools/bazel.*"
+)
 _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
@@ -26,6 +33,8 @@ class Change:
     path: str
     #: The blob that it was, if it is a plain file that was edited and nothing more.
     edited_from: str | None = None
+    #: It is new, in a top-level file or folder that is new too and that Bazel does not look for.
+    is_stray: bool = False
 
     def was(self, content: bytes) -> bool:
         if self.edited_from is None:
@@ -42,37 +51,87 @@ class Repository:
 
     def changes_since(self, commit: str) -> list[Change]:
         """Committed, uncommitted and untracked alike."""
+        changes = {change.path: change for change in self._diff(commit)}
+        for path in self._not_in_diffs:
+            changes[path] = Change(path)
+        return self._with_strays_marked(commit, [changes[path] for path in sorted(changes)])
+
+    def changes_between(self, commit: str, later: str) -> list[Change]:
+        return self._with_strays_marked(commit, self._diff(commit, later))
+
+    def fork_point(self) -> str:
+        """Return the last commit that HEAD shares with a remote's main, or else the local one."""
+        for pattern in ("refs/remotes/*/main", "refs/heads/main"):
+            refs = self._words("for-each-ref", "--format=%(objectname)", pattern)
+            if refs and (shared := self._words("merge-base", "HEAD", *refs)):
+                return shared[0]
+        return self.head() or "HEAD"
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return self._ask("merge-base", "--is-ancestor", commit, of) is not None
+
+    def may_descend_from(self, commit: str) -> bool:
+        """Whether HEAD does, or there is not enough history to say that it does not."""
+        if self.is_ancestor(commit, "HEAD"):
+            return True
+        if self._words("rev-parse", "--show-cdup", "--is-shallow-repository") != ["false"]:
+            return True
+        # A vendored copy has the same files under a commit of its own.
+        tree = self._words("rev-parse", "--verify", "--quiet", f"{commit}^{{tree}}")
+        return bool(tree) and tree[0] in self._words("log", "--format=%T", "--max-count=1000")
+
+    def date_of(self, commit: str) -> datetime.date:
+        seconds = self._words("log", "--format=%ct", "--max-count=1", commit, "--") or [
+            str(time.time())
+        ]
+        return datetime.datetime.fromtimestamp(float(seconds[0]), datetime.UTC).date()
+
+    def _diff(self, commit: str, *later: str) -> list[Change]:
         if self._ask("rev-parse", "--show-cdup") != b"\n":
             raise CannotCompare("the checkout is no Git repository, or needs Git's safe.directory")
         if not self.has(commit):
             raise CannotCompare(
                 f"the checkout lacks the release's commit (git fetch --depth=1 origin {commit})"
             )
-        options = ["--raw", "-z", "--no-abbrev", "--no-renames", "--ignore-submodules=none"]
-        diff = self._ask("diff", *options, commit, "--")
-        listing = self._ask("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard")
-        if diff is None or listing is None:
-            raise CannotCompare("Git could not compare the checkout with the release")
-
-        changes = {}
-        fields = os.fsdecode(diff).split("\0")
+        changes, fields = [], self._names("diff", *_RAW, commit, *later, "--")
         for header, path in zip(fields[::2], fields[1::2], strict=False):
             _, new_mode, old_blob, _, status = header.split()
             is_edit = status == "M" and new_mode.startswith("100")
-            changes[path] = Change(path, old_blob if is_edit else None)
-        for entry in filter(None, os.fsdecode(listing).split("\0")):
-            # Any tag but H is untracked, or a file that Git was told not to look at.
-            if entry == "? MODULE.bazel.lock":  # Bazel's own notes.
-                continue
-            if entry[0] != "H" and os.path.lexists(self.root / entry[2:]):
-                changes[entry[2:]] = Change(entry[2:])
-        return [changes[path] for path in sorted(changes)]
+            changes.append(Change(path, old_blob if is_edit else None))
+        return changes
+
+    @functools.cached_property
+    def _not_in_diffs(self) -> list[str]:
+        """Any tag but H is untracked, or a file that Git was told not to look at."""
+        listing = self._names("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard")
+        entries = (e for e in listing if e[0] != "H" and e != "? MODULE.bazel.lock")  # Bazel's own.
+        return [entry[2:] for entry in entries if os.path.lexists(self.root / entry[2:])]
+
+    def _with_strays_marked(self, commit: str, changes: list[Change]) -> list[Change]:
+        """A tracked file would have to change to make use of one, and that change counts."""
+        if all(change.edited_from for change in changes):
+            return changes
+        known = self._names("ls-tree", "-z", "--name-only", commit)
+        return [
+            change
+            if change.path.partition("/")[0] in known or _FOUND_BY_BAZEL.fullmatch(change.path)
+            else Change(change.path, is_stray=True)
+            for change in changes
+        ]
+
+    def _names(self, *arguments: str) -> list[str]:
+        if (output := self._ask(*arguments)) is None:
+            raise CannotCompare("Git could not compare the checkout with the release")
+        return [name for name in os.fsdecode(output).split("\0") if name]
+
+    def _words(self, *arguments: str) -> list[str]:
+        return os.fsdecode(self._ask(*arguments) or b"").split()
 
     def has(self, commit: str) -> bool:
         return self._ask("cat-file", "-e", f"{commit}^{{tree}}") is not None
 
     def head(self) -> str | None:
-        return (self._ask("rev-parse", "--verify", "HEAD") or b"").decode().strip() or None
+        return next(iter(self._words("rev-parse", "--verify", "HEAD")), None)
 
     def is_modified(self, ignored: Collection[Path]) -> bool:
         """Whether anything differs from HEAD, but for untracked files that are among `ignored`."""
@@ -115,7 +174,6 @@ class Repository:
             raise JaxwrightError(f"Could not check out {ref}:\n{result.last_lines(5)}")
 
     def try_to_fetch(self, url: str, commit: str) -> None:
-        """If this fails, the plan says that the commit is missing and compiles."""
         if not self.has(commit):
             self._run("fetch", "--depth=1", "--", url, commit)
 

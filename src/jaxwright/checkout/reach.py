@@ -11,8 +11,10 @@ _ALL = frozenset(Kind)
 
 _REACHES_NOTHING = re.compile(
     r"""(docs|tests|benchmarks|examples|images|cloud_tpu_colabs|ci|dist|\.github|\.vscode|\.idea)/.*
-    | jax/(?!version\.py$).*\.pyi?          # The jax package, which is in none of the three.
-    | (jaxlib|jax_plugins)/(rocm|oneapi)/[^/]*\.(cc|h|py)
+    # The jax package is in none of the three, but these files of it help to build them.
+    | jax/(?!version\.py$|BUILD(\.bazel)?$|tools/toolchains/|.*\.bzl$).*
+    | (jaxlib|jax_plugins)/(rocm|oneapi)/(?!.*\.bzl$).* | jaxlib/mosaic/gpu/wheel/.*
+    | pyproject\.toml | setup\.py | build/(build\.py|tools/.*\.py|([\w-]*-)?test-requirements\.txt)
     | .*_test\.(cc|py) | .*\.md | .*\.pyc
     | \.(bazelrc\.user|jax_configure\.bazelrc|editorconfig|gitignore)  # The rc files are read.
     | \.(pre-commit-config|readthedocs)\.ya?ml | conftest\.py | AUTHORS | CITATION\.bib
@@ -24,6 +26,10 @@ _REACHES_NOTHING = re.compile(
 # The wheels that a folder's code is compiled into. The first match counts.
 _HOMES = (
     (r"jax_plugins/cuda/__init__\.py", frozenset({Kind.PJRT})),
+    (r"jaxlib/mosaic/gpu/(runtime|mosaic_gpu_ext)(\.cc)?", frozenset({Kind.KERNELS})),
+    (r"jaxlib/mosaic/gpu/(custom_call|passes|target)(\.cc)?", frozenset({Kind.PJRT})),
+    (r"jaxlib/thunky/(custom_call|proto_to_thunks)(\.cc)?", frozenset({Kind.PJRT})),
+    (r"jaxlib/thunky/mlir_to_proto(\.cc)?", frozenset({Kind.JAXLIB})),
     (r"(jaxlib/mosaic/gpu|jax_plugins/cuda)/.*", CUDA_KINDS),
     (r"jaxlib/(cuda|gpu)/.*", frozenset({Kind.KERNELS})),
     (r"jaxlib/(tools/.*|version\.py)", _ALL),
@@ -44,7 +50,7 @@ class Reach:
         if _REACHES_NOTHING.fullmatch(path):
             return frozenset()
         home = _home(path)
-        if path.endswith((".py", ".pyi")):
+        if path.endswith((".py", ".pyi")) or path == "jaxlib/gpu/triton.proto":
             return home
         if path.endswith(_NATIVE):
             return home | {kind for kind in Kind if _unit(path) in self._units_in[kind]}

@@ -1,13 +1,14 @@
 """Delivers a plan's wheels: to the output folder, then through the checks, then to an install."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.report import ChecksFailedError, Report
 from jaxwright.delivery import editable, install, manifest, publish, site_packages, summary
 from jaxwright.delivery.publish import Published
+from jaxwright.downloads import wheels as downloaded
 from jaxwright.execution.built import Built
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
@@ -43,19 +44,24 @@ def deliver(context: Context, plan: Plan, execution: Execution) -> Delivered:
         with execution as built:
             until_installed.enter_context(publish.locked(context, request.output_path))
             if request.editable:
-                return _unpack(context, built, request.output_path, environment)
+                return _unpack(context, plan, built)
             with context.console.step("Copying the wheels"):
                 published = publish.publish(context, [*built.wheels.values()], request.output_path)
         say(f"Log: {context.console.log_path}", "", *summary.contents(plan, built, published))
         if not environment:
-            say("", *summary.how_to_install(published, plan.sets[0].accepted_by_jax))
+            say(
+                "",
+                *summary.how_to_install(
+                    published, plan.sets[0].accepted_by_jax, _nightly_jax(context, plan)
+                ),
+            )
         # Before the install, so that a broken build stays out of the environment.
         is_run = request.smoke and request.machine == NATIVE
         report = _smoke(context, plan, published) if is_run else None
         if environment:
             say()
             wheels = dict.fromkeys(to_install(published, environment))
-            install.install_wheels(context, environment, wheels)
+            _install(context, plan, environment, wheels)
     return Delivered([(entry, published.folder / entry.file) for entry in published.built], report)
 
 
@@ -65,19 +71,36 @@ def to_install(published: Published, environment: Interpreter) -> list[Path]:
     return [published.folder / entry.file for entry in (*published.built, *kept)]
 
 
-def _unpack(
-    context: Context, built: Built, output: Path, environment: Interpreter | None
-) -> Delivered:
+def _unpack(context: Context, plan: Plan, built: Built) -> Delivered:
+    output, environment = plan.request.output_path, plan.facts.install_into
     folders, delivered = {}, []
     for wheel in built.wheels.values():
         path = wheel.output.path
         folders[path] = editable.unpack(context, WheelInfo.of(path), output)
         delivered.append((manifest.Entry.of(path.name, wheel, path), folders[path]))
     if environment:
-        install.install_wheels(context, environment, folders)
+        _install(context, plan, environment, folders)
     else:
         context.console.say("Install once:", f"  {editable.install_command(folders.values())}")
     return Delivered(delivered)
+
+
+def _install(
+    context: Context, plan: Plan, environment: Interpreter, files: Mapping[Path, Path | None]
+) -> None:
+    installed = install.install_wheels(context, environment, files)
+    if not (of_jax := [wheel for wheel in installed if wheel.project]):
+        return
+    if checkout := plan.facts.checkout:
+        has_jax = any(wheel.name == "jax" for wheel in installed)
+        install.check_checkouts_jax(context, environment, checkout, of_jax[0].version, has_jax)
+    else:
+        install.check_jax(context, environment, of_jax[0].version, _nightly_jax(context, plan))
+
+
+def _nightly_jax(context: Context, plan: Plan) -> Path | None:
+    nightly = plan.sets[0].nightly
+    return downloaded.path_of(context, nightly.jax) if nightly and nightly.jax else None
 
 
 def _smoke(context: Context, plan: Plan, published: Published) -> Report:

@@ -1,8 +1,12 @@
 """`--install`: brings an environment up to date, and proves that it imports the new build."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from packaging.version import Version
+
+from jaxwright.checkout.checkout import Checkout
 from jaxwright.delivery import site_packages
 from jaxwright.errors import JaxwrightError
 from jaxwright.host import process
@@ -17,11 +21,24 @@ for name in sys.argv[1:]:
     module = importlib.import_module(name + ".version")
     print("\\nimported", name, module.__version__, module.__file__)
 """
+_NOT_INSTALLED = 3
+_IMPORT_JAX = f"""\
+import importlib.util, os, sys
+spec, wanted = importlib.util.find_spec("jax"), os.path.join(sys.argv[1], "jax/__init__.py")
+if sys.argv[1] and os.path.realpath(spec and spec.origin or "") != os.path.realpath(wanted):
+    sys.exit({_NOT_INSTALLED})
+try:
+    import jax
+except ModuleNotFoundError as error:
+    if error.name.startswith("jax"):
+        raise
+    sys.exit({_NOT_INSTALLED})
+"""
 
 
 def install_wheels(
     context: Context, environment: Interpreter, wheels: Mapping[Path, Path | None]
-) -> None:
+) -> list[WheelInfo]:
     """`wheels` has each wheel's file, and its folder if the install is to be editable."""
     root, places = Path(environment.site_packages), []
     with context.locked(context.cache / "installs" / short_digest(str(root)), root):
@@ -31,6 +48,7 @@ def install_wheels(
             context.console.say(f"{wheel.name} {wheel.version}: {how}")
             places.append((wheel, folder or root))
         _confirm(context, environment, places)
+    return [wheel for wheel, _ in places]
 
 
 def _confirm(
@@ -59,15 +77,51 @@ def _confirm(
                 "Remove that copy, or take its folder off PYTHONPATH.",
             )
     context.console.say(f"{environment.executable} imports the new build.")
-    _check_jax(context, environment, next(iter(expected.values()))[0].version.base_version)
 
 
-def _check_jax(context: Context, environment: Interpreter, release: str) -> None:
-    jax = next(iter(environment.installed("jax")), None)
+def check_jax(
+    context: Context, environment: Interpreter, version: Version, nightly: Path | None
+) -> None:
+    """`nightly` is the `jax` wheel of the nightly that the wheels are built on."""
+    jax, release = next(iter(environment.installed("jax")), None), version.base_version
+    command = _pip_install(environment, str(nightly or f"jax=={release}"))
     if jax is None:
-        context.console.warn(f"The environment has no jax. Run there: pip install jax=={release}")
+        context.console.warn(f"The environment has no jax. Run: {command}")
     elif jax.version.partition("+")[0].partition(".dev")[0] != release:
         context.console.warn(
-            f"The environment has jax {jax.version}, and these wheels are {release}. If it refuses "
-            f"them, install jax=={release} or build with --base_version={jax.version}."
+            f"The environment has jax {jax.version}, and these wheels are {version.public}. If it "
+            f"refuses them, build with --base_version={jax.version}, or run: {command}"
         )
+
+
+def check_checkouts_jax(
+    context: Context, environment: Interpreter, checkout: Checkout, version: Version, has_jax: bool
+) -> None:
+    """Say whether `import jax` runs the checkout's. With `has_jax` its wheel has been installed."""
+    command = [
+        str(environment.executable),
+        "-c",
+        _IMPORT_JAX,
+        "" if has_jax else str(checkout.root),
+    ]
+    result = context.run(command, cwd=environment.executable.parent, timeout=300)
+    if result.status == 0:
+        context.console.say("`import jax` works, and runs the checkout's code.")
+    elif result.status == _NOT_INSTALLED:
+        # pip would replace a jaxlib that the checkout's setup.py does not accept.
+        is_refused = checkout.oldest_jaxlib and version < checkout.oldest_jaxlib
+        words = [*["--no-deps"] * bool(is_refused), "-e", str(checkout.root)]
+        context.console.say(
+            "To run the checkout's jax, once:", f"  {_pip_install(environment, *words)}"
+        )
+    else:
+        raise JaxwrightError(
+            f"The wheels are installed, but `import jax` fails:\n{result.last_lines(4)}"
+        )
+
+
+def _pip_install(environment: Interpreter, *words: str) -> str:
+    python = str(environment.executable)
+    if environment.installed("pip"):
+        return shlex.join([python, "-m", "pip", "install", *words])
+    return shlex.join(["uv", "pip", "install", f"--python={python}", *words])

@@ -29,6 +29,7 @@ class Entry:
     contents: Provenance | None  # None unless it is a base with our layer.
     #: It is being put in place. If a build is killed here, the next knows that it is ours.
     pending: bool = False
+    commit: str | None = None  # Of the nightly that is its base. Written only if there is one.
 
     @classmethod
     def of(cls, name: str, built: BuiltWheel, copy: Path) -> "Entry":
@@ -37,7 +38,9 @@ class Entry:
         is_wheel = name.endswith(".whl")
         contents = Provenance.of(read_wheel(copy, only_info=True)) if is_wheel else None
         size, mtime = status.st_size, status.st_mtime_ns
-        return cls(name, sha256, size, mtime, built.origin, built.reason, contents, pending=True)
+        return cls(
+            name, sha256, size, mtime, built.origin, built.reason, contents, True, built.commit
+        )
 
     @property
     def name(self) -> str:
@@ -82,9 +85,13 @@ def _entry(fields: dict[str, Any]) -> Entry:
     return Entry(**{**fields, "contents": contents})
 
 
+def _fields(entry: Entry) -> dict[str, Any]:
+    return {name: value for name, value in asdict(entry).items() if name != "commit" or value}
+
+
 def write(folder: Path, entries: Iterable[Entry]) -> None:
     ordered = sorted(entries, key=lambda entry: entry.file)
-    document = {"wheels": [asdict(entry) for entry in ordered if entry.is_wheel]}
-    if others := [asdict(entry) for entry in ordered if not entry.is_wheel]:
+    document = {"wheels": [_fields(entry) for entry in ordered if entry.is_wheel]}
+    if others := [_fields(entry) for entry in ordered if not entry.is_wheel]:
         document["others"] = others  # Symbol archives, and what `release` writes.
     write_if_changed(folder / FILE_NAME, dump_document(SCHEMA, document))

@@ -141,7 +141,7 @@ def _stage(name: str, file: BuiltWheel, folder: Path, earlier: Entry | None) -> 
     """Copies the file in under a temporary name, unless it is there already."""
     final, sha256 = folder / name, file.output.sha256
     if earlier and earlier.sha256 == sha256:
-        return replace(earlier, origin=file.origin, reason=file.reason)
+        return replace(earlier, origin=file.origin, reason=file.reason, commit=file.commit)
     is_same = final.is_file() and not earlier and sha256_of(final) == sha256
     if not (earlier or is_same) and os.path.lexists(final):
         raise _unmanaged(final)

@@ -10,7 +10,7 @@ from jaxwright.execution.built import Built
 from jaxwright.host.console import table
 from jaxwright.host.context import Context
 from jaxwright.host.files import readable_size
-from jaxwright.planning.bases import Compiled
+from jaxwright.planning.bases import Compiled, Nightly
 from jaxwright.planning.origins import STALE
 from jaxwright.planning.plan import NO_BASE, KernelsWheel, Plan, PluginWheel
 from jaxwright.wheel.names import module_of
@@ -27,7 +27,14 @@ def announce(context: Context, plan: Plan) -> None:
     bases = [base for one in plan.sets for base in one.bases]
     lines = [f"  {b.project.name}: {b.origin.name} ({b.reason.strip(',')})" for b in bases]
     if checkout := plan.facts.checkout:
-        context.console.say(f"JAX {checkout.version} in {checkout.root}:", *dict.fromkeys(lines))
+        nightlies = {
+            f"  The nightly is {b.version}, at {b.commit}."
+            for b in bases
+            if b.origin.name == Nightly.name
+        }
+        context.console.say(
+            f"JAX {checkout.version} in {checkout.root}:", *dict.fromkeys(lines), *sorted(nightlies)
+        )
 
 
 def contents(plan: Plan, built: Built, published: Published) -> Iterator[str]:
@@ -59,13 +66,18 @@ def _of_the_set(published: Published) -> Iterator[str]:
     yield from table(rows)
     for entry in entries:
         yield from (f"  {detail}" for detail in _details(entry))
+    nightlies = ((e.contents.base.version, e.commit) for e in entries if e.contents and e.commit)
+    for version, commit in dict.fromkeys(nightlies):
+        yield f"  The nightly {version} is from JAX's commit {commit}."
     for entry in published.symbols:
         yield f"  Symbols: {entry.file} ({readable_size(entry.size)})"
 
 
-def how_to_install(published: Published, accepted_by_jax: bool) -> Iterator[str]:
+def how_to_install(
+    published: Published, accepted_by_jax: bool, nightly_jax: Path | None = None
+) -> Iterator[str]:
     entries = [*published.built, *published.kept]
-    yield from _first_install(published.folder, entries, accepted_by_jax)
+    yield from _first_install(published.folder, entries, accepted_by_jax, nightly_jax)
     if published.changed:
         # Without --no-deps, pip would swap our PJRT wheel for the index's.
         again = _arguments(published.folder, published.changed, with_cuda=False)
@@ -100,14 +112,16 @@ def _details(entry: Entry) -> Iterator[str]:
         yield f"{entry.contents.base.name} has {count} overlay file{'s' * (count > 1)}."
 
 
-def _first_install(folder: Path, entries: Sequence[Entry], accepted_by_jax: bool) -> Iterator[str]:
+def _first_install(
+    folder: Path, entries: Sequence[Entry], accepted_by_jax: bool, nightly_jax: Path | None
+) -> Iterator[str]:
     of_jax = [entry for entry in entries if entry.origin != NO_BASE]
     files = list(_arguments(folder, entries, with_cuda=True))
     if not of_jax:
         yield from ("Install it beside JAX:", f"  {shlex.join(['pip', 'install', *files])}")
         return
     version = of_jax[0].version
-    jax = f"jax=={version.base_version}"
+    jax = str(nightly_jax or f"jax=={version.base_version}")
     has_jax = any(entry.name == "jax" for entry in entries)
     words = [jax] if accepted_by_jax and not has_jax else []
     words += files

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,12 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
-from packaging.version import Version
+from packaging.version import VERSION_PATTERN, Version
 
 from jaxwright.downloads.conda_locks import SCHEMA, CondaLock, LockedFile, parse_lock
+from jaxwright.host.abi import Python
 from jaxwright.host.files import dump_document
+from jaxwright.wheel.machines import Machine
 from jaxwright.wheel.projects import Project
 
 
@@ -26,6 +28,17 @@ class LockedWheel(LockedFile):
     @cached_property
     def project(self) -> Project | None:
         return Project.named(parse_wheel_filename(self.file)[0])
+
+    @property
+    def is_jax(self) -> bool:
+        return self.file.startswith("jax-")
+
+    @property
+    def is_nightly(self) -> bool:
+        return parse_wheel_filename(self.file)[1].is_devrelease
+
+    def fits(self, project: Project, python: Python, machine: Machine) -> bool:
+        return self.project == project and python.runs(self.tags) and machine.runs(self.tags)
 
     @property
     def tags(self) -> frozenset[Tag]:
@@ -51,6 +64,14 @@ class ReleaseLock:
     def file_name(self) -> str:
         return f"jax-{self.version}.json"
 
+    @property
+    def jax(self) -> LockedWheel | None:
+        """A nightly's lock has it, since no other index does."""
+        return next((wheel for wheel in self.wheels if wheel.is_jax), None)
+
+    def with_wheels(self, wheels: Iterable[LockedWheel]) -> "ReleaseLock":
+        return replace(self, wheels=tuple(wheels))
+
     def dumps(self) -> str:
         wheels = dict(sorted((wheel.file, wheel.sha256) for wheel in self.wheels))
         return dump_document(SCHEMA, asdict(self) | {"wheels": wheels})
@@ -69,11 +90,27 @@ class Locks:
         return cls({path.name: (path, path.read_bytes()) for path in paths})
 
     def find_release(self, version: Version) -> ReleaseLock | None:
-        found = self.files.get(f"jax-{version}.json")
-        return parse_lock(*found, ReleaseLock.from_fields) if found else None
+        return self.release(version) if f"jax-{version}.json" in self.files else None
+
+    def release(self, version: Version) -> ReleaseLock:
+        return parse_lock(*self.files[f"jax-{version}.json"], ReleaseLock.from_fields)
+
+    def including(self, lock: ReleaseLock, folder: Path) -> "Locks":
+        return Locks(
+            {**self.files, lock.file_name: (folder / lock.file_name, lock.dumps().encode())}
+        )
 
     def release_versions(self) -> list[str]:
-        return sorted(m[1] for name in self.files if (m := re.fullmatch(r"jax-(.*)\.json", name)))
+        return [str(version) for version in self._versions() if not version.is_devrelease]
+
+    def nightlies(self) -> list[Version]:
+        return [version for version in self._versions() if version.is_devrelease]
+
+    def _versions(self) -> list[Version]:
+        names = (
+            re.fullmatch(rf"jax-({VERSION_PATTERN})\.json", name, re.VERBOSE) for name in self.files
+        )
+        return sorted(Version(name[1]) for name in names if name)
 
     def toolchain(self, name: str) -> CondaLock:
         return parse_lock(*self.files[f"conda-{name}.json"], CondaLock.from_fields)

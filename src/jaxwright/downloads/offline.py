@@ -13,7 +13,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import dump_document, expand_home, load_document, write_if_changed
 
 DEFAULT = "jaxwright-offline"
-WHEELS, CHANNEL, LOCKS = "wheels", "conda-forge", "locks"
+WHEELS, CHANNEL, LOCKS, BAZEL = "wheels", "conda-forge", "locks", "bazel"
 SCHEMA = 1
 
 _MARKER = "jaxwright-offline.json"

@@ -27,7 +27,7 @@ def look_up(context: Context, version: Version | None) -> ReleaseLock:
         context.scratch() as scratch,
     ):
         jax = _download_jax(context, version, scratch)
-        commit = commit_in(jax.archive.members["jax/version.py"].text())
+        lock = lock_of(jax)
         pythons = SpecifierSet(jax.requires_python)
         oldest = next(f"3.{minor}" for minor in range(9, 99) if f"3.{minor}" in pythons)
         wheels: dict[str, LockedWheel] = {}
@@ -37,9 +37,16 @@ def look_up(context: Context, version: Version | None) -> ReleaseLock:
                     wheels.setdefault(wheel.file, wheel)
     if not any(file.startswith("jaxlib-") for file in wheels):
         raise UsageError(f"The package index lists no jaxlib {jax.version} with a SHA-256.")
+    return lock.with_wheels(wheels.values())
+
+
+def lock_of(jax: WheelInfo) -> ReleaseLock:
+    """Begin a lock with what the `jax` wheel records."""
+    version_py = jax.archive.members.get("jax/version.py")
+    commit = commit_in(version_py.text()) if version_py else None
     requirements = map(Requirement, jax.requirements)
     accepted = next((r.specifier for r in requirements if r.name == "jaxlib" and not r.marker), "")
-    return ReleaseLock(str(jax.version), commit or "", str(accepted), tuple(wheels.values()))
+    return ReleaseLock(str(jax.version), commit or "", str(accepted), ())
 
 
 def _download_jax(context: Context, version: Version | None, folder: Path) -> WheelInfo:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from jaxwright.downloads import pip
+from jaxwright.downloads import offline, pip
 from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import JaxwrightError
@@ -34,6 +34,12 @@ def is_ready(context: Context, source: Source) -> bool:
     return False
 
 
+def is_here(context: Context, wheel: LockedWheel) -> bool:
+    """Whether it can be had with no network."""
+    carried = context.offline and (context.offline / offline.WHEELS / wheel.file).is_file()
+    return bool(carried) or path_of(context, wheel).is_file()
+
+
 def prepare(context: Context, source: Source) -> None:
     """Download the base or check the user's file, unless that has been done."""
     if is_ready(context, source):
@@ -49,6 +55,13 @@ def prepare(context: Context, source: Source) -> None:
         if not (path.exists() and sha256_of(path) == source.sha256):
             _download(context, source, path)
         write_if_changed(_receipt(context, source), signature_of(path))
+
+
+def index_for(context: Context, wheel: LockedWheel) -> dict[str, str]:
+    """Return pip's variables for a nightly. On its command line, others could read a password."""
+    if not (wheel.is_nightly and context.nightly_index):
+        return {}
+    return {"PIP_INDEX_URL": context.nightly_index, "PIP_RETRIES": "1", "PIP_DEFAULT_TIMEOUT": "15"}
 
 
 def download_command(wheel: LockedWheel, folder: Path) -> list[str]:
@@ -76,10 +89,11 @@ def _download(context: Context, wheel: LockedWheel, path: Path) -> None:
             return bool(match)
 
         command = download_command(wheel, Path(scratch))
-        result = pip.run(context, command, Path(scratch), on_line)
+        result = pip.run(context, command, Path(scratch), on_line, index_for(context, wheel))
         download = next(Path(scratch).glob("*.whl"), None)
         if result.status or download is None:
-            raise download_failure(context, wheel.file, result.output, path.parent)
+            settings = "--nightly_index" if wheel.is_nightly else "pip's configuration"
+            raise download_failure(context, wheel.file, result.output, path.parent, settings)
         if (found := sha256_of(download)) != wheel.sha256:
             raise JaxwrightError(
                 f"{download.name} has the SHA-256 {found}, but the lock says {wheel.sha256}.",

@@ -18,6 +18,7 @@ class BuiltWheel:
     reason: str = ""
     symbols: HashedFile | None = None
     libraries: tuple[CompiledLibrary, ...] = ()  # Of a stand-alone wheel, which has no record.
+    commit: str | None = None  # Of the nightly that is its base.
 
     def copied_to(self, folder: Path) -> "BuiltWheel":
         def copy(file: HashedFile) -> HashedFile:

@@ -17,7 +17,7 @@ from jaxwright.execution import preflight
 from jaxwright.execution.builder import Builder
 from jaxwright.execution.resources import Resources, cpu_features
 from jaxwright.host.abi import Python
-from jaxwright.host.files import HashedFile, sha256_of, short_digest, write_if_changed
+from jaxwright.host.files import HashedFile, expand_home, sha256_of, short_digest, write_if_changed
 from jaxwright.planning.bases import Compiled
 from jaxwright.planning.checkout_build import CheckoutBuild
 from jaxwright.wheel.info import WheelInfo
@@ -65,16 +65,27 @@ class CheckoutBuilder(Builder):
             # Bazel would rewrite it. Offline, though, it is what finds the registry's files.
             options.append(f"--lockfile_mode={'error' if self.context.offline else 'off'}")
         options += [*self.remote_options, *self.build.options]
-        return rcfile.generated(caches.startup_options(cache, user_rc.startup), options)
+        return rcfile.generated(self._startup_defaults(), options)
 
     def prepare(self) -> Bazel:
         """Check the compiler and the machine, and configure the checkout."""
-        startup = [*self.build.checkout.user_rc.startup, *self.build.startup_options]
-        given = rcfile.last_values(startup)
-        output = given.get("--output_base") or given.get("--output_user_root") or self.context.cache
+        checkout = self.build.checkout
+        startup = [*checkout.rc.startup, *self._startup_defaults(), *checkout.user_rc.startup]
+        given = rcfile.last_values([*startup, *self.build.startup_options])
+        default = expand_home(self.context.environ.get("XDG_CACHE_HOME") or "~/.cache")
+        output = given.get("--output_base") or given.get("--output_user_root") or default
         with self.context.console.step("Checking the compiler and this machine"):
             preflight.check(self.context, self.build, Resources.read(), Path(output))
         return self._configure()
+
+    def _startup_defaults(self) -> list[str]:
+        """A contributor's output base holds hours of work, so it stays wherever it is."""
+        checkout = self.build.checkout
+        options = caches.startup_options(self.context.cache, checkout.user_rc.startup)
+        if checkout.is_clone:
+            return options
+        earlier = rcfile.RcOptions.read([self.root / rcfile.GENERATED], self.root).startup
+        return [o for o in options if o in earlier or not o.startswith("--output_user_root")]
 
     def _configure(self) -> Bazel:
         """Write the file that upstream's build writes, so that `bazel test` works afterwards."""
@@ -85,7 +96,8 @@ class CheckoutBuilder(Builder):
             raise UsageError(
                 f"Git tracks {self.root / rcfile.GENERATED}, which the build has to rewrite."
             )
-        bazel = locate.choose(context, self.bazel_version, self.root, self.bazel_path, locks)
+        version, release = self.bazel_version, self.build.checkout.bazel_release
+        bazel = locate.choose(context, version, self.root, self.bazel_path, locks, release)
         bazel.install(context)
         write_if_changed(self.root / rcfile.GENERATED, self.rc_text(), 0o600)
         return bazel
@@ -134,6 +146,7 @@ class CheckoutBuilder(Builder):
         settings = bazel_options.repo_settings(options)
         files = [Path(settings[name], part) for name, part in _LOCAL_TOOLS if name in settings]
         parts = [sha256_of(file) for file in files if file.is_file()]
+        parts += filter(None, [self.build.clang_version])  # The file may be ccache.
         if any(re.search("native_arch|=native$", option) for option in options):
             parts.append(cpu_features())
         return short_digest(*parts) if parts else None
@@ -159,7 +172,7 @@ def _the_wheel(target: str, outputs: Sequence[HashedFile]) -> HashedFile:
 def _check_base(path: Path, project: Project, python: Python, version: Version) -> None:
     """A checkout's own rc files can make it build something other than what was asked for."""
     wheel = WheelInfo.of(path)
-    is_right = wheel.project == project and wheel.version.base_version == str(version)
+    is_right = wheel.project == project and wheel.version.base_version == version.base_version
     if not (is_right and python.runs(wheel.tags) and NATIVE.runs(wheel.tags)):
         raise JaxwrightError(
             f"The checkout made {path.name}, and not {project.name} {version} for Python {python}."

@@ -37,7 +37,7 @@ _KINDS = {
     "logs": r"logs/jaxwright-[0-9a-f-]+\.log",
     "notes and indexes": (
         rf"(checked|installs|jaxwright-ffi-headers)/{_DIGEST}(\.json)?"
-        r"|locks/[0-9]+\.[0-9][\w.-]*"
+        r"|locks/(jax-)?[0-9]+\.[0-9][\w.-]*"
         r"|repodata/([0-9a-f]{8}\.[\w.-]+|shards-v[0-9]+)"
         r"|placeholders/(apple_support|buildozer|platforms|protobuf|rules_\w+|zlib)"
     ),
@@ -142,7 +142,8 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
         folder = path.with_name(re.sub(r"\.(lock|json)$", "", path.name))
         # Each use sets the folder's date.
         age = time.time() - folder.stat().st_mtime if folder.exists() else float("inf")
-        is_current = folder.name in pinned and age < UNUSED_AFTER_DAYS * 24 * 3600
+        is_pinned = folder.name in pinned or folder.name.startswith("bazel-release-")
+        is_current = is_pinned and age < UNUSED_AFTER_DAYS * 24 * 3600
         return not (is_current or folder.name in configured)
 
     return is_unused

@@ -1,16 +1,15 @@
 """Describes a plan, and the commands that executing it would run."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from jaxwright.bazel import caches, locate, rcfile
-from jaxwright.bazel.program import Bazel
+from jaxwright.bazel.program import Bazel, BazelRelease
 from jaxwright.bazel.run import build_command
 from jaxwright.downloads import conda, wheels
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.console import table
-from jaxwright.host.context import Context
+from jaxwright.host.context import Context, leaving_nothing
 from jaxwright.host.process import pasteable
 from jaxwright.planning.bases import Released
 from jaxwright.planning.plan import CacheWheel, Layered, PassedThrough, Plan, Recipe, SetPlan
@@ -48,7 +47,8 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
     for origin in (base.origin for base in one.bases):
         if isinstance(origin, Released) and not wheels.is_ready(context, origin.wheel):
             into = wheels.path_of(context, origin.wheel).parent
-            yield f"  {pasteable(wheels.download_command(origin.wheel, into))}"
+            command = wheels.download_command(origin.wheel, into)
+            yield f"  {pasteable(command, env=wheels.index_for(context, origin.wheel))}"
     for lock in one.kernels.toolchains.values():
         if not conda.is_ready(context, lock):
             yield f"  {pasteable(conda.install_command(context, lock))}"
@@ -83,13 +83,30 @@ def _bazel_commands(
     candidates = list(locate.candidates(context, builder.bazel_path))
     for candidate in candidates:
         yield f"  {pasteable([candidate, '--version'], root)}"
-    lock = None if candidates else locate.known_lock(context, version, plan.facts.locks)
     if candidates:
         yield f"  # The next line assumes that {candidates[0]} is Bazel {version}."
-    elif lock is None:
-        yield f"  # Bazel {version} would be looked up on conda-forge."
-    elif not conda.is_ready(context, lock):
-        yield f"  {pasteable(conda.install_command(context, lock))}"
-    bazel = Bazel.pinned_by(context, lock) if lock else Bazel(next(iter(candidates), Path("bazel")))
+    release = builder.build.checkout.bazel_release if isinstance(builder, CheckoutBuilder) else None
+    bazel = Bazel(candidates[0]) if candidates else locate.left_by_jax(root, release)
+    if bazel is None:
+        bazel = _downloadable(context, plan, version, release)
+        if bazel.release and not bazel.executable.exists():
+            yield f"  # Bazel {version} would be downloaded from {bazel.release.source(context)}"
+        elif bazel.lock and not conda.is_ready(context, bazel.lock):
+            yield f"  # Bazel {version} would be conda-forge's."
+            yield f"  {pasteable(conda.install_command(context, bazel.lock))}"
     if not plan.request.configure_only:
         yield f"  {pasteable(build_command(builder.program(bazel), arguments), root)}"
+
+
+def _downloadable(
+    context: Context, plan: Plan, version: str, release: BazelRelease | None
+) -> Bazel:
+    locks = plan.facts.locks
+    if locate.known_lock(context, version, locks) or (release and release.path(context).is_file()):
+        return locate.downloadable(context, version, locks, release)
+    with leaving_nothing(context) as asking:
+        lock = locate.downloadable(asking, version, locks, release).lock
+    if release and not lock:
+        return Bazel(release.path(context), release=release)
+    assert lock is not None
+    return Bazel.pinned_by(context, lock)

@@ -1,11 +1,14 @@
 """Carries out a plan: downloads, the checkout's Bazel, our own, and the stand-alone wheels."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright.bazel import caches, rcfile
 from jaxwright.bazel.program import Bazel
+from jaxwright.downloads import wheels
 from jaxwright.execution import standalone_wheels
 from jaxwright.execution.built import Built, BuiltWheel
 from jaxwright.execution.checkout_build import CheckoutBuilder
@@ -14,7 +17,11 @@ from jaxwright.host import process
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.native import plugin_library
+from jaxwright.planning.bases import Nightly
 from jaxwright.planning.plan import Layered, PassedThrough, Plan, origin_of
+from jaxwright.wheel import versions
+from jaxwright.wheel.contents import Contents
+from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
 
 
@@ -64,15 +71,35 @@ def _build_set(
         if isinstance(recipe, Layered):
             files = {file.path.suffix: file for file in outputs[recipe.target]}
             wheel = BuiltWheel(files[".whl"], *origin_of(recipe), files.get(".zip"))
+            if isinstance(recipe.base.origin, Nightly):
+                wheel = replace(wheel, commit=recipe.base.commit)
         elif isinstance(recipe, PassedThrough):
             # The checkout's Bazel may use another hash function for its events.
-            wheel = BuiltWheel(HashedFile.of(compiled[recipe.target]), *origin_of(recipe))
+            path = _with_whole_version(compiled[recipe.target], scratch, plan.timestamp)
+            wheel = BuiltWheel(HashedFile.of(path), *origin_of(recipe))
         else:
             wheel = standalone_wheels.write(context, plan, one, recipe, outputs, scratch)
         built.wheels[recipe.key] = wheel
+    if one.nightly and one.nightly.jax and not plan.request.is_release:  # For the install line.
+        wheels.prepare(context, one.nightly.jax)
     if plan.request.is_release:
         built.bases += [(base, HashedFile.of(path)) for base, path in paths.items()]
         built.bazel_locks += [b.lock for b in (workspace_bazel, checkout_bazel) if b and b.lock]
+
+
+def _with_whole_version(path: Path, scratch: Path, timestamp: int) -> Path:
+    """jax would read 0.12.1+mine as (0, 12), and libraries compare that with their floors."""
+    wheel = WheelInfo.of(path)
+    if (
+        wheel.name != "jax"
+        or wheel.version.public != wheel.version.base_version
+        or not wheel.version.local
+    ):
+        return path
+    contents, name = Contents.of(wheel.archive), "jax/version.py"
+    member = contents.payload[name]
+    contents.payload[name] = member.with_text(versions.stamp(member.text(), wheel.version, name))
+    return contents.write(Path(tempfile.mkdtemp(dir=scratch)), wheel.version, timestamp)
 
 
 def configure(context: Context, plan: Plan) -> list[str]:

@@ -5,11 +5,14 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from packaging.version import Version
+
 from jaxwright import cuda
 from jaxwright.bazel import locate
+from jaxwright.bazel.program import BazelRelease
 from jaxwright.bazel.workspace import IS_CHECKOUT, SOURCE
 from jaxwright.checks.smoke.install import EXPORT_TOOLS
-from jaxwright.downloads import conda, offline, pip, wheels
+from jaxwright.downloads import conda, offline, pins, pip, wheels
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel
@@ -40,9 +43,13 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
 
         origins = {base.origin for one in plan.sets for base in one.bases}
         pinned = [origin.wheel for origin in origins if isinstance(origin, Released)]
+        pinned += {one.nightly.jax for one in plan.sets if one.nightly and one.nightly.jax}
+        for version in {base.version.public for one in plan.sets for base in one.bases}:
+            if lock := plan.facts.locks.find_release(Version(version)):
+                pins.save(lock, folder)  # It may have been pinned on this machine alone.
         copies = [functools.partial(_copy_base, context, wheel, folder) for wheel in pinned]
         context.children.in_parallel([download_packages, *copies])
-        for what, python, wanted in _requirements(plan):
+        for what, python, wanted in _requirements(context, plan):
             command = [*pip.PIP, "download", "--only-binary=:all:", *wanted]
             if python != plan.facts.tools.python:
                 command += [f"--python-version=3.{python.minor}", f"--abi={python.abi}"]
@@ -54,16 +61,24 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
 
 def _bazels(context: Context, plan: Plan, folder: Path) -> Iterator[CondaLock]:
     """The other machine may have no Bazel, whatever this one has."""
-    versions = {plan.facts.workspace.bazel_version for one in plan.sets if one.workspace_targets}
-    versions |= {b.checkout.bazel_version for one in plan.sets if (b := one.checkout_build)}
-    for version in sorted(versions):
+    wanted: dict[str, BazelRelease | None] = {}
+    for one in plan.sets:
+        if one.workspace_targets:
+            wanted[plan.facts.workspace.bazel_version] = None
+        if build := one.checkout_build:
+            wanted[build.checkout.bazel_version] = build.checkout.bazel_release
+    for version, release in sorted(wanted.items()):
         try:
-            lock = locate.conda_lock(context, version, plan.facts.locks)
+            bazel = locate.downloadable(context, version, plan.facts.locks, release)
         except UsageError as error:
             context.console.warn(f"{error.message} Carry one over yourself.")
-        else:
-            write_if_changed(locate.lock_file(folder, version), lock.dumps())
-            yield lock
+            continue
+        if bazel.lock:
+            write_if_changed(locate.lock_file(folder, version), bazel.lock.dumps())
+            yield bazel.lock
+        elif release:
+            bazel.install(context)
+            _copy(bazel.executable, folder / offline.BAZEL / release.file)
 
 
 def _copy_base(context: Context, wheel: LockedWheel, folder: Path) -> None:
@@ -71,28 +86,41 @@ def _copy_base(context: Context, wheel: LockedWheel, folder: Path) -> None:
     if final.exists() and sha256_of(final) == wheel.sha256:
         return
     wheels.prepare(context, wheel)
-    partial = final.with_name(f".{wheel.file}.part")
+    _copy(wheels.path_of(context, wheel), final)
+
+
+def _copy(source: Path, final: Path) -> None:
+    final.parent.mkdir(exist_ok=True)
+    partial = final.with_name(f".{final.name}.part")
     try:
         with naming(final):
-            shutil.copyfile(wheels.path_of(context, wheel), partial)
+            shutil.copyfile(source, partial)
         partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def _requirements(plan: Plan) -> Iterator[tuple[str, Python, list[str]]]:
+def _requirements(context: Context, plan: Plan) -> Iterator[tuple[str, Python, list[str]]]:
     if IS_CHECKOUT:
-        pins = ["--require-hashes", "--no-deps", f"-r{SOURCE}/build/requirements.txt"]
+        tools = ["--require-hashes", "--no-deps", f"-r{SOURCE}/build/requirements.txt"]
         for python in sorted({plan.facts.tools.python, *(one.python for one in plan.sets)}):
-            yield f"the build tools for Python {python}", python, pins
+            yield f"the build tools for Python {python}", python, tools
     for one in plan.sets if plan.request.smoke else ():
-        yield "what --smoke installs", one.python, [*_for_smoke(one), *EXPORT_TOOLS]
+        yield "what --smoke installs", one.python, [*_for_smoke(context, one), *EXPORT_TOOLS]
 
 
-def _for_smoke(one: SetPlan) -> Iterator[str]:
+def _for_smoke(context: Context, one: SetPlan) -> Iterator[str]:
     bases = [recipe.base for recipe in one.wheels if isinstance(recipe, Layered)]
-    pin = f"=={bases[0].version.base_version}" if bases and one.accepted_by_jax else ""
-    yield f"jax{pin}"
+    pin = (
+        f"=={bases[0].version.base_version}"
+        if bases and one.accepted_by_jax and not one.nightly
+        else ""
+    )
+    yield (
+        str(wheels.path_of(context, one.nightly.jax))
+        if one.nightly and one.nightly.jax
+        else f"jax{pin}"
+    )
     for project in (base.project for base in bases):
         if project.kind is Kind.KERNELS and project.cuda_major:
             yield from (f"{project.name}[with-cuda]{pin}", *cuda.COMPILE_TOOLS[project.cuda_major])

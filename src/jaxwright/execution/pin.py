@@ -1,5 +1,6 @@
 """Writes the locks of a JAX release, or of Bazel and the compilers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,38 +8,44 @@ from packaging.version import Version
 
 from jaxwright import cuda
 from jaxwright.bazel.workspace import BUNDLED_LOCKS, Workspace
-from jaxwright.downloads import conda, releases
+from jaxwright.downloads import conda, nightlies, pins, releases
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.locks import Locks, ReleaseLock
-from jaxwright.errors import JaxwrightError
+from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
 
 
 def pin_release(context: Context, version: Version | None) -> Path:
     """With no `version`, pin the newest."""
+    return _pin(
+        context, lambda locks: pins.merged_with_earlier(releases.look_up(context, version), locks)
+    )
+
+
+def pin_nightly(context: Context, version: Version | None) -> Path:
+    """With no `version`, pin the newest of the last days that have the most projects."""
+    index = nightlies.Index.read(context)
+    projects = {day: {w.file.partition("-")[0] for w in index.wheels_of(day)} for day in index.days}
+    if not (version or projects):
+        raise UsageError("The nightly index lists no nightly.")
+    day = version or max(list(projects)[-7:], key=lambda day: (len(projects[day]), day))
+    if "jaxlib" not in projects.get(day, ()):
+        raise index.lacks(day, "jaxlib")
+    for file in index.unhashed(day):
+        context.console.warn(f"{file} is left out: the index gives no SHA-256 for it.")
+    return _pin(context, lambda locks: index.pin(day, locks))
+
+
+def _pin(context: Context, look_up: Callable[[Locks], ReleaseLock]) -> Path:
     workspace = Workspace.find(context)
-    locks = Locks.read(workspace.lock_folders)
-    lock = merged_with_earlier(releases.look_up(context, version), locks)
-    path = _save(lock, workspace, locks)
+    lock = look_up(Locks.read([*pins.folders(context), *workspace.lock_folders]))
+    path = _save(lock, workspace, Locks.read(workspace.lock_folders))
     context.console.say(
         f"Pinned {len(lock.wheels)} wheels in {path}",
         f"Build on them with --base_version={lock.version}",
     )
     return path
-
-
-def merged_with_earlier(lock: ReleaseLock, locks: Locks) -> ReleaseLock:
-    """Add to the earlier pins, and change none: one that moved with the index protects nothing."""
-    earlier = locks.find_release(Version(lock.version))
-    wheels = {wheel.file: wheel for wheel in (earlier.wheels if earlier else ())}
-    for wheel in lock.wheels:
-        if wheels.setdefault(wheel.file, wheel) != wheel:
-            raise JaxwrightError(
-                f"The package index's {wheel.file} is not the file that is pinned already.",
-                "If you trust the new one, delete the lock and run this again.",
-            )
-    return replace(lock, wheels=tuple(wheels.values()))
 
 
 def pin_toolchains(context: Context) -> list[Path]:

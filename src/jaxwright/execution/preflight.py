@@ -29,13 +29,13 @@ def check(context: Context, build: CheckoutBuild, resources: Resources, output_r
         raise UsageError(f"{xla} is not an XLA checkout: it has no xla/ folder.")
     settings = bazel_options.repo_settings(build.in_effect)
     if any(option.startswith("--action_env=CLANG_COMPILER_PATH=") for option in build.options):
-        _check_compiler(context, settings["CC"], settings["CXX"])
+        _check_compiler(context, settings["CC"], settings["CXX"], build.cxx_standard)
     if build.platform == "CUDA":
         _check_cuda(context, settings, build.cuda_major)
     _check_resources(context, resources, output_root)
 
 
-def _check_compiler(context: Context, cc: str, cxx: str) -> None:
+def _check_compiler(context: Context, cc: str, cxx: str, standard: str) -> None:
     for program in (cc, cxx):
         if not shutil.which(program):
             raise UsageError(f"The compiler {program} is not an executable file.")
@@ -44,11 +44,11 @@ def _check_compiler(context: Context, cc: str, cxx: str) -> None:
         raise UsageError(f"{cc} is not clang, and JAX's build passes options that only clang has.")
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "probe.cc").write_text(_PROBE)
-        command = [cxx, "-std=c++17", "probe.cc", "-o", "probe"]
+        command = [cxx, f"-std={standard}", "probe.cc", "-o", "probe"]
         result = context.run(command, cwd=Path(scratch), timeout=120)
     if result.status:
         raise UsageError(
-            f"{cxx} cannot compile and link a small C++17 program:\n{result.last_lines(5)}",
+            f"{cxx} cannot compile and link a {standard} program:\n{result.last_lines(5)}",
             "Install its C++ standard library and linker, or leave out --clang_path.",
         )
 
@@ -56,7 +56,8 @@ def _check_compiler(context: Context, cc: str, cxx: str) -> None:
 def _check_cuda(context: Context, settings: Mapping[str, str], major: int) -> None:
     for name, example in (("CUDA", "12.9.1"), ("CUDNN", "9.10.2"), ("NCCL", "2.27.7")):
         version = settings.get(f"HERMETIC_{name}_VERSION")
-        if version and not re.fullmatch(r"[0-9]+(\.[0-9]+){2,3}", version):
+        is_downloaded = version and not settings.get(f"LOCAL_{name}_PATH")
+        if is_downloaded and not re.fullmatch(r"[0-9]+(\.[0-9]+){2,3}", version or ""):
             raise UsageError(f"The {name} version needs three parts, such as {example}.")
     release = _release(settings.get("HERMETIC_CUDA_VERSION", ""))
 

@@ -117,7 +117,12 @@ class WorkspaceBuilder(Builder):
         """Return each target's outputs, which last for as long as the workspace is locked."""
         self.configure(base_paths)
         targets, title = self.set.workspace_targets, "Building with Bazel"
-        arguments = [*(caches.NONE if self.output_base else ()), *targets]
+        # We read the outputs, whatever the user's rc files say of downloading them.
+        arguments = [
+            "--remote_download_outputs=all",
+            *(caches.NONE if self.output_base else ()),
+            *targets,
+        ]
         outputs = bazel_run.build(self.context, title, self.program(bazel), self.root, arguments)
         for target in (target for target in targets if not outputs.get(target)):
             raise JaxwrightError(f"{target} made no wheel.")

@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jaxwright.host.cache import cache_folder
@@ -27,6 +27,7 @@ class Context:
     cache: Path = field(default_factory=cache_folder)
     environ: Mapping[str, str] = field(default_factory=_variables, repr=False)
     offline: Path | None = None  # Where downloads come from, instead of the network.
+    nightly_index: str = field(default="", repr=False)  # Empty if nightlies are turned off.
     children: Children = field(default_factory=Children)
 
     def run(
@@ -95,3 +96,10 @@ class Context:
         self.cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.cache) as folder:
             yield Path(folder)
+
+
+@contextlib.contextmanager
+def leaving_nothing(context: Context) -> Iterator[Context]:
+    """For a dry run's look-ups: what they download goes into a temporary cache folder."""
+    with tempfile.TemporaryDirectory(prefix="jaxwright-") as folder:
+        yield replace(context, cache=Path(folder))

@@ -13,6 +13,7 @@ from jaxwright.checkout.checkout import Checkout
 from jaxwright.downloads.locks import LockedWheel, Locks
 from jaxwright.errors import BadWheelError, UsageError
 from jaxwright.host.abi import Python
+from jaxwright.wheel.archive import Archive
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE, Machine
 from jaxwright.wheel.projects import Kind, Project
@@ -32,6 +33,10 @@ class Released:
 
     wheel: LockedWheel
     name: ClassVar[str] = "release"
+
+
+class Nightly(Released):
+    name = "nightly"
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,7 @@ def find_prebuilt(
     version = _common_version(bases.values(), asked_version) or default_version(python)
     # The PJRT wheel records no commit, so it is taken to be from that of the rest of its set.
     of_the_release = (file for file in files if file.base_version.public == version.public)
-    commits = set(filter(None, map(_commit, of_the_release)))
+    commits = {commit_of(file.archive, file.project) for file in of_the_release} - {None}
     commit = commits.pop() if len(commits) == 1 else None
     bases = {project: replace(base, commit=commit) for project, base in bases.items()}
     return {p: bases.get(p) or _released(p, version, python, locks, machine) for p in projects}
@@ -160,17 +165,18 @@ def for_standalone_headers(version: Version, python: Python, locks: Locks) -> Ba
     return Base(JAXLIB, version, Released(max(listed, key=lambda w: python.runs(w.tags))))
 
 
-def accepted_by_jax(version: Version, locks: Locks, is_from_checkout: bool) -> bool:
-    """Whether the published jax of that release takes this jaxlib."""
-    lock = locks.find_release(Version(version.base_version))
-    if lock is None and is_from_checkout:
+def accepted_by_jax(version: Version, base: Version, locks: Locks, has_checkout: bool) -> bool:
+    """Whether the published jax of the base's release or nightly takes a jaxlib of `version`."""
+    lock = locks.find_release(Version(base.public))
+    if lock is None and has_checkout:
         return False  # Between releases, a checkout has the number of the next.
+    lock = lock or locks.find_release(Version(base.base_version))
     accepted = lock.jax_requires_jaxlib if lock else f"=={version.base_version}"
     return SpecifierSet(accepted).contains(version, prereleases=True)
 
 
-def _commit(file: WheelInfo) -> str | None:
-    member = file.project and file.archive.members.get(file.project.version_file)
+def commit_of(wheel: Archive, project: Project | None) -> str | None:
+    member = project and wheel.members.get(project.version_file)
     return commit_in(member.text()) if member else None
 
 
@@ -222,7 +228,8 @@ def _released(
         raise NoBaseError(f"JAX {version} has no {project.name} wheel for {machine.title}.")
     for wheel in listed:
         if python.runs(wheel.tags):
-            return Base(project, version, Released(wheel), commit=lock.commit or None)
+            origin = Nightly(wheel) if version.is_devrelease else Released(wheel)
+            return Base(project, version, origin, commit=lock.commit or None)
     pythons = sorted({needed for w in listed if (needed := Python.required_by(w.tags))})
     raise NoBaseError(
         f"{project.name} {version} has no base for Python {python}, only for "

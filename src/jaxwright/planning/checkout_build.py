@@ -16,12 +16,13 @@ from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.checkout.checkout import ROCM_RC, Checkout
 from jaxwright.errors import UsageError
 from jaxwright.host.abi import Python
+from jaxwright.host.context import Context
 from jaxwright.request.request import Request
 from jaxwright.wheel.names import module_of
-from jaxwright.wheel.projects import Project
+from jaxwright.wheel.projects import Kind, Project
 
 _TOOLS = "//jaxlib/tools:"
-_ROCM_TARGETS = "gfx900,gfx906,gfx908,gfx90a,gfx940,gfx941,gfx942,gfx1030,gfx1100,gfx1200,gfx1201"
+_GIT_HASH = f"{_TOOLS}jaxlib_git_hash"
 
 # The option that each flag's value is appended to, by platform.
 _VALUE_OPTIONS = {
@@ -33,12 +34,12 @@ _VALUE_OPTIONS = {
         "cudnn_path": "--repo_env=LOCAL_CUDNN_PATH=",
     },
     "ROCm": {
-        "rocm_path": "--action_env=ROCM_PATH=",
-        "rocm_amdgpu_targets": "--action_env=TF_ROCM_AMDGPU_TARGETS=",
+        "rocm_path": "--repo_env=ROCM_PATH=",
+        "rocm_amdgpu_targets": "--repo_env=TF_ROCM_AMDGPU_TARGETS=",
     },
     "oneAPI": {
         "oneapi_version": "--repo_env=ONEAPI_VERSION=",
-        "oneapi_intelgpu_targets": "--action_env=TF_ONEAPI_INTELGPU_TARGETS=",
+        "oneapi_intelgpu_targets": "--repo_env=TF_ONEAPI_INTELGPU_TARGETS=",
     },
 }
 
@@ -48,7 +49,7 @@ class CheckoutBuild:
     """How the checkout's Bazel is run."""
 
     checkout: Checkout
-    platform: str | None  # Of the GPU code that it compiles.
+    platform: str | None  # Of the GPU wheels in the set, whether or not they are compiled.
     cuda_major: int
     startup_options: tuple[str, ...]
     options: tuple[str, ...]  # For .jax_configure.bazelrc.
@@ -57,6 +58,9 @@ class CheckoutBuild:
     uses_bzlmod: bool = False
     own_options: tuple[str, ...] = ()  # From the checkout's .bazelrc.user.
     overridden: tuple[str, ...] = ()  # Those of them that the command line beats.
+    compiles_cuda: bool = False
+    cxx_standard: str = "c++17"
+    clang_version: str = ""  # What a local clang says of itself.
 
     @property
     def in_effect(self) -> list[str]:
@@ -68,19 +72,22 @@ class CheckoutBuild:
 class Clang:
     """A clang of this machine."""
 
-    program: Path  # With links followed.
+    program: Path
     cxx: Path
     is_named: bool  # By --clang_path, and not just found on PATH.
+    version: str  # What it says of itself.
 
     @classmethod
-    def find(cls, named: str | bool | None) -> "Clang | None":
+    def find(cls, context: Context, named: str | bool | None) -> "Clang | None":
         if not (found := str(named) if named else shutil.which("clang")):
             return None
+        # As in JAX's script, one on PATH is followed to its headers. ccache's links lead elsewhere.
         real = Path(found).resolve()
-        cxx = (
-            path.with_name(path.name.replace("clang", "clang++")) for path in (real, Path(found))
-        )
-        return cls(real, next(filter(Path.exists, cxx), real.with_name("clang++")), bool(named))
+        program = real if not named and "clang" in real.name else Path(found)
+        cxx = [path.with_name(path.name.replace("clang", "clang++")) for path in (program, real)]
+        cxx = [path for path in cxx if "clang++" in path.name and path.exists()]
+        version = (context.output_of([program, "--version"]) or b"").decode(errors="replace")
+        return cls(program, next(iter(cxx), program.with_name("clang++")), bool(named), version)
 
 
 class _Configs:
@@ -107,16 +114,23 @@ def plan_checkout_build(
     projects: Sequence[Project],
     *,
     named_rc: RcOptions,
+    from_environment: Sequence[str],
     clang: Clang | None,
     python: Python,
     cuda_major: int,
     architectures: Sequence[str],
-    version: Version | None,
+    version: Version,
+    commit: str | None,
 ) -> CheckoutBuild:
+    if not checkout.supports(python):
+        raise UsageError(
+            f"JAX {checkout.version} in {checkout.root} cannot be built for Python {python}, only "
+            f"for {', '.join(map(str, checkout.pythons))}.",
+            "Choose one of those with --python_version, or run this with it.",
+        )
+    # The GPU options do not follow what is compiled today, or jaxlib would compile again tomorrow.
     platform = request.gpu_platform
     compiles_cuda = any(p.cuda_major for p in projects) or "mosaic-gpu-cuda" in request.pass_through
-    if platform == "CUDA" and not compiles_cuda:
-        platform = None
 
     startup, everything = [], checkout.rc + checkout.user_rc + named_rc
     if platform == "ROCm" and "rocm" not in checkout.rc.configs:
@@ -139,14 +153,18 @@ def plan_checkout_build(
         rc += configs.required("Leaving out NCCL", "nonccl")
     rc += _compiler(configs, clang, platform)
     rc += _cpu(configs, flags)
-    rc += _gpu(configs, flags, platform, cuda_major)
+    with_clang = flags.get("build_cuda_with_clang", checkout.compiles_cuda_with_clang(cuda_major))
+    rc += _gpu(configs, {**flags, "build_cuda_with_clang": with_clang}, platform, cuda_major)
     if platform == "ROCm":  # Its config names a compiler of its own.
-        rc += [option for option in rc if option.startswith("--action_env=CLANG_COMPILER_PATH")]
+        paths = [
+            o.partition("=")[2] for o in rc if o.startswith("--action_env=CLANG_COMPILER_PATH")
+        ]
+        rc += [f"--{kind}_env={path}" for path in paths for kind in ("action", "repo")]
+    rc[:0] = from_environment
     if platform == "CUDA" and request.compute_capabilities:
         rc.append(f"--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES={','.join(architectures)}")
     rc += [option for option in request.bazel_options if "=ML_WHEEL_" not in option]
-    # A base is stamped afterwards, so a new version need not make the checkout package it again.
-    rc += _version(checkout, version if request.pass_through else None)
+    rc += _version(version)
 
     stubs = configs.if_any("cuda_libraries_from_stubs", "no_cuda_libs", "cuda_wheel")
     command = stubs if platform == "CUDA" else []
@@ -154,8 +172,15 @@ def plan_checkout_build(
     latest = {_setting(option): option for option in rc}
     overridden = [o for o in own if _setting(o) and latest.get(_setting(o), o) != o]
     command += dict.fromkeys(latest[_setting(option)] for option in overridden)
-    if request.pass_through == ("jax",) and not projects:
+    if "jax" in request.pass_through and Project(Kind.JAXLIB) not in projects:
         command.append("--//jax:build_jaxlib=false")
+    if commit and _GIT_HASH in checkout.targets:  # With it, the wheel can be a base later.
+        command.append(f"--{_GIT_HASH}={commit}")
+    given = [*everything.always, "--config=linux", *rc]
+    all_options = list(bazel_options.expand_configs(given, configs.defined))
+    if any(re.fullmatch("--remote_download_(outputs=)?minimal", o) for o in all_options):
+        command.append("--remote_download_outputs=toplevel")
+    standards = [o.rpartition("=")[2] for o in all_options if o.startswith("--cxxopt=-std=")]
     return CheckoutBuild(
         checkout=checkout,
         platform=platform,
@@ -166,6 +191,9 @@ def plan_checkout_build(
         uses_bzlmod=uses_bzlmod,
         own_options=tuple(own),
         overridden=tuple(option for option in overridden if "=ML_WHEEL_" not in option),
+        compiles_cuda=compiles_cuda,
+        cxx_standard=["c++17", *standards][-1],
+        clang_version=clang.version if clang and f"--repo_env=CC={clang.program}" in rc else "",
     )
 
 
@@ -202,8 +230,8 @@ def _compiler(configs: _Configs, clang: Clang | None, platform: str | None) -> I
             "Install clang, or name one with --clang_path.",
         )
     if clang:
-        cuda_first = ["cuda_clang_local"] if platform == "CUDA" else []
-        yield from configs.if_any(*cuda_first, "clang_local")
+        for_platform = [f"{platform.lower()}_clang_local"] if platform else []
+        yield from configs.if_any(*for_platform, "clang_local")
         real = clang.program
         yield f"--action_env=CLANG_COMPILER_PATH={real}"
         yield f"--repo_env=CC={real}"
@@ -212,8 +240,8 @@ def _compiler(configs: _Configs, clang: Clang | None, platform: str | None) -> I
         if platform == "CUDA":
             yield f"--action_env=CLANG_CUDA_COMPILER_PATH={real}"
         yield from configs.if_any("clang")
-    # XNNPACK would use instructions that clang knows only from 19 on. The hermetic one is 18.
-    number = re.search(r"clang-(\d+)", clang.program.name) if clang else None
+    # XNNPACK would use instructions that clang knows only from 19 on.
+    number = re.search(r"clang version (\d+)", clang.version) if clang else None
     if not (number and int(number[1]) >= 19):
         yield "--define=xnn_enable_avxvnniint8=false"
 
@@ -239,19 +267,25 @@ def _gpu(
         else:
             yield from configs.if_any("build_cuda_with_nvcc", "nvcc_clang")
     elif platform == "ROCm":
-        yield from configs.if_any("rocm_base")
-        yield from configs.required("ROCm", "rocm")
-        flags = {"rocm_amdgpu_targets": _ROCM_TARGETS, **flags}
+        # With --clang_path, rocm_clang_local has been given, and includes the rest.
+        if not (flags.get("clang_path") and "rocm_clang_local" in configs.defined):
+            if "rocm_base" not in bazel_options.configs_reached(["rocm"], configs.defined):
+                yield from configs.if_any("rocm_base")
+            yield from configs.required("ROCm", "rocm_release_wheel", "rocm")
     elif platform == "oneAPI":
         yield from configs.required("oneAPI", "oneapi")
     for name, option in _VALUE_OPTIONS.get(platform or "", {}).items():
         if name in flags:
             yield f"{option}{flags[name]}"
+            # An older tree sets its default in the actions' environment.
+            older = option.replace("repo_env", "action_env")
+            if any(o.startswith(older) for options in configs.defined.values() for o in options):
+                yield f"{older}{flags[name]}"
 
 
-def _version(checkout: Checkout, version: Version | None) -> Iterator[str]:
-    """Upstream's default, .dev0+selfbuilt, would sort below the release that it is mixed with."""
-    suffix = str(version).removeprefix(str(checkout.version)) if version else "+selfbuilt"
+def _version(version: Version) -> Iterator[str]:
+    """Upstream's default, .dev0+selfbuilt, would not fit a set that has prebuilt wheels."""
+    suffix = str(version).removeprefix(version.base_version)
     yield f"--repo_env=ML_WHEEL_TYPE={'custom' if suffix else 'release'}"
     yield f"--repo_env=ML_WHEEL_VERSION_SUFFIX={suffix}"
     yield "--repo_env=ML_WHEEL_BUILD_DATE="

@@ -1,11 +1,12 @@
 """Reads, once, everything that a plan depends on."""
 
 import contextlib
-import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.version import Version
 
 from jaxwright import cuda
 from jaxwright.bazel import options as bazel_options
@@ -14,16 +15,19 @@ from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.bazel.workspace import SOURCE, Workspace
 from jaxwright.checkout import finding
 from jaxwright.checkout.checkout import Checkout
+from jaxwright.checkout.comparison import Comparison
+from jaxwright.downloads import offline, pins
 from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
 from jaxwright.host import pythons
 from jaxwright.host.abi import Python
-from jaxwright.host.context import Context
+from jaxwright.host.context import Context, leaving_nothing
 from jaxwright.host.pythons import Interpreter
 from jaxwright.native import plugin_library
 from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
 from jaxwright.planning import bases, overlays
-from jaxwright.planning.candidates import Candidate, CandidateFinder
+from jaxwright.planning.base_version import VersionChooser
+from jaxwright.planning.candidates import Candidate, CandidateReader
 from jaxwright.planning.checkout_build import Clang
 from jaxwright.planning.source_reasons import SortedOptions, sort_options
 from jaxwright.request.request import KernelsRequest, PluginRequest, Request
@@ -58,7 +62,9 @@ class Facts:
     checkout: Checkout | None
     checkout_named_rc: RcOptions  # The --bazelrc files, as the checkout's Bazel finds them.
     clang: Clang | None
-    checkout_changes_jax: bool  # Whether its jax/ differs from a base's commit.
+    compiled_version: Version | None  # Unless a prebuilt wheel of the same set decides it.
+    clean_head: str | None  # The checkout's commit, if no wheel differs from it.
+    warnings: tuple[str, ...]  # From the search for a base.
     base_files: tuple[WheelInfo, ...]
     overlay_files: tuple[OverlayFile, ...]
     our_kernels: Mapping[str, KernelFolder]  # By platform.
@@ -73,11 +79,12 @@ class Facts:
 def gathered(context: Context, request: Request, clone_into: Path) -> Iterator[Facts]:
     """Read the facts, and hold the JAX checkout for as long as they are in use."""
     workspace = Workspace.find(context)
-    locks = Locks.read(workspace.lock_folders)
+    locks = Locks.read([*pins.folders(context), *workspace.lock_folders])
     if request.kinds or request.pass_through or isinstance(request.own_wheel, KernelsRequest):
         bazel_run.check_machine(context)
     keep_in = None if request.dry_run else clone_into
-    opened = finding.opened(context, request.jax_source, locks, clone_into=keep_in)
+    rc_files = bazel_options.ambient_rc_files(request.bazel_startup_options, context.environ)
+    opened = finding.opened(context, request.jax_source, rc_files, clone_into=keep_in)
     with contextlib.nullcontext() if request.own_wheel else opened as checkout:
         yield _read(context, request, workspace, locks, checkout)
 
@@ -101,10 +108,11 @@ def _read(
         return RcOptions.read(bazel_options.rc_files(request.bazel_startup_options, root), root)
 
     user_rc = RcOptions.read([workspace.user_rc], workspace.root)
-    options = sort_options(
-        request, workspace, user_rc, named_rc(workspace.root), checkout, context.environ
-    )
     files = tuple(map(WheelInfo.of, wheel_paths(request.base_wheels)))
+    majors = request.cuda_majors or (bases.cuda_major_of(files) or cuda.DEFAULT_MAJOR,)
+    options = sort_options(
+        request, workspace, user_rc, named_rc(workspace.root), checkout, majors, context.environ
+    )
     overlay_files = overlays.read(request.overlays)
     folders = [own.folder] if isinstance(own, KernelsRequest) else request.kernels
     users_kernels = tuple(map(KernelFolder.read, dict.fromkeys(p.resolve() for p in folders)))
@@ -118,21 +126,33 @@ def _read(
     if isinstance(own, KernelsRequest):
         has_cuda = CUDA in users_kernels[0].platforms and own.with_cuda is not False
     gpus = _asked_gpus(context, request, options, checkout) if has_cuda else None
-    finder = CandidateFinder(context, request, workspace, locks, files, checkout)
     forced = {kind for reason in options.reasons for kind in reason.kinds}
-    sets = []
-    for python, major in itertools.product(
-        request.pythons or [(install_into or tools).python],
-        request.cuda_majors or [bases.cuda_major_of(files) or cuda.DEFAULT_MAJOR],
-    ):
-        projects = tuple(Project.of(kind, major) for kind in request.kinds)
+    wanted = {
+        (python, major): tuple(Project.of(kind, major) for kind in request.kinds)
+        for python in request.pythons or [(install_into or tools).python]
+        for major in majors
+    }
+    asked = {major: cuda.parse_architectures(gpus, major) if gpus else () for major in majors}
+    for projects in wanted.values():
         bases.check_any_is_for(files, projects)
-        asked = cuda.parse_architectures(gpus, major) if gpus else ()
+
+    own_paths = _own_paths(context, request, workspace)
+    comparison = Comparison(context, checkout, own_paths) if checkout else None
+    wheels = [(project, python) for (python, _), projects in wanted.items() for project in projects]
+    with leaving_nothing(context) if request.dry_run else contextlib.nullcontext(context) as asking:
+        chooser = VersionChooser(asking, context, request, locks, comparison, wheels, forced)
+        version, locks = chooser.choose(files), chooser.locks
+    reader = CandidateReader(context, comparison, request.dry_run, request.from_source is not None)
+    sets = []
+    for (python, major), projects in wanted.items():
+        reusable = [project for project in projects if project.kind not in forced]
         try:
-            found = finder.find([p for p in projects if p.kind not in forced], python, bool(asked))
-            sets.append(SetFacts(python, major, projects, asked, found, None))
+            found = bases.find_prebuilt(reusable, python, request.machine, files, version, locks)
         except bases.NoBaseError as error:
-            sets.append(SetFacts(python, major, projects, asked, {}, error))
+            sets.append(SetFacts(python, major, projects, asked[major], {}, error))
+        else:
+            candidates = reader.read(list(found.values()), bool(asked[major]))
+            sets.append(SetFacts(python, major, projects, asked[major], candidates, None))
 
     folders_of = _OUR_KERNELS if request.kinds else {}
     return Facts(
@@ -143,8 +163,10 @@ def _read(
         options=options,
         checkout=checkout,
         checkout_named_rc=named_rc(checkout.root) if checkout else RcOptions([], [], {}),
-        clang=Clang.find(request.native_flags.get("clang_path")) if checkout else None,
-        checkout_changes_jax=finder.saw_change_in("jax/"),
+        clang=Clang.find(context, request.native_flags.get("clang_path")) if checkout else None,
+        compiled_version=chooser.compiled_version,
+        clean_head=comparison.clean_head() if comparison and _may_compile(request, sets) else None,
+        warnings=tuple(chooser.warnings),
         base_files=files,
         overlay_files=overlay_files,
         our_kernels={p: KernelFolder.read(SOURCE / folder) for p, folder in folders_of.items()},
@@ -152,6 +174,24 @@ def _read(
         package_needs=tuple(filter(None, needs)),
         plugin=plugin,
         sets=tuple(sets),
+    )
+
+
+def _own_paths(context: Context, request: Request, workspace: Workspace) -> list[Path]:
+    outputs = [request.output_path, context.offline or Path(offline.DEFAULT), context.cache]
+    return [
+        *outputs,
+        *request.overlays,
+        *request.base_wheels,
+        *request.kernels,
+        workspace.lock_folder,
+    ]
+
+
+def _may_compile(request: Request, sets: Iterable[SetFacts]) -> bool:
+    found = [one.candidates.get(project) for one in sets for project in one.projects]
+    return bool(request.pass_through) or any(
+        not c or c.not_comparable or c.other_changes for c in found
     )
 
 

@@ -33,7 +33,7 @@ def notes_on(request: Request, facts: Facts, sets: Sequence[SetPlan]) -> Iterato
             yield f"{path} is not used: it is not the base of any wheel in this build."
     for one, on_offer in zip(sets, facts.sets, strict=True):
         build = one.checkout_build
-        if on_offer.gpus and one.kernels.architectures and not (build and build.platform):
+        if on_offer.gpus and one.kernels.architectures and not (build and build.compiles_cuda):
             yield (
                 "--cuda_compute_capabilities applies only to the kernels that are compiled here. "
                 "The bases already have code for those GPUs."
@@ -48,7 +48,7 @@ def _idle_flags(
     """Yield each reason that holds, and the flags that it leaves with nothing to do."""
     layered = [recipe for one in sets for recipe in one.layered]
     compiles_gpu_code = any(
-        one.kernels.architectures or (one.checkout_build and one.checkout_build.platform == "CUDA")
+        one.kernels.architectures or (one.checkout_build and one.checkout_build.compiles_cuda)
         for one in sets
     )
     if request.own_wheel and not compiles_gpu_code:
@@ -98,11 +98,21 @@ def _on_the_checkout(request: Request, facts: Facts, sets: Sequence[SetPlan]) ->
     builds_jax = any(isinstance(r, PassedThrough) and r.key.name == "jax" for r in sets[0].wheels)
     if builds_jax and "jax" not in request.pass_through:
         yield "The checkout's jax wheel is built too: no published jax fits this set."
-    elif facts.checkout_changes_jax and not builds_jax:
+    elif any(c.jax_differs for c in facts.sets[0].candidates.values()) and not (
+        builds_jax or facts.install_into
+    ):
         yield (
-            "The checkout's jax/ differs from the release, and is in none of these wheels. "
+            "The checkout's jax/ differs from the base's, and is in none of these wheels. "
             f"To use it: pip install --no-deps -e {root}"
+        )
+    if facts.checkout.reads_dist and request.output_path == root / "dist":
+        yield (
+            "JAX's Bazel reads the wheels in dist/. Its tests with --//jax:build_jaxlib=false will "
+            "run on these, and it resolves its Python packages again after each new one. "
+            "--output_path keeps them apart."
         )
     for build in filter(None, (one.checkout_build for one in sets)):
         for option in build.overridden:
-            yield f"{option} in {root / USER_RC} has no effect: the command line decides that."
+            files = facts.checkout.user_rcs
+            path = next((path for path in files if option in files[path].always), root / USER_RC)
+            yield f"{option} in {path} has no effect: the command line decides that."

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from packaging.version import Version
+
 from jaxwright import cuda
 from jaxwright.errors import NeedsSourceError, UsageError
 from jaxwright.host.redact import redact
@@ -41,15 +43,18 @@ def choose(request: Request, facts: Facts, on_offer: SetFacts) -> dict[Project, 
             reason = SourceBuildReason(outdated)
         chosen[project] = _compiled(request, facts, project, reason)
 
-    # A compiled wheel has the checkout's bare version, and the rest of its set must too.
-    if checkout and not all(base.prebuilt for base in chosen.values()):
-        for project, base in chosen.items():
-            if base.version.public != str(checkout.version):
-                why = f"its base is {base.version}, and the compiled wheels are {checkout.version}"
-                if not is_auto:
-                    raise UsageError(f"{project.name} does not fit the set: {why}.")
-                chosen[project] = _compiled(request, facts, project, SourceBuildReason(why))
-    return chosen
+    if not checkout or all(base.prebuilt for base in chosen.values()):
+        return chosen
+    # A set has one version. The prebuilt wheels give it, if they have the checkout's number.
+    for project, base in chosen.items():
+        if base.version.base_version != str(checkout.version):
+            why = f"its base is {base.version}, and the compiled wheels are {checkout.version}"
+            if not is_auto:
+                raise UsageError(f"{project.name} does not fit the set: {why}.")
+            chosen[project] = _compiled(request, facts, project, SourceBuildReason(why))
+    reused = (Version(base.version.public) for base in chosen.values() if base.prebuilt)
+    version = next(reused, facts.compiled_version or checkout.version)
+    return {p: b if b.prebuilt else replace(b, version=version) for p, b in chosen.items()}
 
 
 def _compiled(request: Request, facts: Facts, project: Project, reason: SourceBuildReason) -> Base:

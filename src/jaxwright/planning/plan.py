@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from jaxwright.downloads.locks import ReleaseLock
 from jaxwright.host.abi import Python
 from jaxwright.native.plugin_library import Library
 from jaxwright.planning.bases import Base, Compiled
@@ -95,6 +96,7 @@ class SetPlan:
     checkout_build: CheckoutBuild | None
     version: Version | None  # None when each wheel gets its own fingerprint.
     accepted_by_jax: bool
+    nightly: ReleaseLock | None = None  # The one whose version the set has.
     guessed: tuple[Base, ...] = ()  # Those that a dry run did not download and read.
 
     @property

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from packaging.version import Version
+
 from jaxwright.errors import NeedsSourceError
 from jaxwright.planning import bases, kernels, origins, overlays
 from jaxwright.planning.bases import JAXLIB
@@ -54,7 +56,7 @@ def make_plan(request: Request, facts: Facts) -> Plan:
         version_settings=settings,
         timestamp=timestamp,
         notes=tuple(dict.fromkeys(notes_on(request, facts, sets))),
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=tuple(dict.fromkeys([*facts.warnings, *warnings])),
     )
 
 
@@ -83,10 +85,11 @@ def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str 
     chosen = origins.choose(request, facts, on_offer)
     release = next(
         (base.version for base in chosen.values()),
-        checkout.version if checkout else bases.default_version(python),
+        facts.compiled_version or bases.default_version(python),
     )
     version = None if suffix is None else versions.with_suffix(release, suffix)
-    is_accepted = bases.accepted_by_jax(version or release, facts.locks, bool(checkout))
+    public = Version(release.public)
+    is_accepted = bases.accepted_by_jax(version or release, release, facts.locks, bool(checkout))
     needs_jax = request.smoke and not is_accepted and (chosen or pass_through)
     if checkout and needs_jax and "jax" not in pass_through:
         pass_through += ("jax",)
@@ -115,11 +118,14 @@ def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str 
             checkout,
             compiled,
             named_rc=facts.checkout_named_rc,
+            from_environment=facts.options.from_environment,
             clang=facts.clang,
             python=python,
             cuda_major=on_offer.cuda_major,
             architectures=on_offer.gpus,
-            version=version,
+            # A base is stamped afterwards, so a new label need not package it again.
+            version=(version if pass_through else None) or Version(f"{release.public}+selfbuilt"),
+            commit=None if facts.options.changes_code else facts.clean_head,
         )
         for name in pass_through:
             key = WheelKey(name, python if name.endswith(("-plugin", "-cuda")) else None)
@@ -136,5 +142,6 @@ def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str 
         checkout_build=checkout_build,
         version=version,
         accepted_by_jax=is_accepted,
+        nightly=facts.locks.find_release(public) if public.is_devrelease else None,
         guessed=tuple(c.base for c in on_offer.candidates.values() if c.is_guessed),
     )

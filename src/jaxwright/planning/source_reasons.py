@@ -1,13 +1,13 @@
 """Sorts flags and Bazel options by what they reach. Some can be met only by a compile."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.bazel.workspace import Workspace
-from jaxwright.checkout.checkout import USER_RC, Checkout
+from jaxwright.checkout.checkout import Checkout
 from jaxwright.errors import UsageError
 from jaxwright.request.fields import flags_of, spelled
 from jaxwright.request.flags import JaxWheelFlags
@@ -18,9 +18,13 @@ _ONLY_FOR_CUDA = re.compile(
     r"--repo_env=(HERMETIC|LOCAL)_(CUDA|CUDNN|NCCL|NVSHMEM)_|--config=nonccl"
 )
 
+#: JAX's build reads these from the shell, just as it does from --repo_env.
+_VARIABLES = (*(f"LOCAL_{n}_PATH" for n in ("CUDA", "CUDNN", "NCCL", "NVSHMEM")), "TF_SYSTEM_LIBS")
+
+_COMPILERS = ("build_cuda_with_clang", "build_cuda_with_nvcc")
 _IMPLIED_CONFIGS = (
     (("linux", "avx_posix", "mkl_open_source_only"), frozenset(Kind)),
-    (("cuda", "cuda12", "cuda13", "cuda_libraries_from_stubs", "build_cuda_with_nvcc"), CUDA_KINDS),
+    (("cuda", "cuda12", "cuda13", "cuda_libraries_from_stubs", *_COMPILERS), CUDA_KINDS),
 )
 
 
@@ -39,6 +43,8 @@ class SortedOptions:
     in_effect: tuple[str, ...]  # Bazel options from everywhere, weakest first.
     version_settings: Mapping[str, str]
     notes: tuple[str, ...]
+    from_environment: tuple[str, ...] = ()  # Options that say what the shell's variables do.
+    changes_code: bool = False  # Whether any reason is more than a wish to compile.
 
 
 def sort_options(
@@ -47,6 +53,7 @@ def sort_options(
     user_rc: RcOptions,
     named_rc: RcOptions,
     checkout: Checkout | None,
+    cuda_majors: Sequence[int],
     environ: Mapping[str, str],
 ) -> SortedOptions:
     """`named_rc` is what the files in --bazel_startup_options=--bazelrc hold."""
@@ -67,24 +74,33 @@ def sort_options(
         raise UsageError("Pass --python_version instead of the option HERMETIC_PYTHON_VERSION.")
 
     notes: list[str] = []
-    reasons = list(_from_flags(request, notes))
+    reasons = list(_from_flags(request, notes, checkout, cuda_majors))
+    # To ask for what the official wheels were built with is to ask for nothing.
+    shared = [checkout.official_configs(major) for major in cuda_majors] if checkout else [set()]
+    official = {f"--config={name}" for name in set.intersection(*shared)}
+
+    def changing(options: Iterable[str]) -> Iterator[str]:
+        return (o for o in options if bazel_options.can_change_code(o) and o not in official)
+
     # With nothing to compile, a debug config still has our own kernels to act on.
     can_compile = checkout is not None and request.from_source != ()
-    for option in filter(bazel_options.can_change_code, asked):
+    for option in changing(asked):
         if _ONLY_FOR_CUDA.match(option) and not request.gpu_platform:
             notes.append(f"The Bazel option {option} has no effect: no CUDA wheel is being built.")
         elif can_compile or option not in bazel_options.DEBUG_CONFIGS:
             reasons.append(_reason(option, f"The Bazel option {option}"))
-    if checkout:
-        place = f"in {checkout.root / USER_RC}"
-        changing = filter(bazel_options.can_change_code, inherited)
-        reasons += [_reason(option, f"{option} {place}") for option in changing]
+    variables = [name for name in _VARIABLES if checkout and environ.get(name)]
+    from_environment = tuple(f"--repo_env={name}={environ[name]}" for name in variables)
+    for name, option in zip(variables, from_environment, strict=True):
+        reasons.append(_reason(option, f"{name}={environ[name]}"))
+    for path, rc in checkout.user_rcs.items() if checkout else ():
+        reasons += [_reason(o, f"{o} in {path}") for o in changing(expanded(rc.always))]
         # The user can also add to a config that every build turns on.
         for names, kinds in _IMPLIED_CONFIGS:
             for name in sorted(bazel_options.configs_reached(names, defined)):
-                added = expanded(checkout_rc.configs.get(name, ()))
-                changing = filter(bazel_options.can_change_code, added)
-                reasons += [SourceBuildReason(f"{o} {place}", kinds, False) for o in changing]
+                added = changing(expanded(rc.configs.get(name, ())))
+                reasons += [SourceBuildReason(f"{o} in {path}", kinds, False) for o in added]
+    changes_code = bool(reasons)
     if listed := request.from_source:
         value = "all" if set(listed) == set(Kind) else ",".join(kind.value for kind in listed)
         reasons.append(SourceBuildReason(f"--from_source={value}", frozenset(listed)))
@@ -108,10 +124,14 @@ def sort_options(
         in_effect=in_effect,
         version_settings=bazel_options.version_settings(in_effect, environ),
         notes=tuple(notes),
+        from_environment=from_environment,
+        changes_code=changes_code,
     )
 
 
-def _from_flags(request: Request, notes: list[str]) -> Iterator[SourceBuildReason]:
+def _from_flags(
+    request: Request, notes: list[str], checkout: Checkout | None, cuda_majors: Sequence[int]
+) -> Iterator[SourceBuildReason]:
     """Yield a reason for each of JAX's native flags, or add to `notes` why it has no effect."""
     for name, flag in flags_of(JaxWheelFlags).items():
         if not (effect := flag.native) or (value := request.native_flags.get(name)) is None:
@@ -119,13 +139,16 @@ def _from_flags(request: Request, notes: list[str]) -> Iterator[SourceBuildReaso
         # Only the path of XLA can come from elsewhere than a flag.
         said = spelled(name, value) if name in request.given else f"JAXCI_XLA_GIT_DIR={value}"
         is_shared = name.endswith("able_nccl") and request.gpu_platform == "ROCm"
+        official = {effect.official}
+        if name == "build_cuda_with_clang" and checkout:
+            official = set(map(checkout.compiles_cuda_with_clang, cuda_majors))
         if effect.retired:
             notes.append(f"{said} has no effect: {effect.retired}.")
         elif effect.platform and effect.platform != request.gpu_platform and not is_shared:
             notes.append(f"{said} has no effect: no {effect.platform} wheel is being built.")
         elif not (request.kinds or request.pass_through):
             notes.append(f"{said} has no effect: this wheel holds no native code.")
-        elif value != effect.official and effect.platform in (None, "CUDA"):
+        elif official != {value} and effect.platform in (None, "CUDA"):
             yield SourceBuildReason(said, CUDA_KINDS if effect.platform else frozenset(Kind))
 
 

@@ -38,6 +38,15 @@ class _Offline:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NightlyFlags:
+    """downloads"""
+
+    nightly_index: str | None = value(
+        "URL", "where nightlies are; empty for none; default: $JAXWRIGHT_NIGHTLY_INDEX, or JAX's"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReportFlags(CommonFlags):
     """results"""
 
@@ -49,7 +58,9 @@ class ReportFlags(CommonFlags):
 class _Budget:
     """limits"""
 
-    budget: Words = repeated("[NAME=]SIZE", "fail if a wheel is larger, such as jaxlib=90MB")
+    budget: Words = repeated(
+        "[NAME=]SIZE", "fail if a wheel is larger: MB, or with a unit, such as jaxlib=90MB"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +150,9 @@ class _FromSource:
 class _Contents:
     """what goes into the wheels"""
 
-    base_version: str | None = value("V", "the pinned JAX release to build on")
+    base_version: str | None = value(
+        "V|nightly", "the pinned JAX release, or the nightly, to build on"
+    )
     base_wheels: Paths = Flag("several", "WHEEL|DIR", "your own wheels to build on").field(())
     overlay: Paths = repeated(
         "DIR", "lay files over the wheels by installed path; a later folder wins"
@@ -154,7 +167,7 @@ class _Contents:
 
 
 @dataclass(frozen=True, kw_only=True)
-class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, MakeFlags):
+class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, MakeFlags):
     """which wheels"""
 
     enable_cuda: bool | None = switch("build jaxlib and both CUDA wheels")
@@ -225,7 +238,7 @@ class PluginFlags(_OwnWheel):
 
 
 @dataclass(frozen=True)
-class SmokeFlags(_Offline, ReportFlags):
+class SmokeFlags(NightlyFlags, _Offline, ReportFlags):
     """what to check"""
 
     wheels: Paths = Flag("arguments", "WHEEL|DIR", "default: dist").field(())
@@ -259,10 +272,10 @@ class DoctorFlags(ReportFlags):
 
 
 @dataclass(frozen=True)
-class LockFlags(CommonFlags):
+class LockFlags(NightlyFlags, CommonFlags):
     """what to pin"""
 
-    version: str | None = Flag("argument", "VERSION", "default: the newest").field()
+    version: str | None = Flag("argument", "VERSION|nightly", "default: the newest release").field()
     toolchains: bool | None = switch("pin Bazel and the compilers again instead")
 
 

@@ -1,6 +1,7 @@
 """Checks a command's flags, and makes a request of them."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,6 +24,7 @@ from jaxwright.request.flags import (
     JaxWheelFlags,
     KernelsFlags,
     MakeFlags,
+    NightlyFlags,
     PluginFlags,
     ReleaseFlags,
 )
@@ -40,6 +42,10 @@ _CONTRADICTIONS = (
     ("configure_only", "install"),
     ("editable", "smoke"),
     ("editable", "strip"),
+)
+_JAX_NIGHTLIES = (
+    "https://us-python.pkg.dev/ml-oss-artifacts-published/"
+    "jax-public-nightly-artifacts-registry/simple/"
 )
 _PATH_FLAGS = ("local_xla_path", "cuda_path", "cudnn_path", "rocm_path")
 
@@ -73,6 +79,15 @@ def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
     return replace(request, own_wheel=_own_wheel(flags))
 
 
+def nightly_index_of(flags: NightlyFlags, environ: Mapping[str, str]) -> str:
+    url = flags.nightly_index
+    if url is None:
+        url = environ.get("JAXWRIGHT_NIGHTLY_INDEX", _JAX_NIGHTLIES)
+    if url and not re.match("(https?|file)://", url):
+        raise UsageError(f"The nightly index {url} is not an http, https or file URL.")
+    return url
+
+
 def version_of(flag: str, given: object, example: str = "0.12.1") -> Version:
     try:
         return Version(str(given))
@@ -104,7 +119,7 @@ def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[st
     editable = isinstance(flags, BuildFlags) and bool(flags.editable)
     # An editable install keeps its metadata, so its version must not change with each build.
     suffix = flags.version_suffix or ("+editable" if editable else None)
-    base = flags.base_version
+    base = None if flags.base_version == "nightly" else flags.base_version
     return replace(
         request,
         kinds=tuple(kind for kind in Kind if kind.value in wheels),
@@ -114,6 +129,7 @@ def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[st
         pythons=_pythons(flags),
         machine=_machine(flags, wheels),
         base_version=version_of("--base_version=", base) if base else None,
+        nightly=flags.base_version == "nightly",
         base_wheels=paths("--base_wheels", flags.base_wheels),
         overlays=paths("--overlay", flags.overlay),
         kernels=paths("--kernels", flags.kernels),

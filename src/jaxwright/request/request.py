@@ -44,6 +44,7 @@ class Request:
 
     # What goes into them.
     base_version: Version | None = None
+    nightly: bool = False  # Build on the best nightly, or with no checkout the newest.
     base_wheels: tuple[Path, ...] = ()
     overlays: tuple[Path, ...] = ()
     kernels: tuple[Path, ...] = ()

@@ -38,6 +38,12 @@ def summary(wheels: Sequence[BuiltWheel], report: Report, notes: Iterable[str]) 
     found = [WheelInfo.of(wheel.output.path) for wheel in wheels]
     lines = [f"# Release {escape(str(found[0].version))}", "", f"Checks: {report.totals()}.", ""]
     lines += [f"{escape(note)}\n" for note in dict.fromkeys(notes)]
+    nightlies = {
+        (w.provenance.base.version, b.commit)
+        for b, w in zip(wheels, found, strict=True)
+        if w.provenance and b.commit
+    }
+    lines += [f"The nightly {escape(v)} is from JAX's commit {c}.\n" for v, c in sorted(nightlies)]
     rows = [("wheel", "size", "base", "compiled here", "overlay files")]
     for built, wheel in zip(wheels, found, strict=True):
         record, path = wheel.provenance, built.output.path

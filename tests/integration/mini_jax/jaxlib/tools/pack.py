@@ -19,8 +19,11 @@ for name, member in wheel.members.items():
     name = name.replace(wheel.dist_info, dist_info)
     members[name] = replace(member, name=name)
     if name.endswith(("/METADATA", "/version.py")):
-        text = re.sub(r"(?m)^_git_hash.*", "_git_hash = None", member.text().replace(old, release))
+        text = re.sub(r"(?m)^_git_hash.*", "_git_hash = None", member.text())
+        # As on JAX's main branch, the last release's jaxlib is still accepted.
+        text = re.sub(f"(?<!>=){re.escape(old)}", release, text)
         text = text.replace(f"\nVersion: {release}", f"\nVersion: {version}")
+        text = re.sub(r"(?m)^_release_version.*", f"_release_version = '{version}'", text)
         members[name] = Member.from_bytes(name, text.encode())
 for file, name in zip(pairs[::2], pairs[1::2], strict=True):
     members[name] = Member.from_bytes(name, Path(file).read_bytes())
