@@ -180,7 +180,7 @@ def smoke(flags: all_flags.SmokeFlags) -> Report:
     with _session("smoke", flags) as context:
         files, only = _report_files("smoke", flags), tuple(fields.words(flags.only))
         wheels = _wheel_paths(flags.wheels or ([] if flags.python else "dist"))
-        request = SmokeRequest(wheels, fields.text(flags.python), flags.device, only)
+        request = SmokeRequest(wheels, fields.text(flags.python), flags.device, only, flags.timeout)
         return files.save(run_smoke(context, request))
 
 
@@ -204,7 +204,8 @@ def doctor(flags: all_flags.DoctorFlags) -> Report:
         files, cache = _report_files("doctor", flags), fields.text(flags.cache_dir)
         if cache and "://" not in cache:
             cache = str(fields.path("--cache_dir", cache))
-        request = DoctorRequest(fields.text(flags.python), cache, tuple(fields.words(flags.only)))
+        only = tuple(fields.words(flags.only))
+        request = DoctorRequest(fields.text(flags.python), cache, only, flags.timeout)
         return files.save(run_doctor(context, request))
 
 

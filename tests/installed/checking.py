@@ -1,19 +1,30 @@
-"""Runs `smoke` and `doctor` on real environments, and plants faults in those."""
+"""Runs `smoke` and `doctor` on real environments, plants faults in those, and runs the fixes."""
 
 import contextlib
+import functools
 import json
 import os
 import shlex
 import subprocess
 import tempfile
+import zipfile
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
-from fake_wheels import LINUX, write_zip
+from fake_wheels import LINUX, record_hash
 from jaxwright.cli import main
+from jaxwright.downloads.uv import Uv
+from jaxwright.host.context import Context
 
 NEWEST = "0.12.1"
+
+COMPUTE = "import jax; assert jax.jit(lambda x: x + 1)(1) == 2"
+# Imports what the checks do, so that it is compiled to bytecode once.
+_WARM_UP = f"{COMPUTE}; import jax.experimental.topologies; jax.numpy.linalg.inv(jax.numpy.eye(2))"
+_SETTINGS = ("JAX_", "XLA_", "CUDA_", "LD_LIBRARY_PATH", "PYTHON")
 
 
 class Results(dict):
@@ -27,71 +38,130 @@ class Results(dict):
     def said(self, name):
         return "{status}: {detail}\nfix: {fix}".format(**self[name])
 
-
-def run(stock_jax, *arguments, status, **env):
-    """The report of a command, having checked its exit status."""
-    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
-        for name in list(os.environ):
-            if name.startswith(("JAX_", "XLA_", "CUDA_", "LD_LIBRARY_PATH", "PYTHONPATH")):
-                patch.delenv(name)
-        cache = os.environ.get("JAXWRIGHT_TEST_CACHE") or stock_jax.folder
-        for name, value in {"JAXWRIGHT_CACHE_DIR": cache, **env}.items():
-            patch.setenv(name, str(value))
-        report = Path(folder, "report.json")
-        assert main([*map(str, arguments), f"--json={report}"]) == status
-        checks = json.loads(report.read_text())["checks"] if report.exists() else []
-    return Results({check["id"]: check for check in checks})
+    @property
+    def fixes(self):
+        return [check["fix"] for check in self.values() if check["fix"]]
 
 
-def mend(stock_jax, fix):
-    """Runs the commands of a fix, and returns the variables that they set."""
-    env = {}
-    for program, *arguments in map(shlex.split, fix.split(" && ")):
-        if program == "uv":
-            stock_jax.uv(*arguments)
-        elif program == "export":
-            env.update([arguments[0].split("=", 1)])
-        elif program != "unset":
-            subprocess.run([program, *arguments], check=True)
-    return env
+@functools.cache
+def _variables(folder):
+    cache = Path(os.environ.get("JAXWRIGHT_TEST_CACHE") or folder)
+    ordinary = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
+    caches = {"JAXWRIGHT_CACHE_DIR": str(cache), "UV_CACHE_DIR": str(cache / "uv")}
+    return ordinary | Uv.configured(Context()).environment | caches
 
 
-def compiled(library, source):
+@functools.cache
+def _template(interpreter, folder, requirements):
+    made = Environment(Path(tempfile.mkdtemp(dir=folder), "bin/python"), folder)
+    made.execute(find_uv_bin(), "venv", f"--python={interpreter}", made.root)
+    made.pip("install", *requirements)
+    if any(requirement.startswith(("jax=", "jax[")) for requirement in requirements):
+        made.execute(made.python, "-c", _WARM_UP, JAX_PLATFORMS="cpu")
+    return made
+
+
+def environment(stock_jax, *requirements):
+    """A new one, whose files are hard links: replace them, never edit."""
+    template = _template(stock_jax.interpreter, stock_jax.folder, requirements)
+    root = Path(tempfile.mkdtemp(dir=stock_jax.folder), "my env")
+    subprocess.run(["cp", "-al", template.root, root], check=True)
+    return Environment(root / "bin/python", stock_jax.folder)
+
+
+@dataclass
+class Environment:
+    """A Python, and the working folder and the variables of its user."""
+
+    python: Path
+    scratch: Path
+    variables: dict = field(default_factory=dict)
+
+    @functools.cached_property
+    def folder(self):
+        return Path(tempfile.mkdtemp(prefix="my work", dir=self.scratch))
+
+    @property
+    def root(self):
+        return self.python.parents[1]
+
+    @property
+    def site(self):
+        return site_packages(self.python)
+
+    def environ(self, **more):
+        given = self.variables | more
+        return _variables(self.scratch) | {name: str(value) for name, value in given.items()}
+
+    def execute(self, *command, **variables):
+        env = self.environ(**variables)
+        result = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    def pip(self, verb, *arguments):
+        self.execute(find_uv_bin(), "pip", verb, f"--python={self.python}", *arguments)
+
+    def doctor(self, only="", *arguments, status):
+        return self.check("doctor", f"--only={only}", *arguments, status=status)
+
+    def smoke(self, only="", *arguments, status):
+        return self.check("smoke", f"--only={only}", *arguments, status=status)
+
+    def check(self, command, *arguments, status):
+        """The report of a command, having checked its exit status."""
+        with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
+            patch.setattr(os, "environ", self.environ())
+            patch.chdir(self.folder)
+            report = Path(folder, "report.json")
+            words = [command, f"--python={self.python}", *map(str, arguments), f"--json={report}"]
+            assert main(words) == status
+            checks = json.loads(report.read_text())["checks"] if report.exists() else []
+        return Results({check["id"]: check for check in checks})
+
+    def mend(self, results):
+        """Pastes the fixes into a shell, in order, and then runs JAX there.
+
+        Nothing in the working folder may be lost. The variables stay as the fixes left them.
+        """
+
+        def contents():
+            return {path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+
+        assert results.fixes
+        before = contents()
+        program = f"{COMPUTE}; import json, os; print(json.dumps(dict(os.environ)))"
+        lines = [*(f"{{ {fix}\n}} || exit" for fix in results.fixes), "exec \\"]
+        script = "\n".join([*lines, shlex.join([str(self.python), "-Bc", program])])
+        after = json.loads(self.execute("bash", "-c", script).splitlines()[-1])
+        assert before <= contents()
+        names = {*self.variables, *(name for name in after if name.startswith(_SETTINGS))}
+        self.variables = {name: after[name] for name in names if name in after}
+
+    def plant(self, files):
+        """Swaps in new files. None stands for no file."""
+        for name, content in files.items():
+            path = self.site / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                path.unlink()
+            if content is not None:
+                path.write_bytes(os.fsencode(content))
+
+
+def compiled(library, source, *options):
     library.parent.mkdir(exist_ok=True)
-    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", library, *options]
     subprocess.run(command, input=source, text=True, check=True)
     return library
 
 
 def site_packages(python):
-    return next(python.parents[1].glob("lib/python*/site-packages"))
-
-
-@contextlib.contextmanager
-def planted(root, files):
-    """Swaps in new files, since the old are links to uv's cache. None stands for no file."""
-    kept = Path(tempfile.mkdtemp(dir=root.parent))
-    paths = [root / name for name in files]
-    made = {folder for path in paths for folder in path.parents if not folder.exists()}
-    try:
-        for index, (path, content) in enumerate(zip(paths, files.values(), strict=True)):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.exists():
-                path.rename(kept / str(index))
-            if content is not None:
-                path.write_bytes(content.encode() if isinstance(content, str) else content)
-        yield
-    finally:
-        for index, path in enumerate(paths):
-            path.unlink(missing_ok=True)
-            if (kept / str(index)).exists():
-                (kept / str(index)).rename(path)
-        for folder in (kept, *sorted(made, reverse=True)):
-            folder.rmdir()
+    return next(python.parents[1].glob("lib/python3.*/site-packages")).resolve()
 
 
 def wheel(folder, name, files, version="1.0", *, plugin=None, requires=(), tag=f"py3-none-{LINUX}"):
-    """`plugin` is the module of its entry point."""
+    """`plugin` is the module of its entry point. Nothing is compressed, to save time."""
     info = f"{name}-{version}.dist-info"
     headers = "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
     files = {
@@ -101,4 +171,9 @@ def wheel(folder, name, files, version="1.0", *, plugin=None, requires=(), tag=f
     }
     if plugin:
         files[f"{info}/entry_points.txt"] = f"[jax_plugins]\n{name} = {plugin}\n"
-    return write_zip(Path(folder, f"{name}-{version}-{tag}.whl"), files, info)
+    files = {name: os.fsencode(content) for name, content in files.items()}
+    record = "".join(f"{name},{record_hash(data)},{len(data)}\n" for name, data in files.items())
+    with zipfile.ZipFile(path := Path(folder, f"{name}-{version}-{tag}.whl"), "w") as archive:
+        for member, data in (files | {f"{info}/RECORD": f"{record}{info}/RECORD,,\n"}).items():
+            archive.writestr(member, data)
+    return path

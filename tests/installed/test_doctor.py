@@ -1,12 +1,12 @@
-"""The doctor, on real installs of JAX for the CPU."""
+"""The doctor, on real installs of JAX for the CPU. Each fix is run, and then JAX is."""
 
+import os
 import shlex
-import subprocess
+from pathlib import Path
 
 import pytest
 
-from checking import NEWEST, compiled, mend, planted, run, site_packages, wheel
-from jaxwright.cli import main
+from checking import COMPUTE, NEWEST, compiled, environment, wheel
 
 PJRT_API = """
 struct {{ long size, extension, version_size, version_extension; int major, minor;
@@ -29,174 +29,250 @@ def initialize(): pass
 SEGFAULT = "import ctypes; ctypes.string_at(0)"
 
 
-@pytest.fixture(scope="module")
-def python(stock_jax):
-    return stock_jax.new(f"jax=={NEWEST}")
+@pytest.fixture
+def env(stock_jax):
+    return environment(stock_jax, f"jax=={NEWEST}", "flatbuffers")
 
 
 @pytest.fixture
-def doctor(stock_jax, python):
-    def results(*arguments, status, **env):
-        return run(stock_jax, "doctor", f"--python={python}", *arguments, status=status, **env)
-
-    return results
-
-
-@pytest.fixture
-def vendor(stock_jax, python, tmp_path):
+def vendor(env, tmp_path):
     """Installs somebody else's plugin."""
-
-    def install(code):
-        files = {"acme_jax.py": code}
-        stock_jax.install(python, "--reinstall", wheel(tmp_path, "acme", files, plugin="acme_jax"))
-
-    yield install
-    stock_jax.uv("pip", "uninstall", f"--python={python}", "acme")
+    return lambda code: env.pip(
+        "install", wheel(tmp_path, "acme", {"acme_jax.py": code}, plugin="acme_jax")
+    )
 
 
-def test_a_sound_install_gets_no_warning_and_is_left_as_it_was(doctor, python, tmp_path):
+def test_a_sound_install_gets_no_warning_and_is_left_as_it_was(env, monkeypatch):
     def state():
-        return {path: path.lstat().st_mtime_ns for path in python.parents[1].rglob("*")}
+        paths = (*env.root.rglob("*"), *env.folder.rglob("*"))
+        return {path: path.lstat().st_mtime_ns for path in paths}
 
-    before, cache, dumps = state(), tmp_path / "cache", tmp_path / "dumps"
-    cache.mkdir()
-    env = {
-        "JAX_COMPILATION_CACHE_DIR": cache,
+    monkeypatch.delattr(os, "sched_getaffinity")  # As on macOS.
+    (env.folder / "cache").mkdir()
+    (env.folder / "train.py").write_text("raise SystemExit")
+    env.variables = {
+        "JAX_COMPILATION_CACHE_DIR": "cache",
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
-        "JAX_DUMP_IR_TO": dumps,
+        "JAX_DUMP_IR_TO": "dumps",
         "JAX_TRANSFER_GUARD": "disallow",
-        "XLA_FLAGS": f"--xla_dump_to={dumps} --xla_force_host_platform_device_count=3",
+        "JAX_NUMPY_DTYPE_PROMOTION": "strict",
+        "XLA_FLAGS": "--xla_dump_to=dumps --xla_force_host_platform_device_count=3",
     }
-    results = doctor(status=0, **env)
+    before, results = state(), env.doctor(status=0)
     assert not results.with_status("warn")
     ran = {"runtime.backend", "runtime.settings", "flags.xla", "cache.folder"}
     assert ran < set(results.with_status("pass"))
     assert state() == before
-    assert list(tmp_path.rglob("*")) == [cache]
 
 
-def test_a_crash_on_import_names_the_file_and_the_fix_works(stock_jax):
-    python = stock_jax.new(f"jax=={NEWEST}")
-    file = site_packages(python) / "jaxlib/xla_client.py"
-    file.unlink()
-    file.write_text(SEGFAULT)
-    results = run(stock_jax, "doctor", f"--python={python}", status=1)
+def test_a_crash_on_import_names_the_file_and_the_edit_is_kept(env):
+    env.plant({"jaxlib/xla_client.py": SEGFAULT})
+    file, results = env.site / "jaxlib/xla_client.py", env.doctor(status=1)
     assert results.with_status("fail") == ["packages.files", "runtime.import"]
     assert f"SIGSEGV\nin {file}, of jaxlib {NEWEST}" in results.said("runtime.import")
-    assert f"{file} is not the file that RECORD lists" in results.said("packages.files")
-
-    mend(stock_jax, results["runtime.import"]["fix"])
-    run(stock_jax, "doctor", f"--python={python}", "--only=packages", status=0)
-
-
-def test_a_broken_dependency_is_blamed_and_not_jax(doctor, python):
-    with planted(site_packages(python), {"ml_dtypes/__init__.py": "import gone"}):
-        said = doctor("--only=runtime", status=1).said("runtime.import")
-    assert "No module named 'gone'" in said
-    assert "--no-cache-dir ml-dtypes==" in said
+    assert f"{file} is not the file that was installed" in results.said("packages.files")
+    assert len(results.fixes) == 1
+    env.mend(results)
+    assert Path(f"{file}.edited").read_text() == SEGFAULT
+    assert not env.doctor("packages", status=0).with_status("warn")
 
 
-def test_missing_linear_algebra_kernels(doctor, python):
-    with planted(site_packages(python), {"jax_plugins/spoiler.py": UNREGISTERED}):
-        results = doctor("--only=runtime.backend", status=1)
+def test_a_broken_dependency_is_blamed_and_not_jax(env):
+    env.plant({"ml_dtypes/__init__.py": "import gone"})
+    results = env.doctor("runtime", status=1)
+    assert "No module named 'gone'" in results.said("runtime.import")
+    assert "--no-cache-dir ml-dtypes==" in results.said("runtime.import")
+    env.mend(results)
+
+
+def test_an_old_dependency_gets_one_fix_even_if_it_is_damaged_too(env):
+    env.pip("install", "--no-deps", "ml_dtypes==0.3.2")
+    env.plant({"ml_dtypes/_iinfo.py": None})
+    results = env.doctor(status=1)
+    assert results.with_status("fail") == ["packages.requirements", "runtime.import"]
+    (fix,) = results.fixes
+    assert "0.3.2" not in fix
+    env.mend(results)
+
+
+def test_an_old_jax_that_does_not_import_though_its_requirements_are_met(stock_jax):
+    env = environment(stock_jax, "jaxlib==0.4.34")
+    env.pip("install", "jax==0.4.34", "numpy>=2", "ml_dtypes==0.3.2")
+    results = env.doctor(status=1)
+    assert "ml-dtypes 0.3.2 was built for NumPy 1" in results.said(results.only_fault())
+    env.mend(results)
+
+
+def test_a_file_that_no_package_has_breaks_linear_algebra(env):
+    env.plant({"jax_plugins/spoiler.py": UNREGISTERED})
+    results = env.doctor("runtime.backend", status=1)
     assert "No FFI handler registered" in results.said("runtime.backend")
+    assert "the cause is unknown" in results.said("runtime.backend")
+    assert not results.fixes
 
 
-def test_a_checkout_on_pythonpath_hides_jaxlib(doctor, tmp_path, monkeypatch):
-    (tmp_path / "src/jaxlib").mkdir(parents=True)
-    (tmp_path / "src/jaxlib/__init__.py").touch()
-    monkeypatch.chdir(tmp_path)
-    results = doctor("--only=packages.strays,runtime.import", status=1, PYTHONPATH="src:/else")
+def test_a_checkout_on_pythonpath_hides_jaxlib(env):
+    (env.folder / "src/jaxlib").mkdir(parents=True)
+    (env.folder / "src/jaxlib/__init__.py").touch()
+    env.variables = {"PYTHONPATH": "src:/else"}
+    results = env.doctor("packages.strays,runtime.import", status=1)
     assert "src/jaxlib/__init__.py is imported in place of" in results.said("packages.strays")
-    assert results["packages.strays"]["fix"] == "export PYTHONPATH=/else"
+    assert results.fixes == ["export PYTHONPATH=/else"]
+    env.mend(results)
 
 
-def test_the_first_error_of_a_plugin(doctor, vendor):
+def test_a_script_called_jax_is_named_and_not_run(env):
+    (env.folder / "jax.py").write_text("open('ran', 'w')")
+    results = env.doctor(status=1)
+    assert f"{env.folder}/jax.py is imported in place of" in results.said("packages.strays")
+    assert len(results.fixes) == 1
+    assert not (env.folder / "ran").exists()
+    env.mend(results)
+
+
+def test_several_causes_outside_the_packages_are_mended_in_one_round(env, tmp_path):
+    old = compiled(tmp_path / "libstdc++.so.6", "int a;", "-Wl,-soname,libstdc++.so.6")
+    harmless = compiled(tmp_path / "libharmless.so", "int b;")
+    for name in ("logging", "random", "train"):
+        (env.folder / f"{name}.py").write_text(f"# my {name}")
+    env.variables = {"LD_PRELOAD": f"{harmless} {old}", "JAX_ENABLE_X64": "si"}
+    results = env.doctor("runtime", status=1)
+    said = results.said(results.only_fault())
+    for cause in (f"LD_PRELOAD entry {old}", "JAX_ENABLE_X64", "/logging.py", "/random.py"):
+        assert cause in said
+    assert "reinstall" not in said
+    env.mend(results)
+    assert env.variables == {"LD_PRELOAD": str(harmless)}
+    assert (env.folder / "train.py").exists()
+
+
+def test_a_platform_that_is_not_installed(env):
+    env.variables = {"JAX_PLATFORMS": "rocm"}
+    results = env.doctor("runtime.settings", status=1)
+    assert results.fixes == ["unset JAX_PLATFORMS"]
+    env.mend(results)
+
+
+def test_a_resource_limit_is_named(env):
+    limited = env.root / "bin/limited"
+    limited.write_text(f'#!/bin/sh\nulimit -v 200000; exec {shlex.quote(str(env.python))} "$@"')
+    limited.chmod(0o755)
+    env.python = limited
+    results = env.doctor("runtime", status=1)
+    assert "limited to 204.8 MB (ulimit -v)" in results.said(results.only_fault())
+    assert not results.fixes
+
+
+def test_a_time_out_is_not_judged_and_is_no_pass(env, capsys):
+    env.plant({"jax/version.py": "import time; time.sleep(600)"})
+    results = env.doctor("runtime", "--timeout=1", status=1)
+    assert results.with_status("skip") == list(results)
+    assert results["runtime.import"]["detail"].startswith("not judged")
+    assert "--timeout=5" in results["runtime.import"]["detail"]
+    assert not results.fixes
+    env.doctor("", "--timeout=soon", status=2)
+    assert "is not a number of seconds" in capsys.readouterr().err
+
+
+def test_the_first_error_of_a_plugin(env, vendor):
     vendor("def initialize():\n raise RuntimeError('no device') from OSError('libacme is absent')")
-    results = doctor("--only=plugin,runtime", status=1)
-    assert results.only_fault() == "plugin.discovery"
+    results = env.doctor("plugin.discovery", status=1)
     assert "acme_jax, of acme 1.0, did not start" in results.said("plugin.discovery")
     assert "caused by OSError: libacme is absent" in results.said("plugin.discovery")
+    assert "the cause is unknown" in results.said("plugin.discovery")
+    assert not results.fixes
 
 
-def test_a_plugin_that_crashes(doctor, vendor):
+def test_a_plugin_that_lacks_a_system_library(env, vendor, tmp_path):
+    needed = compiled(tmp_path / "librccl.so.1", "int a;", "-Wl,-soname,librccl.so.1")
+    options = ("-Wl,--no-as-needed", "-xnone", needed)
+    vendor(VENDOR.format(str(compiled(tmp_path / "acme.so", PJRT_API.format(0, 118), *options))))
+    results = env.doctor("plugin", status=1)
+    assert "librccl.so.1 is a system library" in results.said(results.only_fault())
+    assert not results.fixes
+
+
+def test_a_plugin_that_crashes(env, vendor):
     vendor(f"def initialize():\n {SEGFAULT}")
-    results = doctor("--only=plugin,runtime", status=1)
+    results = env.doctor("plugin,runtime", status=1)
     assert results.only_fault() == "plugin.discovery"
     assert "acme_jax.py, of acme 1.0" in results.said("plugin.discovery")
 
 
-def test_a_plugin_that_an_old_install_left_behind(doctor, python):
-    file = site_packages(python) / "jax_plugins/old/__init__.py"
-    with planted(site_packages(python), {"jax_plugins/old/__init__.py": "import gone"}):
-        results = doctor("--only=packages,plugin.discovery", status=1)
-    assert results["packages.strays"]["fix"] == f"rm {file}"
-    assert results["plugin.discovery"]["fix"] == f"rm -r {file.parent}"
+def test_a_plugin_that_an_old_install_left_behind_is_set_aside(env):
+    env.plant({"jax_plugins/old/__init__.py": "import gone"})
+    results = env.doctor("packages.strays,plugin.discovery", status=1)
+    assert "old/__init__.py belongs to no package" in results.said("packages.strays")
+    assert results.fixes == [results["plugin.discovery"]["fix"]]
+    env.mend(results)
+    assert (env.site / "set-aside.old/jax_plugins/old/__init__.py").read_text() == "import gone"
+    assert env.doctor("packages.strays", status=0).with_status("pass")
 
 
-@pytest.mark.parametrize(
-    ("version", "status", "to_upgrade"), [((0, 20), "fail", "acme"), ((0, 999), "warn", "jax")]
-)
-def test_a_plugin_from_another_xla(doctor, vendor, tmp_path, version, status, to_upgrade):
-    vendor(VENDOR.format(str(compiled(tmp_path / "acme.so", PJRT_API.format(*version)))))
-    said = doctor("--only=plugin", status=int(status == "fail")).said("plugin.api_version")
-    assert said.startswith(f"{status}: acme 1.0 has PJRT API 0.{version[1]}, and jaxlib has 0.118")
-    assert said.endswith(f"--upgrade {to_upgrade}")
+@pytest.mark.parametrize(("minor", "status", "newer"), [(20, "fail", "acme"), (999, "warn", "jax")])
+def test_a_plugin_from_another_xla(env, vendor, tmp_path, minor, status, newer):
+    vendor(VENDOR.format(str(compiled(tmp_path / "acme.so", PJRT_API.format(0, minor)))))
+    said = env.doctor("plugin.api_version", status=int(status == "fail")).said("plugin.api_version")
+    assert said.startswith(f"{status}: acme 1.0 has PJRT API 0.{minor}, and jaxlib has 0.118")
+    assert f"look for a newer {newer}" in said
 
 
-def test_each_bad_flag_is_named_and_the_good_one_is_kept(doctor):
+def test_each_bad_flag_is_named_and_the_good_ones_are_kept(env):
     bad = {
         "--xla_gpu_graph_level=0": "is unknown",
         "--xla_cpu_enable_fast_math=maybe": "has a value that XLA cannot read",
         "--xla_cpu_use_thunk_runtime=false": "is retired",
     }
-    good = "--xla_force_host_platform_device_count=4"
-    flags = f"{good} {' '.join(bad)} threads=1"
-    said = doctor("--only=flags", status=1, XLA_FLAGS=flags).said("flags.xla")
+    good = ["--xla_force_host_platform_device_count=4", "--xla_cpu_enable_fast_min_max=true"]
+    env.variables = {"XLA_FLAGS": f"{good[0]} {' '.join(bad)} threads=1 {good[1]}"}
+    results = env.doctor("flags", status=1)
     for flag, why in bad.items():
-        assert f"{flag} {why}" in said
-    assert said.endswith(f"no flag: threads=1\nfix: export XLA_FLAGS={good}")
+        assert f"{flag} {why}" in results.said("flags.xla")
+    assert "no flag, so 1 flag(s) have no effect: 'threads=1" in results.said("flags.xla")
+    env.mend(results)
+    assert env.variables["XLA_FLAGS"].split() == good
 
 
-def test_a_flag_that_crashes_in_a_file_of_flags(stock_jax, tmp_path):
-    file = tmp_path / "flags"
+def test_a_file_of_flags_that_begins_with_a_comment_keeps_its_flags(env):
+    file = env.folder / "my flags"
+    file.write_text("# ours\n--xla_force_host_platform_device_count=4 # many\n# --xla_off=1\n")
+    env.variables = {"XLA_FLAGS": file.name}
+    results = env.doctor("flags", status=0)
+    assert results.only_fault() == "flags.xla"
+    env.mend(results)
+    assert file.read_text() == "--xla_force_host_platform_device_count=4\n"
+
+
+@pytest.mark.thorough
+def test_a_flag_that_crashes_in_a_file_of_flags(stock_jax):
+    env = environment(stock_jax, "jax==0.6.0", "jaxlib==0.6.0")
+    file = env.folder / "flags"
     file.write_text("--xla_cpu_use_thunk_runtime=false\n--xla_cpu_enable_fast_math=false\n")
-    arguments = ("doctor", f"--python={stock_jax.shared('0.6.0')}", "--only=flags")
-    said = run(stock_jax, *arguments, status=1, XLA_FLAGS=file).said("flags.xla")
-    assert "thunk_runtime=false breaks a computation: Python was killed by SIGSEGV" in said
-    assert said.endswith(f" --xla_cpu_enable_fast_math=false > {file}")
+    env.variables = {"XLA_FLAGS": file}
+    results = env.doctor("flags", status=1)
+    assert "=false breaks a computation: Python was killed by SIGSEGV" in results.said("flags.xla")
+    env.mend(results)
+    assert file.read_text() == "--xla_cpu_enable_fast_math=false\n"
 
 
-@pytest.mark.parametrize(("name", "value"), [("JAX_PLATFORMS", "cuda"), ("JAX_ENABLE_X64", "si")])
-def test_a_setting_that_jax_refuses(doctor, name, value):
-    results = doctor("--only=runtime.settings", status=1, **{name: value})
-    assert results["runtime.settings"]["fix"] == f"unset {name}"
-
-
-def test_a_damaged_cache_entry_and_its_fix(stock_jax, doctor, tmp_path, monkeypatch):
-    settings = {
-        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        "JAX_PLATFORMS": "cpu",
-    }
-    code = "import jax; jax.jit(lambda x: x + 1)(1)"
-    subprocess.run([stock_jax.shared("0.6.0"), "-IBc", code], env=settings, check=True)
-    arguments = ("--only=cache.entries", f"--cache_dir={tmp_path}")
-    assert doctor(*arguments, status=0).with_status("pass") == ["cache.entries"]
+def test_a_damaged_cache_entry_and_its_fix(env, tmp_path):
+    settings = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
+    env.execute(env.python, "-Bc", COMPUTE, JAX_COMPILATION_CACHE_DIR=tmp_path, **settings)
+    arguments = ("cache.entries", f"--cache_dir={tmp_path}")
+    assert env.doctor(*arguments, status=0).with_status("pass") == ["cache.entries"]
     (entry,) = tmp_path.glob("*-cache")
     entry.write_bytes(entry.read_bytes()[:100])
-    result = doctor(*arguments, status=0)["cache.entries"]
+    result = env.doctor(*arguments, status=0)["cache.entries"]
     assert (result["status"], result["detail"]) == ("warn", f"{entry} is damaged")
-    monkeypatch.setenv("JAXWRIGHT_CACHE_DIR", str(tmp_path / "ours"))
-    assert main(shlex.split(result["fix"])[1:]) == 0
+    env.execute("bash", "-c", result["fix"], PYTHONPATH=Path(__file__).resolve().parents[2] / "src")
     assert not entry.exists()
 
 
-def test_what_is_not_an_installed_jax(stock_jax, tmp_path, capsys):
-    for python, message in [
+def test_what_is_not_an_installed_jax(env, stock_jax, tmp_path, capsys):
+    for env.python, message in [
         ("/bin/true", "is not a working Python"),
         (tmp_path, "is not an executable file"),
         (stock_jax.interpreter, "has no JAX"),
     ]:
-        run(stock_jax, "doctor", f"--python={python}", status=2)
+        env.doctor(status=2)
         assert message in capsys.readouterr().err

@@ -2,7 +2,7 @@
 
 import pytest
 
-from checking import compiled, mend, planted, run, site_packages, wheel
+from checking import compiled, environment, wheel
 from jaxwright.checks.doctor import driver
 from jaxwright.checks.inspection import installation
 
@@ -22,17 +22,9 @@ int cuDeviceGetAttribute(int *value, int which, int device) {{
 """
 
 
-@pytest.fixture(scope="module")
-def python(stock_jax):
-    return stock_jax.new(f"jax[cuda12]=={RELEASE}")
-
-
 @pytest.fixture
-def doctor(stock_jax, python):
-    def results(only, *, status, on=python, **env):
-        return run(stock_jax, "doctor", f"--python={on}", f"--only={only}", status=status, **env)
-
-    return results
+def env(stock_jax):
+    return environment(stock_jax, f"jax[cuda12]=={RELEASE}")
 
 
 @pytest.fixture
@@ -51,112 +43,166 @@ def gpu(monkeypatch, tmp_path):
     return with_driver
 
 
-def test_a_sound_install_gets_no_warning(doctor):
-    results = doctor("", status=0)
+def test_a_sound_install_gets_no_warning(env):
+    results = env.doctor(status=0)
     assert not results.with_status("warn")
     assert {"cuda.libraries", "cuda.cudnn", "cuda.compiler"} < set(results.with_status("pass"))
 
 
-def test_an_old_dependency_on_ld_library_path(stock_jax, doctor, python):
-    old = stock_jax.new("nvidia-nvjitlink-cu12==12.1.105")
-    system = site_packages(old) / "nvidia/nvjitlink/lib"
-    results = doctor("cuda.libraries", status=1, LD_LIBRARY_PATH=f"/harmless:{system}")
+def test_an_old_dependency_and_a_stub_on_ld_library_path(stock_jax, env, gpu):
+    system = environment(stock_jax, "nvidia-nvjitlink-cu12==12.1.105").site / "nvidia/nvjitlink/lib"
+    stubs = gpu(status=34)["LD_LIBRARY_PATH"]
+    env.variables = {"LD_LIBRARY_PATH": f"/harmless:{system}:{stubs}"}
+    results = env.doctor("cuda.libraries,cuda.driver", status=1)
     said = results.said("cuda.libraries")
     assert "libcusparse does not load" in said
     assert "undefined symbol: __nvJitLink" in said
-    assert f"{system}/libnvJitLink.so.12 is loaded in place of {site_packages(python)}" in said
+    assert f"{system}/libnvJitLink.so.12 is loaded in place of {env.site}" in said
     assert f"the LD_LIBRARY_PATH entry {system}" in said
-    assert mend(stock_jax, results["cuda.libraries"]["fix"]) == {"LD_LIBRARY_PATH": "/harmless"}
+    assert "the toolkit's stub" in results.said("cuda.driver")
+    env.mend(results)
+    assert env.variables["LD_LIBRARY_PATH"] == "/harmless"  # The second fix kept to the first.
 
 
-def test_an_old_cudnn_and_the_package_that_pins_it(stock_jax, doctor, python, tmp_path):
-    trainer = wheel(tmp_path, "trainer", {}, requires=["nvidia-cudnn-cu12==9.1.0.70"])
-    stock_jax.install(python, trainer)
-    results = doctor("packages.requirements,cuda.cudnn", status=1)
-    mend(stock_jax, results["cuda.cudnn"]["fix"])
-    assert "cuDNN 9.1.0 loads, and jax-cuda12-plugin was built against 9.8.0" in results.said(
-        "cuda.cudnn"
-    )
+@pytest.mark.parametrize("is_real", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_an_old_cudnn_and_the_package_that_pins_it(env, tmp_path, is_real):
+    old = "nvidia-cudnn-cu12==9.1.0.70"
+    trainer = wheel(tmp_path, "trainer", {}, requires=[old])
+    if not is_real:  # It is 1 GB.
+        source = "long cudnnGetVersion(void) { return 90100; }"
+        library = compiled(tmp_path / "libcudnn.so.9", source, "-Wl,-soname,libcudnn.so.9")
+        files = {"nvidia/cudnn/lib/libcudnn.so.9": library.read_bytes()}
+        old = wheel(tmp_path, "nvidia_cudnn_cu12", files, "9.1.0.70")
+    env.pip("install", trainer, old)
+    results = env.doctor("packages.requirements,cuda.cudnn", status=1)
+    said = results.said("cuda.cudnn")
+    assert "cuDNN 9.1.0 loads, and jax-cuda12-plugin was built against 9.8.0" in said
     for name in results:
         assert "trainer 1.0 pins nvidia-cudnn-cu12==9.1.0.70" in results.said(name)
-    assert len(doctor("packages.requirements,cuda.cudnn", status=0).with_status("pass")) == 2
+    assert len(results.fixes) == 1
+    env.mend(results)
+    assert len(env.doctor("packages.requirements,cuda.cudnn", status=0).with_status("pass")) == 2
 
 
-def test_a_damaged_library_and_toolkit(doctor, python):
-    files = {
-        "nvidia/cufft/lib/libcufft.so.11": "cut",
-        "nvidia/cuda_nvcc/nvvm/libdevice/libdevice.10.bc": "cut",
-    }
-    with planted(site_packages(python), files):
-        results = doctor("packages.files,cuda.libraries,cuda.compiler", status=1)
+def test_missing_and_damaged_libraries_and_toolkit(env):
+    env.pip("uninstall", "nvidia-cufft-cu12")
+    cut = ("cuda_cupti/lib/libcupti.so.12", "cuda_nvcc/nvvm/libdevice/libdevice.10.bc")
+    env.plant({f"nvidia/{name}": "cut" for name in cut})
+    results = env.doctor("packages.files,cuda.libraries,cuda.compiler", status=1)
     assert results.with_status("fail") == list(results)
-    assert "libcufft.so.11: file too short" in results.said("cuda.libraries")
-    assert "nvidia-cufft-cu12==" in results["cuda.libraries"]["fix"]
+    assert "libcufft is not installed" in results.said("cuda.libraries")
+    assert "libcupti.so.12: file too short" in results.said("cuda.libraries")
     assert "libdevice" in results["cuda.compiler"]["detail"]
-    assert "nvidia-cuda-nvcc-cu12==" in results["cuda.compiler"]["fix"]
+    (fix,) = results.fixes
+    for part in ("cupti-cu12==", "nvcc-cu12==", f"'jax-cuda12-plugin[with-cuda]=={RELEASE}'"):
+        assert part in fix
+    env.mend(results)
+    assert env.doctor("packages.files", status=0).with_status("pass")
 
 
-def test_wheels_that_do_not_match_and_their_fixes(stock_jax, doctor, gpu):
-    python = stock_jax.new(f"jax[cuda12-local]=={RELEASE}")
-    for change, message in [
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
         (["install", "--no-deps", "jax-cuda12-plugin==0.10.1"], "works only with jaxlib 0.10.1"),
         (["install", "--no-deps", "jaxlib==0.6.0"], "but jaxlib 0.6.0 is installed"),
         (["uninstall", "jax-cuda12-pjrt"], "jax-cuda12-pjrt is not installed"),
         (["uninstall", "jax"], "but jax is not"),
-        (["install", f"jax-cuda13-plugin=={RELEASE}"], "two plugins claim the platform cuda"),
-    ]:
-        stock_jax.uv("pip", *change, f"--python={python}")
-        results = doctor("packages.versions,packages.cuda_majors,runtime", status=1, on=python)
-        fault = results.only_fault()
-        assert message in results.said(fault)
-        assert results["runtime.import"]["detail"] == f"{fault} failed"
-        mend(stock_jax, results[fault]["fix"])
-        doctor("packages.versions,packages.cuda_majors", status=0, on=python)
-
-    said = doctor("cuda.driver", status=1, on=python, **gpu(cuda=12040)).said("cuda.driver")
-    assert "jax-cuda13-plugin needs CUDA 13: driver 580 or later" in said
-    assert said.endswith(f"'jax-cuda12-plugin[with-cuda]=={RELEASE}'")
+    ],
+)
+def test_wheels_that_do_not_match(env, change, message):
+    env.pip(*change)
+    results = env.doctor("packages.versions,packages.cuda_majors,runtime", status=1)
+    assert message in results.said(results.only_fault())
+    assert results["runtime.import"]["detail"] == "packages.versions failed"
+    env.mend(results)
+    env.doctor("packages.versions,packages.cuda_majors", status=0)
 
 
-def test_the_oldest_jax_without_nvidias_libraries(stock_jax, doctor):
-    python = stock_jax.new("jax[cuda12-local]==0.4.38", "nvidia-cuda-nvcc-cu12")
-    results = doctor("", status=1, on=python)
+def test_both_cuda_majors_and_then_a_driver_that_is_too_old_for_the_newer(env, gpu):
+    env.pip("install", f"jax-cuda13-plugin=={RELEASE}")
+    results = env.doctor("packages.versions,packages.cuda_majors,runtime", status=1)
+    assert "two plugins claim the platform cuda" in results.said(results.only_fault())
+    assert results["runtime.import"]["detail"] == "packages.cuda_majors failed"
+    env.mend(results)
+
+    env.variables = gpu(cuda=12040)
+    results = env.doctor("packages.versions,packages.cuda_majors,cuda.driver", status=1)
+    assert "jax-cuda13-plugin needs CUDA 13: driver 580" in results.said(results.only_fault())
+    assert f"'jax-cuda12-plugin[with-cuda]=={RELEASE}'" in results.said("cuda.driver")
+    env.variables["JAX_PLATFORMS"] = "cpu"  # The stand-in computes nothing.
+    env.mend(results)
+    assert env.doctor("cuda.driver", status=0).with_status("pass")
+
+
+@pytest.mark.thorough
+def test_the_oldest_jax_without_nvidias_libraries(stock_jax):
+    env = environment(stock_jax, "jax[cuda12-local]==0.4.38", "nvidia-cuda-nvcc-cu12")
+    results = env.doctor(status=1)
     assert "libcudnn is not installed" in results.said(results.only_fault())
-    assert results["cuda.libraries"]["fix"].endswith("'jax-cuda12-plugin[with-cuda]==0.4.38'")
     assert results["cuda.compiler"]["status"] == "pass"
-    results = run(
-        stock_jax, "smoke", f"--python={python}", "--only=gpu.compile,gpu.entry", status=0
-    )
-    assert results.with_status("pass") == ["gpu.compile"]
+    assert env.smoke("gpu.compile,gpu.entry", status=0).with_status("pass") == ["gpu.compile"]
+    env.mend(results)
+
+
+def test_gpu_as_the_platform_means_rocm_too(env):
+    env.variables = {"JAX_PLATFORMS": "gpu"}
+    results = env.doctor("runtime.settings", status=1)
+    assert "use JAX_PLATFORMS=cuda" in results.said("runtime.settings")
+    env.mend(results)
+    assert env.variables["JAX_PLATFORMS"].startswith("cuda")
 
 
 @pytest.mark.parametrize(
-    ("mock", "check", "message", "fix"),
+    ("mock", "check", "message", "advice"),
     [
         ({"cuda": 11080}, "cuda.driver", "is for CUDA 11.8, and jax-cuda12-plugin", "525 or later"),
         ({"status": 803}, "cuda.driver", "kernel module, which is version 470.82.01", "unset LD_"),
-        ({"status": 34}, "cuda.driver", "the toolkit's stub", "unset LD_LIBRARY_PATH"),
         ({"sm": 87}, "cuda.architecture", "none of it runs on the Mock GPU (sm_87)", "=sm_87"),
     ],
 )
-def test_a_driver_or_gpu_that_does_not_fit(doctor, gpu, mock, check, message, fix):
-    results = doctor("cuda.driver,cuda.architecture", status=1, **gpu(**mock))
+def test_a_driver_or_gpu_that_does_not_fit(env, gpu, mock, check, message, advice):
+    env.variables = gpu(**mock)
+    results = env.doctor("cuda.driver,cuda.architecture", status=1)
     assert results.only_fault() == check
     assert message in results[check]["detail"]
-    assert fix in results[check]["fix"]
+    assert advice in results.said(check)
 
 
-def test_a_driver_and_gpu_that_fit(doctor, gpu):
-    results = doctor("cuda.driver,cuda.architecture", status=0, **gpu(sm=86))
+def test_a_driver_and_gpu_that_fit(env, gpu):
+    env.variables = gpu(sm=86)
+    results = env.doctor("cuda.driver,cuda.architecture", status=0)
     assert results.with_status("pass") == ["cuda.driver", "cuda.architecture"]
 
 
-def test_a_gpu_that_jax_passes_over_shows_the_plugins_own_error(doctor, gpu):
-    said = doctor("gpu", status=1, CUDA_VISIBLE_DEVICES="").said("gpu.backend")
+def test_a_hidden_gpu_shows_the_plugins_own_error_and_smoke_skips_it(env, gpu):
+    env.variables = {"CUDA_VISIBLE_DEVICES": ""}
+    said = env.doctor("gpu", status=1).said("gpu.backend")
     assert said.startswith("fail: jax_plugins.xla_cuda12 did not start: RuntimeError")
+    said = env.smoke("gpu.backend", status=0).said("gpu.backend")
+    assert said.startswith("skip: CUDA_VISIBLE_DEVICES= hides every GPU")
+    env.smoke("gpu.backend", "--device=gpu", status=1)
 
 
-def test_a_gpu_with_no_plugin(stock_jax, doctor, gpu):
-    said = doctor("gpu", status=0, on=stock_jax.shared("0.6.0")).said("gpu.backend")
-    assert said.startswith("warn: ")
-    assert said.endswith("'jax[cuda12]==0.6.0'")
+def test_a_gpu_with_no_plugin(env, gpu):
+    env.pip("uninstall", "jax-cuda12-plugin", "jax-cuda12-pjrt")
+    results = env.doctor("gpu", status=0)
+    assert results.with_status("warn") == ["gpu.backend"]
+    assert results.fixes[0].endswith(f"'jax[cuda12]=={RELEASE}'")
+    env.mend(results)
+
+
+# The cache makes its folder only when it writes an entry, which is after the compile.
+LAZY_FOLDER = """
+import os
+from jax._src import lru_cache
+def initialize():
+    make = lru_cache.LRUCache.__init__
+    lru_cache.LRUCache.__init__ = lambda self, path, **k: make(self, path, **k) or os.rmdir(path)
+"""
+
+
+def test_smoke_compiles_with_xlas_own_caches_in_a_folder_that_is_not_there_yet(env):
+    assert env.smoke("gpu.xla_caches", status=0).with_status("pass") == ["gpu.xla_caches"]
+    env.plant({"jax_plugins/lazy.py": LAZY_FOLDER})
+    said = env.smoke("gpu.xla_caches", status=1).said("gpu.xla_caches")
+    assert "xla_gpu_kernel_cache_file" in said

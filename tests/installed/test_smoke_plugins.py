@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from checking import NEWEST, planted, run, site_packages, wheel
+from checking import NEWEST, environment, wheel
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -36,10 +36,15 @@ def initialize():
 """
 
 
+@pytest.fixture
+def env(stock_jax):
+    return environment(stock_jax, f"jax=={NEWEST}", "flatbuffers")
+
+
 @pytest.fixture(scope="module")
 def acme(stock_jax, tmp_path_factory):
     """The wheel of a real PJRT plugin."""
-    donor = site_packages(stock_jax.new("--no-deps", "xla-cpu-pjrt==0.0.1"))
+    donor = environment(stock_jax, "--no-deps", "xla-cpu-pjrt==0.0.1").site
     described = {"schema": 1, "name": "acme", "library": "acme.so", "priority": 400}
     files = {
         "__init__.py": PLUGIN,
@@ -51,10 +56,11 @@ def acme(stock_jax, tmp_path_factory):
     return wheel(folder, "acme", files, plugin="jax_plugins.acme", requires=[f"jax=={NEWEST}"])
 
 
-def test_every_device_check_runs_through_a_real_plugin(stock_jax, acme):
-    arguments = (f"--python={stock_jax.interpreter}", "--device=acme", "--only=plugin,device")
-    results = run(stock_jax, "smoke", acme, *arguments, status=0)
-    assert results.with_status("skip") == ["plugin.custom_call", "plugin.kernels", "device.kernel"]
+def test_every_device_check_runs_through_a_real_plugin(env, acme):
+    env.pip("install", acme)
+    results = env.smoke("plugin,device", "--device=acme", status=0)
+    skipped = ["install.resolve", "plugin.custom_call", "plugin.kernels", "device.kernel"]
+    assert results.with_status("skip") == skipped
     # jaxlib's LAPACK and callback handlers are for its own CPU backend.
     warned = ["device.linalg", "device.callback", "device.cache.damaged"]
     assert results.with_status("warn") == warned
@@ -70,26 +76,25 @@ def test_every_device_check_runs_through_a_real_plugin(stock_jax, acme):
             ["plugin.backend", "device.backend"],
             "division by zero",
         ),
-        (
+        pytest.param(
             "from jax._src import compiler; compiler._cache_read = lambda *args: (None, None)",
             ["plugin.cache", "device.cache"],
             "compiled again instead of using the cache",
+            marks=pytest.mark.thorough,
         ),
     ],
     ids=["backend", "cache"],
 )
-def test_a_fault_of_a_plugins_device_is_found(stock_jax, acme, fault, failed, cause):
-    python = stock_jax.new(acme)
-    arguments = (f"--python={python}", "--device=acme", f"--only={','.join(failed)}")
-    faulty = {"jax_plugins/acme/__init__.py": f"{PLUGIN}    {fault}\n"}
-    with planted(site_packages(python), faulty):
-        results = run(stock_jax, "smoke", *arguments, status=1)
+def test_a_fault_of_a_plugins_device_is_found(env, acme, fault, failed, cause):
+    env.pip("install", acme)
+    env.plant({"jax_plugins/acme/__init__.py": f"{PLUGIN}    {fault}\n"})
+    results = env.smoke(",".join(failed), "--device=acme", status=1)
     assert set(failed) <= set(results.with_status("fail"))
     assert all(cause in results.said(check) for check in failed)
 
 
-def test_a_kernel_wheel_for_stock_jax(stock_jax, tmp_path):
-    headers = site_packages(stock_jax.shared(NEWEST)) / "jaxlib/include"
+def test_a_kernel_wheel_for_stock_jax(env, tmp_path):
+    headers = env.site / "jaxlib/include"
     command = ["g++", "-std=c++17", "-shared", "-fPIC", "-w", f"-I{headers}", f"-I{REPOSITORY}"]
     library = tmp_path / "libkernels.so"
     subprocess.run([*command, REPOSITORY / "jaxlib/kernels/axpy.cc", "-o", library], check=True)
@@ -100,24 +105,22 @@ def test_a_kernel_wheel_for_stock_jax(stock_jax, tmp_path):
         "jax_plugins/mine/cpu/libkernels.so": library.read_bytes(),
         "jax_plugins/mine/cpu/targets.json": json.dumps(targets),
     }
-    built = wheel(tmp_path, "mine", files, plugin="jax_plugins.mine")
-    python = stock_jax.new(f"jax=={NEWEST}", built)
+    env.pip("install", wheel(tmp_path, "mine", files, plugin="jax_plugins.mine"))
     checks = ["plugin.discovery", "plugin.kernels", "runtime.kernel"]
-    arguments = ("smoke", f"--python={python}", f"--only={','.join(checks)}")
-    assert run(stock_jax, *arguments, status=0).with_status("pass") == checks
+    assert env.smoke(",".join(checks), status=0).with_status("pass") == checks
 
-    with planted(site_packages(python), {"jax_plugins/mine/cpu/libkernels.so": "?"}):
-        results = run(stock_jax, *arguments, status=1)
+    env.plant({"jax_plugins/mine/cpu/libkernels.so": "?"})
+    results = env.smoke(",".join(checks), status=1)
     assert results.with_status("fail") == checks
     assert "libkernels.so: file too short" in results.said("plugin.discovery")
     assert "no handler for jaxwright_axpy of mine 1.0" in results.said("plugin.kernels")
 
 
-def test_a_pure_wheel_gets_stock_jax_beside_it(stock_jax, tmp_path):
+@pytest.mark.thorough
+def test_a_pure_wheel_gets_stock_jax_beside_it(env, tmp_path):
     files = {"jax_cache/__init__.py": "def initialize(): pass"}
     built = wheel(tmp_path, "jax_cache", files, plugin="jax_cache", tag="py3-none-any")
-    arguments = (built, "--only=install.files,plugin.discovery,cache.damaged")
-    results = run(stock_jax, "smoke", *arguments, status=1)
+    results = env.smoke("install.files,plugin.discovery,cache.damaged", built, status=1)
     assert results.with_status("pass") == ["install.resolve", "install.files", "plugin.discovery"]
     # Only a warning for stock JAX, but a wheel of this name has to do better.
     assert "is never replaced" in results.said("cache.damaged")

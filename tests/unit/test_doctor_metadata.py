@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fake_wheels import record_hash
-from jaxwright.checks.doctor import cache, files, packages
+from jaxwright.checks.doctor import cache, files, machine, packages, shadows
 from jaxwright.checks.doctor.context import DoctorContext
+from jaxwright.checks.doctor.session import Session
+from jaxwright.checks.inspection import conda
+from jaxwright.checks.inspection.fix_commands import results_of
 from jaxwright.checks.inspection.installation import Installation
-from jaxwright.checks.report import Result
+from jaxwright.checks.inspection.scheduler import Check, run_checks
 from jaxwright.host.context import Context
 
 CUDNN = "nvidia/cudnn/lib/libcudnn.so.9"
@@ -23,7 +27,8 @@ ON_DISK = (packages.versions, packages.cuda_majors, packages.requirements, files
 
 class Site:
     def __init__(self, root):
-        self.root = root
+        self.root, self.environ = root, {"PATH": ""}
+        self.installation = Installation(Path("py"), "3.12.1", [root], root.parent)
         self.add("pip", "25")
         self.add("jax", "0.10.2", "jaxlib>=0.10.1,<=0.10.2", files={"jax/__init__.py": "#"})
 
@@ -44,11 +49,16 @@ class Site:
         self.add(f"jax-cuda{major}-plugin", version, f'{cudnn}>=9.8; extra == "with-cuda"')
         self.add(cudnn, "9.9", files={CUDNN: "x" * major})
 
-    def result(self, check, cache=""):
-        installation = Installation(Path("py"), "3.12.1", [self.root])
-        return Result.of(
-            "", lambda: check(DoctorContext(Context(), installation, self.root, cache))
-        )
+    def results(self, *checks, cache="", **changes):
+        installation, context = replace(self.installation, **changes), Context(environ=self.environ)
+        hiding = shadows.find(installation, self.environ, packages.count_faults)
+        session = Session(context, hiding.installation, [], self.root, 1)
+        doctor = DoctorContext(session, hiding.findings, cache)
+        outcomes = run_checks(context, doctor, [Check(c.__name__, c) for c in checks])
+        return results_of(hiding.installation, self.environ, outcomes)
+
+    def result(self, check, cache="", **changes):
+        return self.results(check, cache=cache, **changes)[0]
 
 
 @pytest.fixture
@@ -69,8 +79,12 @@ def test_the_package_that_downgraded_jax_is_named(site):
     site.add("trainer", "1", "jax<0.11")
     site.add("innocent", "1", "jax>=0.4", "jax<0.5; python_version < '3.9'", "jax<0.5; extra=='x'")
     result = site.result(packages.versions)
-    assert result.detail.endswith("0.10.2\ntrainer 1 pins jax<0.11, and has to change too")
-    assert result.fix == "py -m pip install jax-cuda12-pjrt==0.10.2 jax-cuda12-plugin==0.10.2"
+    assert (
+        "jaxlib 0.11.2\ntrainer 1 pins jax<0.11, and has to change too\ninstalled" in result.detail
+    )
+    assert result.fix.endswith(
+        "install jax-cuda12-pjrt==0.10.2 jax-cuda12-plugin==0.10.2 jax==0.10.2"
+    )
 
 
 def test_a_wrong_jaxlib_moves_to_the_release_of_the_cuda_wheels(site):
@@ -88,10 +102,115 @@ def test_a_jax_from_before_cuda_13_has_to_rise(site):
     assert site.result(packages.versions).fix == "py -m pip install 'jax[cuda13-local]==0.10.2'"
 
 
-def test_two_records_of_one_package(site):
-    stale = site.add("jaxlib", "0.9.0")
-    site.add("jaxlib", "0.10.2")
-    assert shlex.split(site.result(packages.versions).fix)[:3] == ["rm", "-r", str(stale)]
+@pytest.mark.parametrize(("first", "last"), [("0.10.1", "0.10.2"), ("0.10.2", "0.10.1")])
+def test_of_two_records_the_one_that_the_files_do_not_match_is_set_aside(site, first, last):
+    stale = site.add("jaxlib", first, files={"jaxlib/a.py": "1", "jaxlib/old/b.py": ""})
+    site.add("jaxlib", last, files={"jaxlib/a.py": "22"})
+    mismatch, damage = site.results(packages.versions, files.recorded)
+    assert shlex.split(mismatch.fix)[-3:] == [
+        f"{site.root}/set-aside.old",
+        stale.name,
+        "jaxlib/old",
+    ]
+    assert damage.status == "pass"
+
+
+def test_an_old_jax_names_its_jaxlib_in_an_extra(site):
+    shutil.rmtree(site.root / "jax-0.10.2.dist-info")
+    site.add("jax", "0.4.23", "jaxlib==0.4.19; extra == 'minimum-jaxlib'")
+    site.add("jaxlib", "0.6.0")
+    assert site.result(packages.versions).fix == "py -m pip install 'jaxlib<=0.4.23,>=0.4.19'"
+
+
+def test_a_scipy_that_is_too_old_for_numpy_follows_it_up(site):
+    site.add("jaxlib", "0.10.2", "scipy", "numpy>=2")
+    site.add("scipy", "1.11", "numpy<1.28")
+    site.add("numpy", "2.1")
+    assert site.result(packages.requirements).fix == "py -m pip install 'scipy>1.11' jax==0.10.2"
+
+
+@pytest.mark.parametrize(
+    ("version", "installer", "changes", "why"),
+    [
+        ("0.10.2", "debian", {}, "by debian, and may not be pip's"),
+        ("0.10.2", "", {}, "by an unknown tool"),
+        ("0.10.2", "pip", {"is_externally_managed": True}, "may not be pip's"),
+        ("0.10.2", "pip", {"prefix": Path("/elsewhere")}, "may not be pip's"),
+        ("0.10.2+jw12ab", "pip", {}, "its wheel is not at hand"),
+    ],
+)
+def test_what_pip_may_not_own_or_cannot_get_gets_no_command(site, version, installer, changes, why):
+    site.add("jaxlib", version, files={"jaxlib/a.py": "one"}, installer=installer)
+    (site.root / "jaxlib/a.py").write_text("two")
+    result = site.result(files.recorded, **changes)
+    assert (result.status, result.fix) == ("fail", "")
+    assert why in result.detail
+
+
+def test_a_package_in_the_user_site_is_reinstalled_there(site):
+    site.add("jaxlib", "0.10.2", files={"jaxlib/a.so": "one"})
+    (site.root / "jaxlib/a.so").unlink()
+    assert " install --user --force" in site.result(files.recorded, user_site=site.root).fix
+
+
+@pytest.mark.parametrize(
+    ("in_user_site", "installed", "status"),
+    [("0.6.0", "0.10.2", "fail"), ("0.10.1", "0.10.2", "warn"), ("0.10.2", "0.6.0", "pass")],
+)
+def test_the_user_site_is_blamed_unless_it_is_needed(
+    site, tmp_path, in_user_site, installed, status
+):
+    site.add("jaxlib", installed, files={"jaxlib/__init__.py": ""})
+    root, site.root = site.root, tmp_path / "user"
+    site.add("jaxlib", in_user_site, files={"jaxlib/__init__.py": ""})
+    changes = {"user_site": site.root, "search_path": [site.root, root]}
+    strays, versions = site.results(files.strays, packages.versions, **changes)
+    assert (strays.status, versions.status) == (status, "pass")
+    assert strays.fix == "export PYTHONNOUSERSITE=1" * (status != "pass")
+
+
+def test_files_are_no_strays_beside_a_package_that_lists_none(site):
+    (site.add("jaxlib", "0.10.2", files={"jaxlib/a.py": ""}) / "RECORD").unlink()
+    assert site.result(files.strays).status == "skip"
+
+
+def test_a_projects_package_in_the_working_folder_is_not_moved(site, tmp_path):
+    (tmp_path / "jax").mkdir()
+    (tmp_path / "jax/__init__.py").touch()
+    (tmp_path / "pyproject.toml").touch()
+    result = site.result(files.strays)
+    assert (result.status, result.fix) == ("warn", "")
+    assert "run Python in another folder" in result.detail
+
+
+@pytest.mark.parametrize("tool", ["conda", "mamba", "micromamba"])
+def test_the_tool_that_made_a_conda_environment_is_the_one_advised(tmp_path, tool):
+    for name in ("conda", "mamba", "micromamba"):
+        (tmp_path / name).touch(0o755)
+    (tmp_path / "conda-meta").mkdir()
+    (tmp_path / "conda-meta/history").write_text(f"# cmd: /gone/bin/{tool} install jax\n")
+    assert conda.tool_for(tmp_path, {"PATH": str(tmp_path)}) == tool
+    assert conda.tool_for(tmp_path, {"PATH": "/gone", "CONDA_EXE": f"{tmp_path}/conda"})
+    assert conda.tool_for(tmp_path, {"PATH": "/gone"}) is None
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("jaxlib was built using AVX instructions, which your CPU and/or", "this CPU lacks AVX."),
+        ("with baseline optimizations: \n(X86_V2) but your machine doesn't", "lacks X86_V2"),
+        ("Python was killed by SIGILL", "this CPU lacks an instruction"),
+        ("/lib/libc.so.6: version `GLIBC_2.27' not found", "libc.so.6 is too old to have GLIBC"),
+        ("[Errno 24] Too many open files", "open files is limited to 20 (ulimit -n)"),
+        ("Thread tf_XLAEigen creation via pthread_create() failed", "its limit on processes"),
+        ("Python was killed by SIGKILL", "runs out of memory"),
+    ],
+)
+def test_a_cause_in_the_machine(site, said, cause):
+    installation = replace(site.installation, limits={"NOFILE": (20, 20)})
+    (found,) = machine.causes(installation, {}, said)
+    assert cause in found.detail
+    assert not found.steps
 
 
 @pytest.mark.parametrize(
@@ -156,7 +275,7 @@ def test_json_of_the_wrong_shape_is_passed_over(site, described, built):
     names = ("jax_plugins/a/plugin.json", "jax_plugins/a/cpu/targets.json")
     info = site.add("a", "1", files=dict.fromkeys(names, json.dumps(described)))
     (info / "jaxwright.json").write_text(json.dumps(built))
-    installation = Installation(Path("py"), "3.12.1", [site.root])
+    installation = replace(site.installation)
     assert [plugin.module for plugin in installation.named_plugins] == ["jax_plugins.a"]
     assert not installation.has_our_kernel("cpu")
     assert not installation.packages["a"].built_plugin_modules

@@ -7,14 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxwright.checks.doctor import flags, loader_log
+from fake_wheels import base_wheel, info_of, layered
+from jaxwright.checks.doctor import loader_log
+from jaxwright.checks.doctor.bisection import culprits_among
 from jaxwright.checks.doctor.cuda_libraries import cudnn_version
 from jaxwright.checks.inspection import xla_flags
-from jaxwright.checks.inspection.prober import Prober
+from jaxwright.checks.inspection.prober import Prober, seconds_in
 from jaxwright.checks.inspection.scheduler import Check, run_checks, select
-from jaxwright.checks.report import CheckFailed, CheckSkipped
+from jaxwright.checks.report import CheckFailed
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
+from jaxwright.wheel import provenance
 
 FLAGS = st.lists(st.builds("--{}={}".format, st.text("abc_", min_size=1), st.text("a'\" \n\\=-")))
 
@@ -30,6 +33,7 @@ def test_any_text_splits_into_flags_and_a_rest(text):
     assert all(word.startswith("-") for word in words)
     assert text.endswith(rest)
     assert not rest.startswith("-")
+    assert xla_flags.meant_in(text)[: len(words)] == words
 
 
 def test_a_file_of_flags_has_a_limit(tmp_path):
@@ -40,8 +44,8 @@ def test_a_file_of_flags_has_a_limit(tmp_path):
 
 def test_flags_write_to_our_folder_and_read_from_the_users():
     given = ["--xla_dump_to=d", "--xla_gpu_load_autotune_results_from=r", "--xla_dump_to="]
-    assert list(xla_flags.writing_to(Path("/ours"), given)) == [
-        "--xla_dump_to=/ours/xla_dump_to",
+    assert list(xla_flags.writing_to(Path("/scratch"), given)) == [
+        "--xla_dump_to=/scratch/xla_dump_to",
         f"--xla_gpu_load_autotune_results_from={Path.cwd()}/r",
         "--xla_dump_to=",
     ]
@@ -51,17 +55,40 @@ def test_flags_write_to_our_folder_and_read_from_the_users():
 def test_sifting_finds_every_bad_flag_and_one_of_a_bad_pair(words, count):
     bad, pair = {f"--f{number}" for number in range(count)}, {"--f10", "--f11"}
 
-    def run(some):
-        return flags.Trial("crash" * bool(bad & {*some} or pair <= {*some}), "")
-
-    sound, faults = flags.sift(tuple(words), run)
+    faults = culprits_among(
+        tuple(words), lambda some: "crash" * bool(bad & {*some} or pair <= {*some})
+    )
     assert faults.keys() == bad | {max(pair, key=words.index)}
-    assert list(sound) == [word for word in words if word not in faults]
 
 
 def test_no_flag_is_blamed_for_what_fails_without_any():
-    with pytest.raises(CheckSkipped):
-        flags.sift(("--a",), lambda _: flags.Trial("crash", ""))
+    assert culprits_among(("--a",), lambda _: "crash") is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# a title\n--xla_a=1\n# --xla_off\n--xla_b='x #y'",
+        "\ufeff--xla_a=1 \\\r\n  --xla_b='x #y' // --xla_off",
+        "XLA_FLAGS=--xla_a=1 word --xla_b='x #y'",
+    ],
+)
+def test_flags_that_xla_does_not_reach_are_found_but_not_those_in_comments(text):
+    assert xla_flags.meant_in(text) == ["--xla_a=1", "--xla_b=x #y"]
+
+
+@pytest.mark.parametrize("given", ["0", "-1", "nan", "soon", ""])
+def test_a_time_limit_has_to_be_a_positive_number(given):
+    with pytest.raises(UsageError, match="--timeout"):
+        seconds_in(given, 60)
+
+
+def test_a_wheel_lists_its_bases_files_however_often_it_is_layered(tmp_path):
+    once = layered(base_wheel(tmp_path, "jax-cuda12-pjrt"), tmp_path / "once")
+    for wheel in (once, layered(once, tmp_path / "twice")):
+        names = provenance.base_files_in(info_of(wheel, provenance.BASE_FILES_NAME), "")
+        expected = ["_upstream.py", "native.so", "version.py", "xla_cuda_plugin.so"]
+        assert [Path(name).name for name in names] == expected
 
 
 @given(st.lists(st.text("ab /.:=", min_size=1), min_size=1), st.lists(st.text()))
@@ -91,7 +118,7 @@ def test_a_failure_holds_back_what_needs_it_in_any_lane():
         Check("b.held", str, ("b.bad",), "b"),
         Check("bb.free", str, ("unselected",), "b"),
     ]
-    details = [result.detail for result in run_checks(Context(), "fine", checks)]
+    details = [str(outcome) for outcome in run_checks(Context(), "fine", checks).values()]
     assert details == ["b.bad failed", "no", "b.bad failed", "fine"]
     assert select(checks, ["b"]) == checks[1:3]
     with pytest.raises(UsageError, match="no check"):

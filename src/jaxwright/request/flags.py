@@ -238,6 +238,7 @@ class SmokeFlags(_Offline, ReportFlags):
         default="auto",
     )
     only: Words = value("IDS", "checks or groups, such as cache,gpu.compile", default=())
+    timeout: float | str | None = value("SECONDS", "how long each process may take; default: 180")
 
 
 @dataclass(frozen=True)
@@ -256,6 +257,7 @@ class DoctorFlags(ReportFlags):
         "DIR", "a compilation cache to look at; default: $JAX_COMPILATION_CACHE_DIR"
     )
     only: Words = value("IDS", "checks or groups, such as packages,cuda.cudnn", default=())
+    timeout: float | str | None = value("SECONDS", "how long each process may take; default: 60")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`jaxwright.json`, the file in which each wheel records its base and what we changed."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from jaxwright.wheel.metadata import EntryPoints
 
 FILE_NAME = "jaxwright.json"
 SBOM_NAME = "sboms/jaxwright.cdx.json"  # `release` adds it.
+BASE_FILES_NAME = "jaxwright-base.json"  # What `smoke` expects to find in the wheel.
 SCHEMA = 1
 
 
@@ -70,3 +72,14 @@ class Provenance:
             return cls.from_fields(load_document(member.read(), SCHEMA, name))
         except (KeyError, TypeError, ValueError) as error:
             raise BadWheelError(f"{name} is damaged: {error}.") from None
+
+
+def dump_base_files(names: Iterable[str]) -> str:
+    return dump_document(SCHEMA, {"files": sorted(names)})
+
+
+def base_files_in(text: str, name: str) -> list[str]:
+    try:
+        return [str(file) for file in load_document(text.encode(), SCHEMA, name)["files"]]
+    except (KeyError, TypeError, ValueError) as error:
+        raise BadWheelError(f"{name} is damaged: {error}.") from None

@@ -126,7 +126,20 @@ def _merge_info(base: WheelInfo, record: Provenance, needs: Sequence[str]) -> di
         (provenance.FILE_NAME, record.dumps()),
     ):
         info[name] = Member.from_bytes(name, text.encode())
+    if (name := provenance.BASE_FILES_NAME) not in info:  # A base of ours has its own base's.
+        info[name] = Member.from_bytes(
+            name, provenance.dump_base_files(_base_files(base, record)).encode()
+        )
     return info
+
+
+def _base_files(base: WheelInfo, record: Provenance) -> set[str]:
+    """Under the names that they are installed by, so without those in a .data folder."""
+    data_folder = Contents.of(base.archive).data_folder
+    names = {name for name in base.archive.payload() if not name.startswith(data_folder)}
+    if base.provenance:
+        return names - set(base.provenance.layer)
+    return {record.renamed.get(name, name) for name in names}
 
 
 def _base_record(base: WheelInfo) -> BaseRecord:

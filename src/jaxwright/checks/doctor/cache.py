@@ -2,9 +2,12 @@
 
 import os
 import shlex
+import shutil
 import stat
+import sys
 from pathlib import Path
 
+from jaxwright import PACKAGE
 from jaxwright.checks.doctor.context import DoctorContext
 from jaxwright.checks.inspection.integrity import some
 from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
@@ -19,8 +22,8 @@ def folder(doctor: DoctorContext) -> str:
     if not os.path.isdir(present):  # noqa: PTH112
         raise CheckFailed(f"{present} is not a folder, so nothing is cached", _ELSEWHERE)
     if not os.access(present, os.W_OK | os.X_OK):
-        is_ours = present.stat().st_uid == os.getuid() and ~present.stat().st_mode & stat.S_IRWXU
-        fix = shlex.join(["chmod", "u+rwx", str(present)]) if is_ours else _ELSEWHERE
+        is_locked = present.stat().st_uid == os.getuid() and ~present.stat().st_mode & stat.S_IRWXU
+        fix = shlex.join(["chmod", "u+rwx", str(present)]) if is_locked else _ELSEWHERE
         raise CheckFailed(f"{present} cannot be written, so nothing is cached", fix)
     if place := _open_to_all(present.resolve(), is_cache=present == path):
         raise CheckWarned(
@@ -43,9 +46,17 @@ def entries(doctor: DoctorContext) -> str:
     if damaged:
         raise CheckWarned(
             some([f"{path / name} is damaged" for name in damaged]),
-            shlex.join(["jaxwright", "cache", "prune", str(path), "--damaged"]),
+            shlex.join([*_jaxwright(doctor), "cache", "prune", str(path), "--damaged"]),
         )
     return f"no damaged entry was found in {path}"
+
+
+def _jaxwright(doctor: DoctorContext) -> list[str]:
+    """From a checkout there may be no such command."""
+    launcher = PACKAGE.parents[1] / "build/build.py"
+    if shutil.which("jaxwright", path=doctor.environ.get("PATH")):
+        return ["jaxwright"]
+    return [sys.executable, *([str(launcher)] if launcher.is_file() else ["-m", "jaxwright"])]
 
 
 def _path(doctor: DoctorContext) -> Path:

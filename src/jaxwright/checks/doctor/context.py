@@ -2,65 +2,71 @@
 
 import functools
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from jaxwright.checks.inspection import fix_commands, scratch
+from jaxwright.checks.doctor.session import Session
+from jaxwright.checks.inspection.findings import (
+    Finding,
+    Install,
+    Step,
+    Uninstall,
+    VariableStep,
+    changed,
+    entries_of,
+)
 from jaxwright.checks.inspection.installation import Installation, Package
-from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
-from jaxwright.checks.inspection.prober import Answer, Call, Prober, jax_settings
+from jaxwright.checks.inspection.prober import Answer, Call, Prober, TimedOut, is_jax_setting
+from jaxwright.checks.inspection.scheduler import matches
 from jaxwright.checks.report import CheckSkipped
-from jaxwright.host.context import Context
 from jaxwright.wheel.projects import Kind
 
-PROBE_TIMEOUT = 60
-OLDEST_JAX = Version("0.4.38")
-IMPORT_JAX: Call = ("loading.module", "jax")
-DISCOVER: Call = ("plugins.discover",)
-
-
-def path_entries(variable: str) -> list[str]:
-    return value.split(os.pathsep) if (value := os.environ.get(variable)) else []
+OLDEST_JAX = Version("0.4.38")  # For probes. The session takes any.
 
 
 @dataclass(frozen=True)
 class DoctorContext:
-    context: Context
-    installation: Installation
-    folder: Path  # For what probes write.
-    cache: str  # The compilation cache to look at, if any.
+    session: Session
+    shadows: Sequence[Finding] = ()  # Other checks judge what will be left when these are mended.
+    cache: str = ""  # The compilation cache to look at, if any.
+    only: Sequence[str] = ()
+
+    @property
+    def installation(self) -> Installation:
+        return self.session.installation
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        return self.session.context.environ
+
+    def wants(self, id: str) -> bool:
+        return not self.only or matches(id, self.only)
 
     @functools.cached_property
     def prober(self) -> Prober:
-        jax = self.installation.packages.get("jax")
+        """Its processes have none of the user's JAX_ variables, XLA_FLAGS or working folder."""
+        jax, session = self.installation.packages.get("jax"), self.session
         if not jax or Version(jax.release) < OLDEST_JAX:
             raise CheckSkipped(f"this check needs jax {OLDEST_JAX} or later")
-        bytecode = scratch.bytecode_option(self.context, self.installation, self.folder)
-        # XLA_FLAGS has a check of its own. Probes run in another folder than the user's.
+        steps = [s for found in self.shadows for s in found.steps if isinstance(s, VariableStep)]
+        environ = {n: v for n, v in changed(self.environ, *steps).items() if not is_jax_setting(n)}
         settings = {"XLA_FLAGS": "", "PYTHONDONTWRITEBYTECODE": ""}
         for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
-            if entries := path_entries(name):
+            if entries := entries_of(environ, name):
                 settings[name] = os.pathsep.join(map(_absolute, entries))
-        python: list[str | Path] = [self.installation.python, bytecode]
-        return Prober(self.context, python, self.folder, PROBE_TIMEOUT, settings, jax_settings())
+        context = replace(session.context, environ=environ)
+        return Prober(context, session.python, session.scratch, session.timeout, settings)
 
-    @functools.cached_property
-    def on_cpu(self) -> dict[str, Answer]:
-        calls = {"plugins": DISCOVER, "jit": ("runtime.jit",), "linalg": ("runtime.solve",)}
-        answers = self.prober.ask_each(list(calls.values()), env=NO_DRIVER, first=DISCOVER)
-        return dict(zip(calls, answers, strict=True))
-
-    @functools.cached_property
-    def on_gpu(self) -> list[Answer]:
-        calls = [("runtime.jit",), ("runtime.solve",)]
-        first = ("runtime.start", "cuda")
-        return self.prober.ask_each(calls, env={"JAX_PLATFORMS": "cuda"}, first=first)
+    def ask(self, *call: object) -> Answer:
+        return in_time(self.prober.ask_each([call]))[0]
 
     @functools.cached_property
     def driver(self) -> Answer:
-        return self.prober.ask_each([("nvidia.driver",)])[0]
+        call: Call = ("nvidia.driver",)
+        return self.prober.ask_each([call])[0]
 
     @property
     def cuda_kernels(self) -> Package:
@@ -74,18 +80,20 @@ class DoctorContext:
         assert self.cuda_kernels.project.cuda_major
         return self.cuda_kernels.project.cuda_major
 
-    def pip(self, verb: str, *arguments: str) -> str:
-        return fix_commands.pip(self.installation, verb, *arguments)
-
-    def reinstall(self, *packages: Package) -> str:
-        return fix_commands.reinstall(self.installation, packages)
-
-    def switch_to_cuda_12(self) -> str:
-        old = [p.name for p in self.installation.of_jax if p.project and p.project.cuda_major]
-        wanted = f"jax-cuda12-plugin[with-cuda]=={self.cuda_kernels.release}"
+    def switch_to_cuda_12(self) -> list[Step]:
+        old = [p for p in self.installation.of_jax if p.project and p.project.cuda_major]
         # cuDNN and NCCL share their file names with their CUDA 12 namesakes.
-        old += [name for name in self.installation.packages if name.endswith("-cu13")]
-        return f"{self.pip('uninstall', *old)} && {self.pip('install', wanted)}"
+        old += [p for name, p in self.installation.packages.items() if name.endswith("-cu13")]
+        wanted = f"jax-cuda12-plugin[with-cuda]=={self.cuda_kernels.release}"
+        return [*map(Uninstall, old), Install(wanted)]
+
+
+def in_time(answers: list[Answer]) -> list[Answer]:
+    """Raises TimedOut, so that no check takes a slow machine for a fault."""
+    for answer in answers:
+        if isinstance(answer.verdict, TimedOut):
+            raise answer.verdict
+    return answers
 
 
 def _absolute(entry: str) -> str:

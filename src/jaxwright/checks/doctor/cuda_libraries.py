@@ -10,61 +10,54 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from jaxwright.checks.doctor import loader_log, packages
-from jaxwright.checks.doctor.context import (
-    DISCOVER,
-    IMPORT_JAX,
-    PROBE_TIMEOUT,
-    DoctorContext,
-    path_entries,
+from jaxwright.checks.doctor import files, machine, packages
+from jaxwright.checks.doctor.context import DoctorContext
+from jaxwright.checks.doctor.loading import COMPONENTS, Loading
+from jaxwright.checks.inspection import integrity
+from jaxwright.checks.inspection.findings import (
+    DropEntry,
+    Finding,
+    Install,
+    PrependEntry,
+    SetVariable,
+    Step,
 )
-from jaxwright.checks.inspection import fix_commands, integrity, xla_flags
 from jaxwright.checks.inspection.installation import Package, with_real_folder
-from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
-from jaxwright.checks.inspection.prober import Answer, Call
-from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
+from jaxwright.checks.inspection.prober import Answer
+from jaxwright.checks.report import CheckSkipped
 from jaxwright.cuda import COMPILE_TOOLS
 
-#: The kernels wheel's name for each library that JAX cannot do without, and the file's.
-_COMPONENTS = {
-    "cuda_runtime": "libcudart",
-    "cublas": "libcublas",
-    "cudnn": "libcudnn",
-    "cufft": "libcufft",
-    "cupti": "libcupti",
-    "cusolver": "libcusolver",
-    "cusparse": "libcusparse",
-}
+_UNKNOWN = "the cause is unknown. NVIDIA's packages have the files that they should"
 
 
 @dataclass(frozen=True)
 class CudaLibraries:
-    """One process under the loader's eye, which the three checks share."""
-
     doctor: DoctorContext
+    loading: Loading
 
     def libraries(self) -> str:
-        missing = [stem for stem in _COMPONENTS.values() if not self._loaded(stem)]
+        missing = [stem for stem in COMPONENTS.values() if not self._loaded(stem)]
         crashes = [
             f"{stem}: {verdict.detail}"
-            for name, stem in _COMPONENTS.items()
+            for name, stem in COMPONENTS.items()
             if (verdict := self._answers[name].verdict)
         ]
         shadows = dict(self._shadows())
         lines = [*crashes, *map(self._why_missing, missing)]
-        lines += [self._describe(path, ours) for path, ours in shadows.items()]
-        if shadows:
-            verdict_type = CheckFailed if missing or crashes else CheckWarned
-            raise verdict_type(integrity.some(lines, 12), _unshadow(shadows))
+        lines += [self._describe(path, of_pip) for path, of_pip in shadows.items()]
         if lines:
-            damaged = [owner for stem in missing for _, owner in self._of_pip(stem)]
-            fix = self.doctor.reinstall(*damaged) if len(damaged) == len(missing) > 0 else ""
-            raise CheckFailed(integrity.some(lines, 12), fix or self._install_all())
-        paths = filter(None, map(self._loaded, _COMPONENTS.values()))
+            steps = self._unshadowing(shadows)
+            if any(not self._of_pip(stem) for stem in missing):
+                kernels = self.doctor.cuda_kernels
+                steps.append(Install(f"{kernels.name}[{packages.WITH_CUDA}]=={kernels.version}"))
+            steps += self._damage() if missing or crashes else []
+            detail = integrity.some(lines, 12) + ("" if steps else f"\n{_UNKNOWN}")
+            raise Finding(detail, *steps, is_failure=bool(missing or crashes))
+        paths = filter(None, map(self._loaded, COMPONENTS.values()))
         foreign = [str(path) for path in paths if not self.doctor.installation.owner_of(path)]
         if foreign:
-            return f"all {len(_COMPONENTS)} libraries load; not from pip: {', '.join(foreign)}"
-        return f"all {len(_COMPONENTS)} libraries and their dependencies load from pip's packages"
+            return f"all {len(COMPONENTS)} libraries load; not from pip: {', '.join(foreign)}"
+        return f"all {len(COMPONENTS)} libraries and their dependencies load from pip's packages"
 
     def cudnn(self) -> str:
         answer, path = self._answers["cudnn"], self._loaded("libcudnn")
@@ -79,18 +72,19 @@ class CudaLibraries:
         name = f"nvidia-cudnn-cu{self.doctor.cuda_major}"
         lines = [said, f"it is {path}{f', of {owner}' if owner else ''}"]
         lines += packages.pins_on(installation, name, built)
-        if shadow := {found: ours for found, ours in self._shadows() if found == path}:
-            raise CheckFailed("\n".join(lines), _unshadow(shadow))
+        if shadow := {found: of_pip for found, of_pip in self._shadows() if found == path}:
+            raise Finding("\n".join(lines), *self._unshadowing(shadow))
         wanted = f"{name}>={built.major}.{built.minor},<{built.major + 1}"
-        raise CheckFailed("\n".join(lines), self.doctor.pip("install", wanted))
+        raise Finding("\n".join(lines), Install(wanted))
 
     def compiler(self) -> str:
         """A real compile is the judge, since XLA's search differs from release to release."""
         toolkit, failure = self._answers["toolkit"].value(), self._answers["compile"].verdict
         if isinstance(failure, CheckSkipped):
             raise failure
-        roots = [Path(root) for root in (toolkit, _named_toolkit(), "/usr/local/cuda") if root]
-        folders = [*(str(root / "bin") for root in roots), *os.get_exec_path()]
+        named, environ = self.loading.named_toolkit, self.doctor.environ
+        roots = [Path(root) for root in (toolkit, named, "/usr/local/cuda") if root]
+        folders = [*(str(root / "bin") for root in roots), *os.get_exec_path(environ)]
         ptxas = shutil.which("ptxas", path=os.pathsep.join(folders))
         libdevices = [file for root in roots for file in root.glob("nvvm/libdevice/libdevice*.bc")]
         places = " or ".join(map(str, roots))
@@ -101,45 +95,31 @@ class CudaLibraries:
         lines = [self._run(ptxas) if ptxas else f"there is no ptxas in {places}, or on PATH"]
         lines += [] if libdevices else [f"there is no nvvm/libdevice in {places}"]
         names, known = COMPILE_TOOLS[self.doctor.cuda_major], self.doctor.installation.packages
-        if "CUDA_ROOT" in os.environ:
-            fix = "unset CUDA_ROOT"
-        elif all(name in known for name in names):
-            fix = self.doctor.reinstall(*(known[name] for name in names))
-        else:
-            fix = self.doctor.pip("install", *names)
-        raise CheckFailed("\n".join([*lines, f"so a compile fails: {failure.detail}"]), fix)
-
-    @functools.cached_property
-    def _folder(self) -> Path:
-        return self.doctor.prober.new_folder()
-
-    @functools.cached_property
-    def _every_answer(self) -> dict[str, Answer]:
-        module = self.doctor.cuda_kernels.module
-        calls: dict[str, Call] = {"import": IMPORT_JAX, "toolkit": ("nvidia.toolkit",)}
-        calls |= {name: ("nvidia.versions", module, name) for name in _COMPONENTS}
-        calls["compile"] = ("gpu.compile_for", "A100", False)
-        env = {**NO_DRIVER, "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self._folder / "loader")}
-        if named := _named_toolkit():
-            env["XLA_FLAGS"] = xla_flags.join([f"--xla_gpu_cuda_data_dir={named}"])
-        # The plugin loads some libraries by path as it starts, and later searches then find those.
-        answers = self.doctor.prober.ask_each(list(calls.values()), env=env, first=DISCOVER)
-        return dict(zip(calls, answers, strict=True))
+        steps: list[Step] = [*self._damage(), *(Install(n) for n in names if n not in known)]
+        steps += [SetVariable("CUDA_ROOT")] * ("CUDA_ROOT" in environ)
+        lines += [f"so a compile fails: {failure.detail}", *([] if steps else [_UNKNOWN])]
+        raise Finding("\n".join(lines), *steps)
 
     @property
     def _answers(self) -> dict[str, Answer]:
-        if self._every_answer["import"].verdict:
+        assert self.doctor.cuda_kernels  # Skips if there are none.
+        if self.loading.answers["plugins"].verdict:
             raise CheckSkipped("JAX does not start")
-        return self._every_answer
+        return self.loading.answers
 
-    @functools.cached_property
-    def _log(self) -> loader_log.LoaderLog:
-        assert self._answers
-        texts = (file.read_text(errors="surrogateescape") for file in self._folder.iterdir())
-        return loader_log.parse(line for text in texts for line in text.splitlines())
+    def _damage(self) -> list[Step]:
+        """Reads the gigabytes of NVIDIA's packages only if their sizes show nothing."""
+        installation = self.doctor.installation
+        for by_hash in (False, True):
+            if found := files.damage(installation, installation.of_nvidia, every_hash=by_hash):
+                return list(found.steps)
+        return []
 
     def _loaded(self, stem: str) -> Path | None:
-        paths = (path for name, path in self._log.loaded.items() if name.startswith(f"{stem}.so"))
+        assert self._answers
+        paths = (
+            path for name, path in self.loading.log.loaded.items() if name.startswith(f"{stem}.so")
+        )
         return next((with_real_folder(path) for path in paths), None)
 
     @functools.cached_property
@@ -147,7 +127,7 @@ class CudaLibraries:
         """By file name. CUDA 12 and 13 use some of the same names."""
         found: dict[str, list[tuple[Path, Package]]] = {}
         for package in self.doctor.installation.of_nvidia:
-            for path in (package.root / file.name for file in package.files if ".so" in file.name):
+            for path in (package.root / name for name in sorted(package.libraries)):
                 found.setdefault(path.name, []).append((path, package))
         return found
 
@@ -158,40 +138,45 @@ class CudaLibraries:
 
     def _shadows(self) -> Iterator[tuple[Path, Path]]:
         """Each file that the loader took in place of one of pip's, and that one."""
-        for name, found in (*self._log.tried.items(), *self._log.loaded.items()):
-            ours = [path for path, _ in self._pips.get(name, ()) if path.exists()]
-            if ours and Path(found).is_file() and not any(map(Path(found).samefile, ours)):
-                yield with_real_folder(found), ours[0]
+        for name, found in (*self.loading.log.tried.items(), *self.loading.log.loaded.items()):
+            of_pip = [path for path, _ in self._pips.get(name, ()) if path.exists()]
+            if of_pip and Path(found).is_file() and not any(map(Path(found).samefile, of_pip)):
+                yield with_real_folder(found), of_pip[0]
 
-    def _describe(self, path: Path, ours: Path) -> str:
-        if entries := _entries_holding(path):
-            cause = f"the LD_LIBRARY_PATH entry {entries[0] or '.'}"
-        else:
-            is_preloaded = path.name in os.environ.get("LD_PRELOAD", "")
-            cause = "LD_PRELOAD" if is_preloaded else "the loader's own search"
-        return f"{path} is loaded in place of {ours}, because of {cause}"
+    def _loaded_through(self, library: Path) -> list[DropEntry]:
+        return machine.entries_leading_to(library, self.doctor.environ)
+
+    def _describe(self, path: Path, of_pip: Path) -> str:
+        entries = [f"the {e.variable} entry {e.entry or '.'}" for e in self._loaded_through(path)]
+        cause = entries[0] if entries else "the loader's own search"
+        return f"{path} is loaded in place of {of_pip}, because of {cause}"
+
+    def _unshadowing(self, shadows: dict[Path, Path]) -> list[Step]:
+        steps: list[Step] = []
+        for path, of_pip in shadows.items():
+            entries = self._loaded_through(path)
+            if (path.parent / "libcuda.so.1").exists():  # A folder with the driver has to stay.
+                entries = [entry for entry in entries if entry.variable == "LD_PRELOAD"]
+            steps += entries or [PrependEntry("LD_LIBRARY_PATH", str(of_pip.parent))]
+        return steps
 
     def _why_missing(self, stem: str) -> str:
         tried = [
-            Path(path) for name, path in self._log.tried.items() if name.startswith(f"{stem}.")
+            Path(path)
+            for name, path in self.loading.log.tried.items()
+            if name.startswith(f"{stem}.")
         ]
         paths = [*filter(Path.is_file, tried), *(path for path, _ in self._of_pip(stem))]
         if not paths:
             return f"{stem} is not installed"
-        answer = self.doctor.prober.ask_each(
-            [("nvidia.load_error", str(with_real_folder(paths[0])))]
-        )[0]
+        answer = self.doctor.ask("nvidia.load_error", str(with_real_folder(paths[0])))
         why = answer.verdict.detail if answer.verdict else answer.value()
         return f"{stem} does not load: {why or f'the plugin does not look for {paths[0]}'}"
 
-    def _install_all(self) -> str:
-        kernels = self.doctor.cuda_kernels
-        extra = f"{kernels.name}[{packages.WITH_CUDA}]=={kernels.version}"
-        return self.doctor.pip("install", extra)
-
     def _run(self, ptxas: str) -> str:
         try:
-            result = self.doctor.context.run([ptxas, "--version"], timeout=PROBE_TIMEOUT)
+            session = self.doctor.session
+            result = session.context.run([ptxas, "--version"], timeout=session.timeout)
         except OSError as error:
             return f"{ptxas} does not run: {error.strerror}"
         release = re.search(r"release (\d+\.\d+)", result.output)
@@ -201,30 +186,3 @@ class CudaLibraries:
 def cudnn_version(number: int) -> Version:
     major, rest = divmod(number, 10000 if number >= 90000 else 1000)
     return Version(f"{major}.{rest // 100}.{rest % 100}")
-
-
-def _named_toolkit() -> str | None:
-    try:
-        flags = xla_flags.split(xla_flags.text_of(os.environ.get("XLA_FLAGS", "")))[0]
-    except OSError:
-        return None
-    folders = [flag.partition("=")[2] for flag in flags if "-xla_gpu_cuda_data_dir=" in flag]
-    return str(Path(folders[-1]).absolute()) if folders else None
-
-
-def _entries_holding(library: Path) -> list[str]:
-    return [e for e in path_entries("LD_LIBRARY_PATH") if Path(e).resolve() == library.parent]
-
-
-def _unshadow(shadows: dict[Path, Path]) -> str:
-    entries, preloaded = path_entries("LD_LIBRARY_PATH"), os.environ.get("LD_PRELOAD", "")
-    for path, ours in shadows.items():
-        if path.name in preloaded:
-            kept = [name for name in re.split("[ :]", preloaded) if path.name not in name]
-            return fix_commands.setting("LD_PRELOAD", " ".join(kept))
-        guilty = _entries_holding(path)
-        if guilty and not (path.parent / "libcuda.so.1").exists():
-            entries = [entry for entry in entries if entry not in guilty]
-        else:  # An entry that also holds the driver has to stay.
-            entries = [str(ours.parent), *entries]
-    return fix_commands.setting("LD_LIBRARY_PATH", os.pathsep.join(dict.fromkeys(entries)))

@@ -1,49 +1,50 @@
 """Whether NVIDIA's driver, and the GPUs behind it, can run the installed wheels."""
 
 import contextlib
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxwright.checks.doctor.context import DoctorContext, path_entries
-from jaxwright.checks.inspection import fix_commands
+from jaxwright.checks.doctor.context import DoctorContext
+from jaxwright.checks.inspection.findings import DropEntry, Finding, SetVariable, Step, entries_of
 from jaxwright.checks.inspection.installation import Package, has_gpu
-from jaxwright.checks.report import CheckFailed, CheckSkipped
+from jaxwright.checks.report import CheckSkipped
 from jaxwright.cuda import ARCHITECTURES, OLDEST_DRIVER, runs_on
 from jaxwright.wheel import fatbin
 
 KERNEL_MODULE = Path("/proc/driver/nvidia/version")
 
 _STUB, _NO_DEVICE = 34, 100  # CUresult.
-_INSTALL = "Install NVIDIA's driver, {} or later. In a container: docker run --gpus=all"
+_INSTALL = "install NVIDIA's driver, {} or later. In a container: docker run --gpus=all"
 
 
 def driver(doctor: DoctorContext) -> str:
     major, found = doctor.cuda_major, _found(doctor)
     install = _INSTALL.format(OLDEST_DRIVER[major])
     if "error" in found:
-        raise CheckFailed(f"there is a GPU, but no driver library: {found['error']}", install)
+        raise _fault(f"there is a GPU, but no driver library: {found['error']}", [], install)
     library, version = found["library"], f"{found['cuda'] // 1000}.{found['cuda'] % 1000 // 10}"
     if found["status"] == _STUB:
         detail = f"{library} is the toolkit's stub for linking, not a driver"
-        raise CheckFailed(detail, _avoiding(library) or install)
-    if found["status"] == _NO_DEVICE and "CUDA_VISIBLE_DEVICES" in os.environ:
-        detail = f"CUDA_VISIBLE_DEVICES={os.environ['CUDA_VISIBLE_DEVICES']} hides every GPU"
-        raise CheckFailed(detail, "unset CUDA_VISIBLE_DEVICES")
+        raise _fault(detail, _avoiding(doctor, library), install)
+    if found["status"] == _NO_DEVICE and "CUDA_VISIBLE_DEVICES" in doctor.environ:
+        detail = f"CUDA_VISIBLE_DEVICES={doctor.environ['CUDA_VISIBLE_DEVICES']} hides every GPU"
+        raise Finding(detail, SetVariable("CUDA_VISIBLE_DEVICES"))
     if found["status"]:
-        detail, fix = f"{library} does not start: cuInit returns {found['status']}", install
+        detail = f"{library} does not start: cuInit returns {found['status']}"
         # They may differ in a sound install too, under NVIDIA's forward compatibility.
         if (module := _module_version()) and not library.endswith(f".so.{module}"):
             detail += f"\nit does not match the kernel module, which is version {module}"
-            fix = _avoiding(library) or "Reboot, so that the kernel loads the installed driver."
-        raise CheckFailed(detail, fix)
+            reboot = "reboot, so that the kernel loads the installed driver"
+            raise _fault(detail, _avoiding(doctor, library), reboot)
+        raise _fault(detail, [], install)
     if found["cuda"] // 1000 < major:
-        raise CheckFailed(
+        raise _fault(
             f"{library} is for CUDA {version}, and {doctor.cuda_kernels.name} needs "
             f"CUDA {major}: driver {OLDEST_DRIVER[major]} or later",
-            doctor.switch_to_cuda_12() if found["cuda"] >= 12000 else install,
+            doctor.switch_to_cuda_12() if found["cuda"] >= 12000 else [],
+            install,
         )
     return f"{library} is for CUDA {version}, and sees {len(found['gpus'])} GPU(s)"
 
@@ -58,9 +59,13 @@ def architecture(doctor: DoctorContext) -> str:
         for package, library, held in libraries:
             if not runs_on(held, gpu):
                 detail = f"{library}, of {package}, has code for {' '.join(held)}"
-                fix = _mend_architecture(doctor, package, gpu)
-                raise CheckFailed(f"{detail}\nand none of it runs on the {name} ({gpu})", fix)
+                detail += f"\nand none of it runs on the {name} ({gpu})"
+                raise _fault(detail, *_mend_architecture(doctor, package, gpu))
     return f"the wheels hold code for {', '.join(f'{name} ({gpu})' for name, gpu in gpus.items())}"
+
+
+def _fault(detail: str, steps: list[Step], otherwise: str) -> Finding:
+    return Finding(detail if steps else f"{detail}\n{otherwise}", *steps)
 
 
 def _found(doctor: DoctorContext) -> dict[str, Any]:
@@ -90,17 +95,17 @@ def _held_by(library: Path) -> list[str]:
     return []
 
 
-def _mend_architecture(doctor: DoctorContext, package: Package, gpu: str) -> str:
+def _mend_architecture(doctor: DoctorContext, package: Package, gpu: str) -> tuple[list[Step], str]:
     number, major = int(gpu.removeprefix("sm_")), doctor.cuda_major
-    if number < min(ARCHITECTURES[12]):
-        return "No JAX runs on this GPU: export JAX_PLATFORMS=cpu"
+    if number < min(ARCHITECTURES[12]):  # No JAX runs on it.
+        return [SetVariable("JAX_PLATFORMS", "cpu")], ""
     if number < min(ARCHITECTURES[major]):
-        return doctor.switch_to_cuda_12()
+        return doctor.switch_to_cuda_12(), ""
     flag = f"--cuda_compute_capabilities={gpu}"
     if not package.project:
-        return f"Build {package.name} again with {flag}"
+        return [], f"build {package.name} again with {flag}"
     build = f"jaxwright --enable_cuda --build_gpu_plugin --cuda_major_version={major}"
-    return f"{build} {flag} --jax_source=JAX_CHECKOUT"
+    return [], f"compile for it: {build} {flag} --jax_source=JAX_CHECKOUT"
 
 
 def _module_version() -> str | None:
@@ -110,10 +115,8 @@ def _module_version() -> str | None:
     return None
 
 
-def _avoiding(library: str) -> str | None:
-    """The command that takes the library's folder off LD_LIBRARY_PATH, if it is there."""
-    entries = path_entries("LD_LIBRARY_PATH")
-    kept = [entry for entry in entries if Path(entry, "libcuda.so.1").resolve() != Path(library)]
-    return (
-        fix_commands.setting("LD_LIBRARY_PATH", os.pathsep.join(kept)) if kept != entries else None
-    )
+def _avoiding(doctor: DoctorContext, library: str) -> list[Step]:
+    """Takes the library's folder off LD_LIBRARY_PATH, if it is there."""
+    entries = entries_of(doctor.environ, "LD_LIBRARY_PATH")
+    guilty = [entry for entry in entries if Path(entry, "libcuda.so.1").resolve() == Path(library)]
+    return [DropEntry("LD_LIBRARY_PATH", entry) for entry in guilty]

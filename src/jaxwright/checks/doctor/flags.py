@@ -1,81 +1,80 @@
 """Finds the flags in XLA_FLAGS that do not work, by running a computation under them."""
 
-import bisect
-import functools
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from pathlib import Path
 
+from jaxwright.checks.doctor.bisection import culprits_among
 from jaxwright.checks.doctor.context import DoctorContext
-from jaxwright.checks.inspection import fix_commands, xla_flags
-from jaxwright.checks.inspection.installation import has_gpu
-from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
-from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
-
-Flags = tuple[str, ...]
+from jaxwright.checks.doctor.session import NO_XLA_FLAGS, Run
+from jaxwright.checks.inspection import xla_flags
+from jaxwright.checks.inspection.findings import Command, Finding, SetVariable, Step, unused_name
+from jaxwright.checks.report import CheckSkipped
 
 _UNKNOWN = re.compile(r"Unknown flags? in XLA_FLAGS: (.*)")
 _BAD_VALUE = re.compile(r"Couldn't interpret value (.*) for flag (\w+)")
 _RETIRED = re.compile(r"deprecated|no longer|will be removed|no effect|no-op|obsolete", re.I)
 
 
-@dataclass(frozen=True)
-class Trial:
-    failure: str  # Empty if all went well.
-    output: str
-
-
 def check(doctor: DoctorContext) -> str:
-    variable = os.environ.get("XLA_FLAGS", "")
-    try:
-        text = xla_flags.text_of(variable)
-    except OSError as error:
-        detail = f"XLA_FLAGS holds neither flags nor a file of them: {error}"
-        raise CheckFailed(detail, "unset XLA_FLAGS") from None
-    flags, ignored = xla_flags.split(text)
-    if not flags and not ignored:
+    variable = doctor.environ.get("XLA_FLAGS", "")
+    if not variable.strip():
         raise CheckSkipped("XLA_FLAGS is not set")
+    try:
+        text, lines = xla_flags.text_of(variable), []
+    except OSError as error:
+        text, lines = variable, [f"XLA_FLAGS holds neither flags nor a file of them: {error}"]
+        if os.path.lexists(variable):
+            raise Finding(lines[0]) from None
+    is_unusable, flags = bool(lines), tuple(xla_flags.meant_in(text))
+    read, unread = xla_flags.split(text)
+    if unread and not is_unusable:
+        lost = f", so {len(flags) - len(read)} flag(s) have no effect" * (len(flags) > len(read))
+        lines.append(f"XLA stops reading at a word that is no flag{lost}: {unread[:80]!a}")
 
-    uses_gpu = has_gpu() and doctor.installation.cuda_plugins
-    platform = "cuda" if uses_gpu and not any(a.verdict for a in doctor.on_gpu) else "cpu"
-    run = functools.cache(functools.partial(_trial, doctor, platform))
-    sound, faults = sift(tuple(flags), run)
-    complaints = [line for line in run(sound).output.splitlines() if _RETIRED.search(line)]
-    retired = {
-        flag: f"is retired: {line.partition('] ')[2] or line}"
-        for flag in sound
-        for line in complaints
-        if re.search(rf"\b{re.escape(_name(flag))}\b", line)
-    }
-    lines = [f"{flag} {why}" for flag, why in (faults | retired).items()]
-    lines += [f"XLA stops reading at a word that is no flag: {ignored[:200]}"] if ignored else []
+    others = [step for step in doctor.session.culprits() if step != NO_XLA_FLAGS]
+
+    def run(some: Sequence[str]) -> Run:
+        is_as_given = list(some) == read and not is_unusable
+        value = variable if is_as_given else xla_flags.join(some)
+        return doctor.session.run(*others, SetVariable("XLA_FLAGS", value))
+
+    named: set[str] = set()
+
+    def named_by_xla(some: Sequence[str]) -> dict[str, str]:
+        found = _named_in(run(some).output, some)
+        named.update(found)
+        return found
+
+    faults = culprits_among(flags, lambda some: run(some).failure, named_by_xla)
+    if faults is None:
+        raise CheckSkipped(f"the computation fails without flags too: {run(()).failure}")
+    lines += [f"{f} {'' if f in named else 'breaks a computation: '}{faults[f]}" for f in faults]
+    sound = [flag for flag in flags if flag not in faults]
+    final = run(sound)
+    for line in filter(_RETIRED.search, final.output.splitlines()):
+        for flag in [f for f in sound if re.search(rf"\b{re.escape(_name(f))}\b", line)]:
+            lines.append(f"{flag} is retired: {line.partition('] ')[2] or line}")
+            sound.remove(flag)
     if not lines:
-        return f"a computation and a host callback run on {platform} under {len(flags)} flag(s)"
+        return f"a computation runs on the {final.platform} under {len(flags)} flag(s)"
+    step = SetVariable("XLA_FLAGS", xla_flags.join(sound)) if text == variable else None
+    raise Finding(
+        "\n".join(lines),
+        step or _rewriting(Path(variable).absolute(), sound),
+        is_failure=is_unusable or any(flag in read for flag in faults),
+    )
 
-    kept = xla_flags.join(flag for flag in sound if flag not in retired)
-    if text == variable:
-        fix = fix_commands.setting("XLA_FLAGS", kept)
-    else:
-        fix = f"printf '%s\\n' {shlex.quote(kept)} > {shlex.quote(variable)}"
-    raise (CheckFailed if faults else CheckWarned)("\n".join(lines), fix)
 
-
-def sift(flags: Flags, run: Callable[[Flags], Trial]) -> tuple[Flags, dict[str, str]]:
-    """The flags that work together, and what is wrong with each of the others."""
-    faults: dict[str, str] = {}
-    while (trial := run(flags)).failure:
-        if not (found := _named_in(trial.output, flags)):
-            # The shortest failing prefix ends with a culprit, even one that needs an accomplice.
-            prefixes = [flags[:length] for length in range(len(flags) + 1)]
-            length = bisect.bisect(prefixes, False, key=lambda part: bool(run(part).failure))
-            if not length:
-                raise CheckSkipped(f"the computation fails without flags too: {run(()).failure}")
-            found = {flags[length - 1]: f"breaks a computation: {run(flags[:length]).failure}"}
-        faults |= found
-        flags = tuple(flag for flag in flags if flag not in found)
-    return flags, faults
+def _rewriting(file: Path, flags: Sequence[str]) -> Step:
+    """A file that would be left empty, or that is somebody else's, stays as it is."""
+    if not (flags and os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)):
+        return SetVariable("XLA_FLAGS", xla_flags.join(flags))
+    keep = shlex.join(["cp", "-p", str(file), str(unused_name(file, ".orig"))])
+    write = shlex.join(["printf", "%s\\n", *(xla_flags.join([flag]) for flag in flags)])
+    return Command(f"{keep} && {write} > {shlex.quote(str(file))}")
 
 
 def _named_in(output: str, flags: Sequence[str]) -> dict[str, str]:
@@ -92,15 +91,3 @@ def _named_in(output: str, flags: Sequence[str]) -> dict[str, str]:
 def _name(flag: str) -> str:
     """With its dashes left on unless there are two, since XLA knows no other kind."""
     return flag.partition("=")[0].removeprefix("--")
-
-
-def _trial(doctor: DoctorContext, platform: str, flags: Flags) -> Trial:
-    prober = doctor.prober
-    env = {
-        "XLA_FLAGS": xla_flags.join(xla_flags.writing_to(prober.new_folder(), flags)),
-        "JAX_PLATFORMS": ",".join(dict.fromkeys([platform, "cpu"])),
-        "TF_CPP_MIN_LOG_LEVEL": "1",  # So that warnings show.
-        **(NO_DRIVER if platform == "cpu" else {}),
-    }
-    (answer,) = prober.ask_each([("runtime.exercise",)], env=env)
-    return Trial(answer.verdict.detail if answer.verdict else "", answer.output)

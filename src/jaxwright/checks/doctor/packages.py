@@ -1,7 +1,5 @@
 """Whether the installed packages belong together, by their metadata alone."""
 
-import collections
-import shlex
 from collections.abc import Iterator
 
 from packaging.requirements import Requirement
@@ -9,10 +7,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxwright import cuda
+from jaxwright.checks.doctor import files
 from jaxwright.checks.doctor.context import DoctorContext
+from jaxwright.checks.inspection.findings import Finding, Install, Reinstall, Uninstall
 from jaxwright.checks.inspection.installation import Installation, Package
 from jaxwright.checks.inspection.integrity import some
-from jaxwright.checks.report import CheckFailed, CheckSkipped
+from jaxwright.checks.report import CheckSkipped
 from jaxwright.wheel.projects import CUDA_KINDS, Kind, Project
 
 WITH_CUDA = "with-cuda"
@@ -22,21 +22,31 @@ _FIRST_WITH_CUDA_13 = Version("0.7.2")
 
 def versions(doctor: DoctorContext) -> str:
     installation = doctor.installation
+    members = ", ".join(str(p) for p in installation.of_jax if p.project or p.name == "jax")
+    if found := [*_second_records(installation), *_mismatches(installation)]:
+        lines = [*(finding.detail for finding in found), f"installed: {members}"]
+        raise Finding("\n".join(lines), *(step for finding in found for step in finding.steps))
+    return f"{members} belong together"
+
+
+def count_faults(installation: Installation) -> int:
+    return len([*_mismatches(installation), *_unmet(installation)])
+
+
+def _mismatches(installation: Installation) -> Iterator[Finding]:
     packages = installation.packages
-    _require_single_copies(doctor)
     jax, jaxlib = packages.get("jax"), packages.get("jaxlib")
     if not jax:
         anchor = jaxlib or next(package for package in installation.of_jax if package.project)
-        fix = doctor.pip("install", f"jax=={anchor.release}")
-        raise CheckFailed(f"{anchor} is installed, but jax is not", fix)
+        yield Finding(f"{anchor} is installed, but jax is not", Install(f"jax=={anchor.release}"))
+        return
 
     faults, majors = [], _cuda_majors(installation)
     wheels = [package for package in installation.of_jax if package.project]
-    wanted = next((r for r in installation.needs_of(jax) if r.name == "jaxlib"), None)
-    if jaxlib and (not wanted or _accepts(wanted, jaxlib.version)):
+    wanted = _jaxlib_for(installation, jax)
+    if jaxlib and _accepts(wanted, Version(jaxlib.release)):
         release, changes = jaxlib.release, []
     else:
-        wanted = wanted or Requirement(f"jaxlib=={jax.release}")
         # Not every jax has a jaxlib of its own number, but the lowest that it accepts exists.
         fitting = [wheel.release for wheel in wheels if _accepts(wanted, wheel.version)]
         release = next(iter(fitting), lowest(wanted) or jax.release)
@@ -54,15 +64,20 @@ def versions(doctor: DoctorContext) -> str:
                 continue
             changes.append(f"{name}=={release}")
 
-    members = [jax, *wheels]
     if faults:
-        newest = max(Version(package.release) for package in members)
+        newest = max(Version(package.release) for package in (jax, *wheels))
         if majors == {13} and Version(release) < _FIRST_WITH_CUDA_13:
             changes = [f"jax[cuda13-local]=={newest}"]
         pins = [pin for name in ("jax", "jaxlib") for pin in pins_on(installation, name, newest)]
-        installed = [f"installed: {', '.join(map(str, members))}"]
-        raise CheckFailed("\n".join(faults + installed + pins), doctor.pip("install", *changes))
-    return f"{', '.join(map(str, members))} belong together"
+        yield Finding("\n".join(faults + pins), *map(Install, changes))
+
+
+def _jaxlib_for(installation: Installation, jax: Package) -> Requirement:
+    """Before 0.4.30, jax names its jaxlib only in extras."""
+    for extra in ("", "minimum-jaxlib"):
+        for wanted in (r for r in installation.needs_of(jax, extra) if r.name == "jaxlib"):
+            return Requirement(f"jaxlib>={lowest(wanted)},<={jax.release}") if extra else wanted
+    return Requirement("jaxlib")
 
 
 def cuda_majors(doctor: DoctorContext) -> str:
@@ -76,43 +91,51 @@ def cuda_majors(doctor: DoctorContext) -> str:
     wheels = [p for p in installation.of_jax if p.project and p.project.cuda_major]
     removed = [p for p in wheels if p.project and p.project.cuda_major != keep]
     kept = _nvidia_packages(installation, keep)
-    restored: dict[str, Package] = {}
+    restored: list[Package] = []
     for other in (p for m in majors - {keep} for p in _nvidia_packages(installation, m)):
         # Removing one of two packages that share a file takes that file from both.
-        if sharing := {p.name: p for p in kept if _libraries(p) & _libraries(other)}:
+        if sharing := [package for package in kept if package.libraries & other.libraries]:
             removed.append(other)
-            restored |= sharing
-    commands = [doctor.pip("uninstall", *(package.name for package in removed))]
-    commands += [doctor.reinstall(*restored.values())] if restored else []
-    raise CheckFailed(
-        f"two plugins claim the platform cuda: {', '.join(map(str, wheels))}", " && ".join(commands)
-    )
+            restored += sharing
+    detail = f"two plugins claim the platform cuda: {', '.join(map(str, wheels))}"
+    raise Finding(detail, *map(Uninstall, removed), *map(Reinstall, restored))
 
 
 def requirements(doctor: DoctorContext) -> str:
-    installation = doctor.installation
-    faults, wanted, count = [], [], 0
-    for package in installation.of_jax:
+    if found := list(_unmet(doctor.installation)):
+        lines = some([line for finding in found for line in finding.detail.splitlines()], 12)
+        raise Finding(lines, *(step for finding in found for step in finding.steps))
+    return "the requirements of JAX, its plugins and its dependencies are met"
+
+
+def _unmet(installation: Installation) -> Iterator[Finding]:
+    majors = _cuda_majors(installation)
+    leaving = majors - {_major_to_keep(installation, majors)} if majors else majors
+    for package in (*installation.of_jax, *installation.dependencies):
+        if package.project and package.project.cuda_major in leaving:
+            continue
         required = installation.needs_of(package)
         # NVIDIA's libraries may come from the system, but pip's win if they are there.
         for requirement in installation.needs_of(package, WITH_CUDA):
             name = canonicalize_name(requirement.name)
             if Project.named(name) and (package.project or package.name == "jax"):
                 continue  # `versions` has these.
-            count += 1
-            found = installation.packages.get(name)
+            found, needs = installation.packages.get(name), f"{package} needs {_bare(requirement)}"
             if found and not _accepts(requirement, found.version):
-                faults.append(f"{package} needs {_bare(requirement)}, but {found} is installed")
+                lines = [f"{needs}, but {found} is installed"]
                 if bound := lowest(requirement):
-                    faults += pins_on(installation, name, Version(bound))
+                    lines += pins_on(installation, name, Version(bound))
             elif not found and requirement in required:
-                faults.append(f"{package} needs {_bare(requirement)}, which is not installed")
+                lines = [f"{needs}, which is not installed"]
             else:
                 continue
-            wanted.append(_bare(requirement))
-    if faults:
-        raise CheckFailed(some(faults, 12), doctor.pip("install", *dict.fromkeys(wanted)))
-    return f"all {count} requirements of JAX and its plugins are met"
+            # An old SciPy has to follow NumPy up, since JAX may not follow it down.
+            is_behind = found and _is_capped_below(requirement, found.version)
+            is_dependency = package in installation.dependencies
+            wanted = (
+                f"{package.name}>{package.version.public}" if is_behind and is_dependency else ""
+            )
+            yield Finding("\n".join(lines), Install(wanted or _bare(requirement)))
 
 
 def pins_on(installation: Installation, name: str, version: Version) -> Iterator[str]:
@@ -121,8 +144,7 @@ def pins_on(installation: Installation, name: str, version: Version) -> Iterator
         for requirement in installation.needs_of(package):
             is_own = package.project or package.name == "jax"
             is_about = canonicalize_name(requirement.name) == name
-            caps = [s for s in requirement.specifier if s.operator not in (">", ">=", "!=")]
-            if is_about and not is_own and not all(s.contains(version, True) for s in caps):
+            if is_about and not is_own and _is_capped_below(requirement, version):
                 yield f"{package} pins {_bare(requirement)}, and has to change too"
 
 
@@ -131,21 +153,26 @@ def lowest(requirement: Requirement) -> str | None:
     return bounds[0].removesuffix(".*") if bounds else None
 
 
-def _require_single_copies(doctor: DoctorContext) -> None:
-    """An interrupted upgrade leaves two records for one set of files."""
-    names = {package.name for package in doctor.installation.of_jax}
-    copies = collections.defaultdict(list)
-    for package in doctor.installation.every_package:
-        if package.name in names and package.info.suffix == ".dist-info":
-            copies[package.root, package.name].append(package)
-    for (root, name), found in copies.items():
-        if len(found) > 1:
-            newest = max(found, key=lambda package: package.version)
-            stale = [package.info for package in found if package is not newest]
-            raise CheckFailed(
-                f"{root} holds {name} more than once: {', '.join(p.info.name for p in found)}",
-                f"{shlex.join(['rm', '-r', *map(str, stale)])} && {doctor.reinstall(newest)}",
-            )
+def _is_capped_below(requirement: Requirement, version: Version) -> bool:
+    caps = [s for s in requirement.specifier if s.operator not in (">", ">=", "!=")]
+    return not all(cap.contains(version, True) for cap in caps)
+
+
+def _second_records(installation: Installation) -> Iterator[Finding]:
+    """One tool over another's install, or an interrupted upgrade, leaves two for one package."""
+    in_use = (*installation.of_jax, *installation.dependencies)
+    for root in dict.fromkeys(package.root for package in in_use):
+        stale = {
+            other: package
+            for package in in_use
+            for other in installation.every_package
+            if other.name == package.name and other.root == package.root == root
+            if other != package and other.info.suffix == package.info.suffix == ".dist-info"
+        }
+        lines = [f"{root} holds {new}, and what is left of {old}" for old, new in stale.items()]
+        names = [name for old in stale for name in (old.info.name, *(f.name for f in old.files))]
+        if stale:
+            yield Finding("\n".join(lines), *files.set_aside(installation, root, names))
 
 
 def _cuda_majors(installation: Installation) -> set[int]:
@@ -182,10 +209,6 @@ def _nvidia_packages(installation: Installation, major: int) -> list[Package]:
     kernels = installation.packages.get(Project(Kind.KERNELS, major).name)
     names = [canonicalize_name(r.name) for r in kernels.requirements] if kernels else []
     return [p for p in installation.of_nvidia if p.name in names]
-
-
-def _libraries(package: Package) -> set[str]:
-    return {file.name for file in package.files if ".so" in file.name}
 
 
 def _accepts(requirement: Requirement, version: Version) -> bool:

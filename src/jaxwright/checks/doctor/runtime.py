@@ -4,60 +4,104 @@ import os
 import shlex
 from pathlib import Path
 
-from jaxwright.checks.doctor.context import IMPORT_JAX, DoctorContext
-from jaxwright.checks.inspection import fix_commands, plugin_checks
-from jaxwright.checks.inspection.installation import Plugin, has_gpu, with_real_folder
-from jaxwright.checks.inspection.prober import Answer, jax_settings
-from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
-
-_GPU_PLATFORMS = {"cuda", "rocm"}
+from jaxwright.checks.doctor import causes
+from jaxwright.checks.doctor.context import DoctorContext, in_time
+from jaxwright.checks.doctor.loading import Loading
+from jaxwright.checks.doctor.session import NO_XLA_FLAGS, Run
+from jaxwright.checks.inspection import plugin_checks
+from jaxwright.checks.inspection.findings import Finding, Install, SetVariable
+from jaxwright.checks.inspection.installation import Installation, Plugin, has_gpu
+from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
+from jaxwright.checks.inspection.prober import TimedOut, is_jax_setting
+from jaxwright.checks.report import CheckFailed, CheckSkipped
 
 
 def imports(doctor: DoctorContext) -> str:
-    if doctor.on_cpu["plugins"].verdict:  # That process began with the import.
-        _require(doctor, doctor.prober.ask_each([IMPORT_JAX])[0], "`import jax` fails")
+    if not (run := doctor.session.run()).imported:
+        raise causes.of_session(doctor, "`import jax` fails", run)
     return "jax imports"
 
 
-def discovery(doctor: DoctorContext) -> str:
-    answer = doctor.on_cpu["plugins"]
-    _require(doctor, answer, "starting the plugins fails")
-    return plugin_checks.started(doctor.installation, answer.value())
+def backend(doctor: DoctorContext) -> str:
+    """If the user's own run was on the CPU and went well, that is the proof."""
+    if (run := doctor.session.run()).platform != "cpu" or run.failure:
+        changes = [*doctor.session.culprits(), NO_XLA_FLAGS, SetVariable("JAX_PLATFORMS", "cpu")]
+        if doctor.installation.cuda_plugins:
+            changes += [SetVariable(*setting) for setting in NO_DRIVER.items()]
+        if (run := doctor.session.run(*changes)).failure:
+            raise causes.of_error(doctor, "JAX cannot compute on the CPU", run)
+    return "jit and a linear solve agree with NumPy on the CPU"
 
 
-def api_version(doctor: DoctorContext) -> str:
-    installation = doctor.installation
+def settings(doctor: DoctorContext) -> str:
+    """The last word: whatever else passes, this is what the user gets."""
+    if (run := doctor.session.run()).failure:
+        raise causes.of_session(
+            doctor, "JAX cannot compute in this folder, with your variables", run
+        )
+    names = sorted(filter(is_jax_setting, doctor.environ))
+    among = f", among them {', '.join(names)}" if names else ""
+    return f"JAX computes on the {run.platform} in this folder, with your variables{among}"
+
+
+def discovery(loading: Loading) -> str:
+    doctor, installation = loading.doctor, loading.doctor.installation
+    _require_plugins(installation)
+    if (answer := loading.answers["plugins"]).verdict:
+        if not doctor.session.run().imported and doctor.wants("runtime.import"):
+            raise CheckSkipped("runtime.import failed")
+        run = Run(answer.verdict.detail, answer.output, answer.files)
+        raise causes.of_error(doctor, "starting the plugins fails", run)
+    found = answer.value()
+    if faults := plugin_checks.start_up_faults(installation, found):
+        files = [file for module in faults for file in found["files"].get(module, ())]
+        raise causes.of_error(doctor, "", Run("\n".join(faults.values()), answer.output, files))
+    return plugin_checks.started(installation, found)
+
+
+def api_version(loading: Loading) -> str:
+    doctor, installation = loading.doctor, loading.doctor.installation
+    _require_plugins(installation)
+    if (answer := loading.answers["plugins"]).verdict:
+        raise CheckSkipped("JAX does not start")
     plugins = [*installation.cuda_plugins, *installation.named_plugins]
-    answer = doctor.on_cpu["plugins"]
-    for module, platform, library in [] if answer.verdict else answer.value()["libraries"]:
+    for module, platform, library in answer.value()["libraries"]:
         owner = plugin_checks.owner_of(installation, module)
         # Loading libtpu calls out to a cloud's metadata server.
         if owner and platform != "tpu" and all(plugin.module != module for plugin in plugins):
             plugins.append(Plugin(owner, module, platform, Path(library)))
-    return plugin_checks.api_versions(installation, doctor.prober, plugins)
+    try:
+        return plugin_checks.api_versions(installation, doctor.prober, plugins)
+    except TimedOut:
+        raise
+    except CheckFailed as failure:
+        raise causes.of_error(doctor, "", Run(failure.detail)) from None
 
 
-def backend(doctor: DoctorContext) -> str:
-    if doctor.on_cpu["plugins"].verdict:
-        raise CheckSkipped("JAX does not start")
-    for name in ("jit", "linalg"):
-        _require(doctor, doctor.on_cpu[name], "JAX cannot compute on the CPU")
-    return "jit and a linear solve agree with NumPy on the CPU"
+def _require_plugins(installation: Installation) -> None:
+    """Saves a process."""
+    by_path = any(os.path.lexists(folder / "jax_plugins") for folder in installation.search_path)
+    if not (by_path or any(package.is_plugin for package in installation.of_jax)):
+        raise CheckSkipped("no plugin is installed")
 
 
 def gpu_backend(doctor: DoctorContext) -> str:
     if not has_gpu():
         raise CheckSkipped("this machine has no NVIDIA GPU")
     if not doctor.installation.cuda_plugins:
-        if os.environ.get("JAX_PLATFORMS") == "cpu":
+        if doctor.environ.get("JAX_PLATFORMS") == "cpu":
             raise CheckSkipped("JAX_PLATFORMS=cpu")
-        wanted = _jax_for_the_driver(doctor)
+        if doctor.session.run().platform == "gpu":
+            return "JAX computes on the GPU"
         detail = "this machine has an NVIDIA GPU, but JAX has no CUDA plugin and uses the CPU"
-        raise CheckWarned(detail, doctor.pip("install", wanted))
-    for answer in doctor.on_gpu:
+        raise Finding(detail, Install(_jax_for_the_driver(doctor)), is_failure=False)
+    calls, env = [("runtime.jit",), ("runtime.solve",)], {"JAX_PLATFORMS": "cuda"}
+    for answer in in_time(doctor.prober.ask_each(calls, env=env, first=("runtime.start", "cuda"))):
         if answer.verdict:
-            fix = f"jaxwright smoke --python={shlex.quote(str(doctor.installation.python))}"
-            raise CheckFailed(answer.verdict.detail, f"{fix} --device=gpu  # narrows it down")
+            found = causes.of_error(doctor, "", Run(answer.verdict.detail, answer.output))
+            python = shlex.quote(str(doctor.installation.python))
+            hint = f"`jaxwright smoke --python={python} --device=gpu` narrows it down"
+            raise Finding(f"{found.detail}\n{hint}", *found.steps)
     return "jit and a linear solve agree with NumPy on the GPU"
 
 
@@ -66,57 +110,3 @@ def _jax_for_the_driver(doctor: DoctorContext) -> str:
     jax = doctor.installation.packages["jax"]
     has_13 = any(requirement.name == "jax-cuda13-plugin" for requirement in jax.requirements)
     return f"jax[cuda{13 if has_13 and supported >= 13 else 12}]=={jax.release}"
-
-
-def settings(doctor: DoctorContext) -> str:
-    """The other checks run without the user's JAX_ variables."""
-    if not (names := jax_settings()):
-        raise CheckSkipped("no JAX_ variable is set")
-    if platforms := os.environ.get("JAX_PLATFORMS"):
-        known = set(doctor.on_cpu["plugins"].value()["platforms"])
-        known |= {"gpu"} if known & _GPU_PLATFORMS else set()
-        if unknown := [name for name in platforms.split(",") if name not in known]:
-            detail = f"JAX_PLATFORMS names {unknown[0]!r}; JAX has {', '.join(sorted(known))}"
-            raise CheckFailed(detail, "unset JAX_PLATFORMS")
-
-    def failure(names: list[str]) -> str:
-        env = {name: os.environ[name] for name in names}
-        verdict = doctor.prober.ask_each([IMPORT_JAX], env=env)[0].verdict
-        return verdict.detail if verdict else ""
-
-    # Importing starts no backend and opens no cache.
-    tried = [name for name in names if name != "JAX_PLATFORMS"]
-    if tried and (detail := failure(tried)):
-        bad = [name for name in tried if len(tried) == 1 or failure([name])] or tried
-        fix = shlex.join(["unset", *bad])
-        raise CheckFailed(f"with {' and '.join(bad)}, `import jax` fails: {detail}", fix)
-    return f"JAX accepts {', '.join(names)}"
-
-
-def _require(doctor: DoctorContext, answer: Answer, what: str) -> None:
-    """Blames the innermost file that is not JAX's own, or else the innermost."""
-    if not answer.verdict:
-        return
-    installation = doctor.installation
-    files = [with_real_folder(file) for file in answer.files]
-    owners = {file: installation.owner_of(file) for file in files}
-    suspects = [
-        file
-        for file, owner in owners.items()
-        if "jax_plugins" in file.parts or (owner and owner.name not in ("jax", "jaxlib"))
-    ] or [file for file in files if owners[file]]
-    if not suspects:
-        raise CheckFailed(f"{what}: {answer.verdict.detail}", _reinstall_jax(doctor))
-    file, owner = suspects[0], owners[suspects[0]]
-    where = f"in {file}, {f'of {owner}' if owner else 'which belongs to no package'}"
-    if not owner:
-        fix = shlex.join(["rm", str(file)])
-    elif owner.is_plugin:
-        fix = fix_commands.of_plugin(installation, owner)
-    else:
-        fix = _reinstall_jax(doctor) if owner.name == "jax" else doctor.reinstall(owner)
-    raise CheckFailed(f"{what}: {answer.verdict.detail}\n{where}", fix)
-
-
-def _reinstall_jax(doctor: DoctorContext) -> str:
-    return doctor.reinstall(*(p for p in doctor.installation.of_jax if p.name in ("jax", "jaxlib")))

@@ -1,20 +1,25 @@
 """The list of the doctor's checks, and the running of them."""
 
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxwright.checks.doctor import cache, driver, files, flags, packages, runtime
+from jaxwright.checks.doctor import cache, driver, files, flags, packages, runtime, shadows
 from jaxwright.checks.doctor.context import DoctorContext
 from jaxwright.checks.doctor.cuda_libraries import CudaLibraries
+from jaxwright.checks.doctor.loading import Loading
+from jaxwright.checks.doctor.session import Session
 from jaxwright.checks.inspection import scratch
-from jaxwright.checks.inspection.installation import has_gpu, installation_of
+from jaxwright.checks.inspection.fix_commands import results_of
+from jaxwright.checks.inspection.installation import installation_of
+from jaxwright.checks.inspection.prober import TimedOut, seconds_in
 from jaxwright.checks.inspection.scheduler import Check, run_checks, select
-from jaxwright.checks.report import Report
+from jaxwright.checks.report import CheckSkipped, Report
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import executable_named
+
+DEFAULT_TIMEOUT = 60
 
 
 @dataclass(frozen=True)
@@ -22,56 +27,81 @@ class DoctorRequest:
     python: str | None = None  # By default, the one on PATH.
     cache: str | None = None
     only: tuple[str, ...] = ()
+    timeout: str | float | None = None
+
+
+class _UnfinishedReport(Report):
+    """A check ran out of time. That is no fault found, and no pass either."""
+
+    @property
+    def exit_status(self) -> int:
+        return 1
+
+    def totals(self) -> str:
+        return f"{super().totals()}. Some were not judged in time, so this is not a pass"
 
 
 def run_doctor(context: Context, request: DoctorRequest) -> Report:
-    python = _python(request.python)
-    installation = installation_of(context, python)
+    timeout, python = seconds_in(request.timeout, DEFAULT_TIMEOUT), _python(context, request.python)
+    installation = installation_of(context, python, timeout)
     if not any(package.name == "jax" or package.project for package in installation.of_jax):
         raise UsageError(
             f"{python} has no JAX.", "Name the Python that has: jaxwright doctor --python PATH"
         )
-    cache = request.cache or os.environ.get("JAX_COMPILATION_CACHE_DIR", "")
+    hiding = shadows.find(installation, context.environ, packages.count_faults)
+    installation = hiding.installation
+    cache = request.cache or context.environ.get("JAX_COMPILATION_CACHE_DIR", "")
     with scratch.folder(context) as folder:
-        doctor = DoctorContext(context, installation, folder, cache)
+        command: list[str | Path] = [python, scratch.bytecode_option(context, installation, folder)]
+        session = Session(context, installation, command, folder, timeout, hiding.script)
+        doctor = DoctorContext(session, hiding.findings, cache, request.only)
         checks = select(catalogue(doctor), request.only)
         context.console.say(f"Looking at {python}, Python {installation.python_version}")
-        report = Report(tuple(run_checks(context, doctor, checks)))
+        outcomes = run_checks(context, doctor, checks)
+    late = {id: found for id, found in outcomes.items() if isinstance(found, TimedOut)}
+    outcomes |= {id: CheckSkipped(f"not judged: {found}") for id, found in late.items()}
+    results = tuple(results_of(installation, context.environ, outcomes))
+    report = _UnfinishedReport(results) if late else Report(results)
     report.show(context, "doctor")
     return report
 
 
 def catalogue(doctor: DoctorContext) -> list[Check[DoctorContext]]:
-    """Metadata comes first: with wheels that do not match, every later failure would mislead."""
+    """In the order in which fixes are run. With wheels that do not match, failures mislead."""
     matched = ("packages.versions", "packages.cuda_majors")
-    imports, cuda = ("runtime.import",), CudaLibraries(doctor)
+    loading, started = Loading(doctor), ("runtime.import", "plugin.discovery")
+    cuda = CudaLibraries(doctor, loading)
     on_gpu = ("cuda.libraries", "cuda.cudnn", "cuda.compiler", "cuda.driver", "cuda.architecture")
     return [
-        Check("packages.versions", packages.versions, (), "cpu"),
-        Check("packages.cuda_majors", packages.cuda_majors, (), "cpu"),
+        Check("packages.strays", files.strays),
+        Check("packages.versions", packages.versions, (), "session"),
+        Check("packages.cuda_majors", packages.cuda_majors, (), "session"),
         Check("packages.requirements", packages.requirements),
         Check("packages.files", files.recorded),
-        Check("packages.strays", files.strays),
-        Check("runtime.import", runtime.imports, matched, "cpu"),
-        Check("plugin.discovery", runtime.discovery, imports, "cpu"),
-        Check("plugin.api_version", runtime.api_version, imports, "cpu"),
-        Check("runtime.backend", runtime.backend, imports, "cpu"),
-        Check("runtime.settings", runtime.settings, ("plugin.discovery",), "cpu"),
-        Check("cuda.libraries", lambda _: cuda.libraries(), matched, "cuda"),
-        Check("cuda.cudnn", lambda _: cuda.cudnn(), matched, "cuda"),
-        Check("cuda.compiler", lambda _: cuda.compiler(), (*matched, "plugin.discovery"), "cuda"),
-        Check("cuda.driver", driver.driver, matched, "cuda"),
-        Check("cuda.architecture", driver.architecture, matched, "cuda"),
-        Check("gpu.backend", runtime.gpu_backend, (*imports, *on_gpu), "gpu"),
-        Check("flags.xla", flags.check, ("runtime.backend",), "gpu" if has_gpu() else ""),
+        Check("runtime.import", runtime.imports, matched, "session"),
+        Check("plugin.discovery", lambda _: runtime.discovery(loading), matched, "loading"),
+        Check("plugin.api_version", lambda _: runtime.api_version(loading), started, "loading"),
+        Check("flags.xla", flags.check, matched, "session"),
+        Check("runtime.backend", runtime.backend, started, "session"),
+        Check("runtime.settings", runtime.settings, (*started, "runtime.backend"), "session"),
+        Check("cuda.libraries", lambda _: cuda.libraries(), matched, "loading"),
+        Check("cuda.cudnn", lambda _: cuda.cudnn(), matched, "loading"),
+        Check(
+            "cuda.compiler", lambda _: cuda.compiler(), (*matched, "plugin.discovery"), "loading"
+        ),
+        Check("cuda.driver", driver.driver, matched, "driver"),
+        Check("cuda.architecture", driver.architecture, matched, "driver"),
+        # A GPU may admit only one process, so this waits for the session.
+        Check("gpu.backend", runtime.gpu_backend, (*started, *on_gpu), "session"),
         Check("cache.folder", cache.folder),
         Check("cache.entries", cache.entries),
     ]
 
 
-def _python(named: str | None) -> Path:
+def _python(context: Context, named: str | None) -> Path:
     if named is not None:
         return executable_named(named, "--python")
-    if not (found := shutil.which("python") or shutil.which("python3")):
+    path = context.environ.get("PATH")
+    if not (found := shutil.which("python", path=path) or shutil.which("python3", path=path)):
         raise UsageError("There is no python on PATH.", "Name one: jaxwright doctor --python PATH")
     return Path(found).absolute()

@@ -1,56 +1,79 @@
-"""The commands that mend an environment, as its owner would type them."""
+"""Turns findings into results, whose fixes can be run in order with none undoing another."""
 
-import json
 import shlex
-from collections.abc import Iterable
-from pathlib import Path
-from urllib.parse import unquote, urlparse
+from collections.abc import Mapping
 
-from jaxwright.checks.inspection.installation import Installation, Package
+from jaxwright.checks.inspection import installers
+from jaxwright.checks.inspection.findings import (
+    Command,
+    Finding,
+    PackageStep,
+    SetAside,
+    Step,
+    VariableStep,
+    changed,
+    unused_name,
+)
+from jaxwright.checks.inspection.installation import Installation
+from jaxwright.checks.inspection.scheduler import Outcome
+from jaxwright.checks.report import Result
+from jaxwright.host.redact import redact
 
-
-def pip(installation: Installation, verb: str, *arguments: str) -> str:
-    python = str(installation.python)
-    if "pip" in installation.packages:
-        words = [python, "-m", "pip", verb, *["-y"] * (verb == "uninstall")]
-    elif any(package.installer == "uv" for package in installation.of_jax):
-        words = ["uv", "pip", verb, f"--python={python}"]
-    else:
-        words = ["pip", f"--python={python}", verb, *["-y"] * (verb == "uninstall")]
-    return shlex.join([*words, *arguments])
-
-
-def reinstall(installation: Installation, packages: Iterable[Package]) -> str:
-    """With --no-deps, or the installer would swap other wheels of the set for the index's."""
-    packages = list(packages)
-    options = ["--force-reinstall", "--no-deps"]
-    if any(package.installer == "conda" for package in packages):
-        return shlex.join(["conda", "install", options[0], *(p.name for p in packages)])
-    if any(package.installer == "uv" for package in packages):
-        # uv links files to its cache, so an edit in place has changed the cached copy too.
-        options.append("--no-cache-dir")
-    return pip(installation, "install", *options, *map(_source_of, packages))
+# `mv` cannot keep the folders that files were in.
+_MOVE = (
+    "import os, sys; _, folder, aside, *names = sys.argv; "
+    '[os.renames(f"{folder}/{name}", f"{aside}/{name}") for name in names]'
+)
 
 
-def of_plugin(installation: Installation, package: Package) -> str:
-    """For one that does not start. Somebody else's is likelier to be out of date than damaged."""
-    if package.project:
-        return reinstall(installation, [package])
-    upgrade = pip(installation, "install", "--upgrade", package.name)
-    return f"{upgrade}  # or: {pip(installation, 'uninstall', package.name)}"
+def results_of(
+    installation: Installation, environ: Mapping[str, str], outcomes: Mapping[str, Outcome]
+) -> list[Result]:
+    """A step is advised once. All changes to packages go to the installer together."""
+    findings = {id: found for id, found in outcomes.items() if isinstance(found, Finding)}
+    changing = [
+        id for id, f in findings.items() if any(isinstance(s, PackageStep) for s in f.steps)
+    ]
+    # What a warning asks for could stand in the way of mending a failure.
+    changing = [id for id in changing if findings[id].status == "fail"] or changing
+    package_steps = [s for id in changing for s in findings[id].steps if isinstance(s, PackageStep)]
+    advised_by: dict[Step, str] = dict.fromkeys(package_steps, next(iter(changing), ""))
+
+    results = []
+    for id, outcome in outcomes.items():
+        if isinstance(outcome, str):
+            results.append(Result(id, "pass", redact(outcome)))
+            continue
+        steps = dict.fromkeys(findings[id].steps if id in findings else ())
+        new = [s for s in steps if s not in advised_by and not isinstance(s, PackageStep)]
+        advised_by |= dict.fromkeys(new, id)
+        earlier = dict.fromkeys(advised_by[s] for s in steps if advised_by.get(s, id) != id)
+        lines = [outcome.detail, *(f"the fix of {other} is for this too" for other in earlier)]
+
+        settings = [step for step in new if isinstance(step, VariableStep)]
+        environ = changed(environ, *settings)
+        commands = [_setting(name, environ) for name in dict.fromkeys(s.variable for s in settings)]
+        commands += [_set_aside(installation, s) for s in new if isinstance(s, SetAside)]
+        commands += [step.line for step in new if isinstance(step, Command)]
+        if changing[:1] == [id]:
+            installing, remarks = installers.commands_for(installation, environ, package_steps)
+            commands += installing
+            lines += remarks
+        fix = " && ".join(commands) or outcome.fix
+        results.append(Result(id, outcome.status, redact("\n".join(lines)), redact(fix)))
+    return results
 
 
-def setting(variable: str, value: str) -> str:
-    return f"export {variable}={shlex.quote(value)}" if value else f"unset {variable}"
+def _setting(variable: str, environ: Mapping[str, str]) -> str:
+    if variable in environ:
+        return f"export {variable}={shlex.quote(environ[variable])}"
+    return shlex.join(["unset", variable])
 
 
-def _source_of(package: Package) -> str:
-    """The file that it was installed from, if that is still there."""
-    try:
-        origin = json.loads(package.read("direct_url.json"))
-        url = urlparse(origin["url"])
-        if url.scheme == "file" and Path(path := unquote(url.path)).is_file():
-            return path
-    except (AttributeError, KeyError, TypeError, ValueError):
-        pass
-    return f"{package.name}=={package.version}"
+def _set_aside(installation: Installation, step: SetAside) -> str:
+    if not any("/" in name for name in step.names) and len(step.names) == 1:
+        path = step.folder / step.names[0]
+        return shlex.join(["mv", str(path), str(unused_name(path, ".old"))])
+    aside = unused_name(step.folder / "set-aside", ".old")
+    words = [installation.python, "-Ic", _MOVE, step.folder, aside, *step.names]
+    return shlex.join(map(str, words))

@@ -1,23 +1,27 @@
 """What an environment holds, by its metadata alone. None of its code is imported."""
 
+import ast
 import contextlib
 import csv
 import functools
 import json
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from packaging.metadata import RawMetadata, parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from jaxwright.checks.inspection import conda
+from jaxwright.checks.inspection.integrity import Recorded, faults
+from jaxwright.checks.inspection.prober import PROBES
+from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
-from jaxwright.host.pythons import Interpreter
 from jaxwright.wheel import provenance
 from jaxwright.wheel.projects import Kind, Project
 
@@ -33,14 +37,6 @@ def has_gpu() -> bool:
 def with_real_folder(path: str | Path) -> Path:
     """The file's own name is kept, since a library or an installed file may be a link."""
     return Path(path).parent.resolve() / Path(path).name
-
-
-class Recorded(NamedTuple):
-    """A line of RECORD. The last two may be empty."""
-
-    name: str
-    digest: str
-    size: str
 
 
 @dataclass(frozen=True)
@@ -98,11 +94,24 @@ class Package:
         return found
 
     @functools.cached_property
-    def files(self) -> list[Recorded]:
+    def conda(self) -> conda.Record | None:
+        return conda.record_of(self.info, self.installer)
+
+    @property
+    def files(self) -> Sequence[Recorded]:
+        """Empty if its installer keeps no list that we can read."""
+        return self.conda.files if self.conda else self.record
+
+    @functools.cached_property
+    def record(self) -> list[Recorded]:
         lines = self.read("RECORD").replace("\0", "").splitlines()
         with contextlib.suppress(csv.Error):
             return [Recorded(*row) for row in csv.reader(lines) if len(row) == 3]
         return []
+
+    @functools.cached_property
+    def libraries(self) -> set[str]:
+        return {file.name for file in self.files if ".so" in file.name}
 
     @functools.cached_property
     def plugin_modules(self) -> list[str]:
@@ -161,13 +170,18 @@ class Kernels:
 class Installation:
     python: Path
     python_version: str
-    search_path: Sequence[Path]
+    search_path: Sequence[Path]  # Without the working folder.
+    prefix: Path
+    user_site: Path | None = None
+    is_externally_managed: bool = False
+    #: The soft and hard value of each resource that is limited, by its name after RLIMIT_.
+    limits: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
     @functools.cached_property
     def every_package(self) -> list[Package]:
         """In the order of the search path, so a name may come twice."""
         found = []
-        for folder in dict.fromkeys(path.resolve() for path in self.search_path):
+        for folder in self.search_path:
             with contextlib.suppress(OSError):
                 names = sorted(os.listdir(folder))  # noqa: PTH208
                 found += [folder / n for n in names if n.endswith((".dist-info", ".egg-info"))]
@@ -175,7 +189,13 @@ class Installation:
 
     @functools.cached_property
     def packages(self) -> dict[str, Package]:
-        return {package.name: package for package in reversed(self.every_package)}
+        """Those that imports lead to."""
+        found: dict[str, Package] = {}
+        for package in self.every_package:
+            first = found.setdefault(package.name, package)
+            if first is not package and first.root == package.root:
+                found[package.name] = max(first, package, key=_likeness_to_disk)
+        return found
 
     @functools.cached_property
     def of_jax(self) -> list[Package]:
@@ -187,16 +207,27 @@ class Installation:
         ]
 
     @functools.cached_property
+    def dependencies(self) -> list[Package]:
+        """What jax and jaxlib need, directly or not: NumPy and its kin."""
+        found = [package for package in self.of_jax if package.name in ("jax", "jaxlib")]
+        for package in found:
+            names = [canonicalize_name(needed.name) for needed in self.needs_of(package)]
+            found += [
+                p for p in dict.fromkeys(map(self.packages.get, names)) if p and p not in found
+            ]
+        return [package for package in found if package not in self.of_jax]
+
+    @functools.cached_property
     def of_nvidia(self) -> list[Package]:
         """Empty unless JAX has a use for them."""
         names = sorted(self.packages) if self.cuda(Kind.KERNELS) else []
         return [self.packages[name] for name in names if name.startswith("nvidia-")]
 
     def owner_of(self, path: Path) -> Package | None:
-        for package in (*self.of_jax, *self.of_nvidia, *self.every_package):
+        for package in (*self.of_jax, *self.dependencies, *self.of_nvidia, *self.every_package):
             if path.is_relative_to(package.root):
                 name = str(path.relative_to(package.root))
-                if name in package.read("RECORD") and any(f.name == name for f in package.files):
+                if any(file.name == name for file in package.files):
                     return package
         return None
 
@@ -274,6 +305,15 @@ class Installation:
                     yield package, package.root / file.name
 
 
+def _likeness_to_disk(package: Package) -> tuple[bool, bool, int, Version]:
+    """Of two records in one folder, the one that was installed last describes the files.
+
+    conda's comes first all the same, since only conda may take its package out.
+    """
+    misfits = faults(package.root, package.files, by_hash=False)
+    return bool(package.conda), bool(package.files), -len(misfits), package.version
+
+
 def _json_object(path: Path) -> dict[str, Any]:
     """Empty if the file is missing or damaged, which the check of RECORD reports."""
     try:
@@ -283,7 +323,20 @@ def _json_object(path: Path) -> dict[str, Any]:
     return fields if isinstance(fields, dict) else {}
 
 
-def installation_of(context: Context, executable: Path, *options: str) -> Installation:
-    """Return what `executable` can import when it is run with `options`."""
-    found = Interpreter.at(context, executable, options=options)
-    return Installation(executable, found.version, [Path(folder) for folder in found.search_path])
+def installation_of(context: Context, python: Path, timeout: float) -> Installation:
+    """Return what `python` can import, with the context's variables."""
+    try:
+        result = context.run([python, "-B", PROBES / "describe.py"], timeout=max(timeout, 60))
+    except OSError as error:
+        raise UsageError(f"{python} is not a working Python: {error.strerror}.") from None
+    # A .pth file or a sitecustomize may print too.
+    lines = [line for line in result.output.splitlines() if line.startswith("{'python_version'")]
+    if not lines:
+        why = f"{python} is not a working Python: it {result.ending}."
+        raise UsageError(
+            why, "--timeout gives it longer." if result.timed_out else result.last_lines(5)
+        )
+    told = ast.literal_eval(lines[-1])
+    told["search_path"] = list(dict.fromkeys(Path(f).resolve() for f in told["search_path"]))
+    told |= {name: Path(told[name]).resolve() for name in ("prefix", "user_site") if told[name]}
+    return Installation(python, **told)

@@ -6,11 +6,21 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from jaxwright.checks.inspection.installation import Recorded
+#: The digest of a file of which we know only that it should be there.
+ANY_CONTENT = "any="
 
 
-def faults(root: Path, files: Iterable[Recorded], *, by_hash: bool = True) -> list[str]:
+class Recorded(NamedTuple):
+    """A line of RECORD. The last two may be empty."""
+
+    name: str
+    digest: str
+    size: str
+
+
+def faults(root: Path, files: Iterable[Recorded], *, by_hash: bool = True) -> dict[Path, str]:
     """A phrase for each file that is missing or has changed. Sizes alone take no reading."""
 
     def fault(file: Recorded) -> str:
@@ -22,10 +32,10 @@ def faults(root: Path, files: Iterable[Recorded], *, by_hash: bool = True) -> li
             return f"{path} is missing"
         except OSError as error:
             return f"{path} cannot be read: {error.strerror}"
-        return f"{path} is not the file that RECORD lists" if is_changed else ""
+        return f"{path} is not the file that was installed" if is_changed else ""
 
-    def faults_among(share: Sequence[Recorded]) -> list[str]:
-        return list(filter(None, map(fault, share)))
+    def faults_among(share: Sequence[Recorded]) -> list[tuple[Path, str]]:
+        return [(root / file.name, phrase) for file in share if (phrase := fault(file))]
 
     # Bytecode is rewritten at will, and installers rewrite scripts, which lie outside `root`.
     checked = [f for f in files if f.digest and not f.name.endswith(".pyc") and f.name[:3] != "../"]
@@ -33,7 +43,7 @@ def faults(root: Path, files: Iterable[Recorded], *, by_hash: bool = True) -> li
     workers = min(os.cpu_count() or 1, 4)
     with ThreadPoolExecutor(workers) as pool:
         shares = pool.map(faults_among, [checked[start::workers] for start in range(workers)])
-        return sorted(phrase for share in shares for phrase in share)
+        return dict(sorted(found for share in shares for found in share))
 
 
 def _matches(path: Path, file: Recorded) -> bool:

@@ -1,15 +1,12 @@
 """The checks of plugins that both `smoke` and `doctor` make."""
 
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from jaxwright.checks.inspection import fix_commands
+from jaxwright.checks.inspection.findings import Finding, Install
 from jaxwright.checks.inspection.installation import Installation, Package, Plugin
 from jaxwright.checks.inspection.prober import Prober
-from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
-from jaxwright.errors import UsageError
-from jaxwright.native import pjrt
+from jaxwright.checks.report import CheckFailed, CheckSkipped
 from jaxwright.native.pjrt import ApiVersion
 
 #: With this the CUDA plugin loads and compiles, though there is no driver.
@@ -27,71 +24,59 @@ def owner_of(installation: Installation, module: str) -> Package | None:
 
 def started(installation: Installation, found: Mapping[str, Any]) -> str:
     """Judges what the probe plugins.discover found."""
-    for module, error in found["errors"].items():
-        owner = owner_of(installation, module)
-        whose = f"of {owner}" if owner else "which belongs to no package"
-        if owner is None:
-            fix = shlex.join(["rm", "-r", found["by_path"][module]])
-        else:
-            fix = fix_commands.of_plugin(installation, owner)
-        raise CheckFailed(f"{module}, {whose}, {error}", fix)
-    for plugin in (*installation.cuda_plugins, *installation.named_plugins):
-        fix = fix_commands.reinstall(installation, [plugin.package])
-        if plugin.module not in found["by_path"]:
-            raise CheckFailed(f"{plugin.module} is not found by path", fix)
-        if plugin.module not in found["by_entry_point"]:
-            raise CheckFailed(f"{plugin.module} has no entry point in the group jax_plugins", fix)
-        if plugin.platform not in found["platforms"]:
-            lack = "" if plugin.library.exists() else f": {plugin.library} is missing"
-            raise CheckFailed(f"{plugin.module} did not register {plugin.platform}{lack}", fix)
-    for package in installation.of_jax:
-        for module in package.built_plugin_modules:
-            if module not in found["by_entry_point"]:
-                fix = fix_commands.reinstall(installation, [package])
-                raise CheckFailed(f"{module} has no entry point in the group jax_plugins", fix)
+    if faults := start_up_faults(installation, found):
+        raise CheckFailed("\n".join(faults.values()))
     if not (modules := sorted({*found["by_path"], *found["by_entry_point"]})):
         raise CheckSkipped("no plugin is installed")
     return f"JAX found and started {', '.join(modules)}"
 
 
+def start_up_faults(installation: Installation, found: Mapping[str, Any]) -> dict[str, str]:
+    """The first fault of each plugin's module."""
+    return dict(reversed(list(_faults(installation, found))))
+
+
+def _faults(installation: Installation, found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for module, error in found["errors"].items():
+        owner = owner_of(installation, module)
+        whose = f"of {owner}" if owner else "which belongs to no package"
+        yield module, f"{module}, {whose}, {error}"
+    plugins = [*installation.cuda_plugins, *installation.named_plugins]
+    for plugin in plugins:
+        if plugin.module not in found["by_path"]:
+            yield plugin.module, f"{plugin.module} is not found by path"
+        if plugin.platform not in found["platforms"]:
+            lack = "" if plugin.library.exists() else f": {plugin.library} is missing"
+            yield plugin.module, f"{plugin.module} did not register {plugin.platform}{lack}"
+    built = [module for package in installation.of_jax for module in package.built_plugin_modules]
+    for module in (*(plugin.module for plugin in plugins), *built):
+        if module not in found["by_entry_point"]:
+            yield module, f"{module} has no entry point in the group jax_plugins"
+
+
 def api_versions(installation: Installation, prober: Prober, plugins: Sequence[Plugin]) -> str:
     if not plugins:
         raise CheckSkipped("no PJRT plugin is installed")
-    versions = {}
-    for plugin in plugins:
-        try:
-            versions[plugin] = pjrt.api_version(prober.context, plugin.library)
-        except UsageError as error:
-            fix = fix_commands.reinstall(installation, [plugin.package])
-            raise CheckFailed(str(error), fix) from None
-    told = prober.ask("loading.pjrt_versions")
-    ours = ApiVersion(*told["current"])
-    oldest = ApiVersion(*told["oldest"] or (ours.major, 0))
-    return judge_api_versions(installation, versions, ours, oldest)
-
-
-def judge_api_versions(
-    installation: Installation,
-    versions: Mapping[Plugin, ApiVersion],
-    ours: ApiVersion,
-    oldest: ApiVersion,
-) -> str:
-    warnings = []
-    for plugin, version in versions.items():
-        said = f"{plugin.package} has PJRT API {version}, and jaxlib has {ours}"
-        jaxlib = installation.packages.get("jaxlib")
-        if plugin.package.project and jaxlib:
-            wanted = [f"{plugin.package.name.replace('pjrt', 'plugin')}=={jaxlib.release}"]
-        else:
-            wanted = ["--upgrade", "jax" if version > ours else plugin.package.name]
-        fix = fix_commands.pip(installation, "install", *wanted)
-        if version.major != ours.major or version < oldest:
-            raise CheckFailed(f"{said}, which accepts none before {oldest} and no other major", fix)
-        if version > ours:
-            warnings.append(CheckWarned(f"{said}. A newer plugin may abort at any call", fix))
-        elif version != ours and plugin.package.project:
-            warnings.append(CheckWarned(f"{said}, so they come from different XLAs", fix))
+    calls = [("loading.plugin_version", str(plugin.library)) for plugin in plugins]
+    told, *versions = (a.value() for a in prober.ask_each([("loading.pjrt_versions",), *calls]))
+    current = ApiVersion(*told["current"])
+    oldest = ApiVersion(*told["oldest"] or (current.major, 0))
+    jaxlib, warnings, listing = installation.packages.get("jaxlib"), [], []
+    for plugin, numbers in zip(plugins, versions, strict=True):
+        version, package = ApiVersion(*numbers), plugin.package
+        listing.append(f"{plugin.platform} {version}")
+        said = f"{package} has PJRT API {version}, and jaxlib has {current}"
+        if package.project and jaxlib:
+            steps = [Install(f"{package.name.replace('pjrt', 'plugin')}=={jaxlib.release}")]
+        else:  # Nothing says which release would fit, or that there is one.
+            steps = []
+        hint = "" if steps else f"\nlook for a newer {'jax' if version > current else package.name}"
+        if version.major != current.major or version < oldest:
+            why = f"which accepts none before {oldest} and no other major"
+            raise Finding(f"{said}, {why}{hint}", *steps)
+        if version > current or (version != current and package.project):
+            why = "so the plugin may abort at any call" if version > current else "from another XLA"
+            warnings.append(Finding(f"{said}, {why}{hint}", *steps, is_failure=False))
     if warnings:
         raise warnings[0]
-    listing = ", ".join(f"{plugin.platform} {version}" for plugin, version in versions.items())
-    return f"jaxlib has PJRT API {ours} and accepts {oldest} on; plugins: {listing}"
+    return f"jaxlib has PJRT API {current} and accepts {oldest} on; plugins: {', '.join(listing)}"

@@ -1,35 +1,62 @@
 """Runs probes in child processes, so that a crash or a hang is one answer among others."""
 
 import json
-import os
+import math
 import re
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from jaxwright.checks.report import CheckFailed, CheckSkipped, Verdict
+from jaxwright.errors import UsageError
 from jaxwright.host import process
 from jaxwright.host.context import Context
 
 #: "module.function" in the probes package, and then its arguments.
 Call = tuple[Any, ...]
 
-_RUNNER = Path(__file__).with_name("probes") / "__main__.py"
+PROBES = Path(__file__).with_name("probes")
+
+_LONGEST_TIMEOUT = 10**6  # A timer cannot wait for ever.
 _FATAL_LOG_LINE = re.compile(r"^(?:F\d{4} |\S+ \S+ F ).*?\] (.*)", re.MULTILINE)
 _STACK_DUMP = "Fatal Python error: "  # faulthandler's opening words.
 _FRAME = re.compile(r'^  File "(/.*)", line', re.MULTILINE)
 
 
-def jax_settings() -> list[str]:
-    """The user's variables that would change what a probe means."""
-    names = {name for name in os.environ if name.startswith(("JAX_", "JAXLIB_"))}
-    return sorted(names - {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK"})
+def seconds_in(timeout: object, default: float) -> float:
+    """Reads --timeout."""
+    try:
+        seconds = default if timeout is None else float(str(timeout))
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise UsageError(f"--timeout={timeout} is not a number of seconds above 0, such as 300.")
+    return min(seconds, _LONGEST_TIMEOUT)
+
+
+def is_jax_setting(variable: str) -> bool:
+    """Whether it would change what a probe means."""
+    is_harmless = variable == "JAX_SKIP_CUDA_CONSTRAINTS_CHECK"
+    return variable.startswith(("JAX_", "JAXLIB_")) and not is_harmless
+
+
+def harmless_settings(scratch: Path) -> dict[str, str]:
+    """With these a process keeps out of the user's caches, and leaves a GPU's memory to others."""
+    return {
+        "XDG_CACHE_HOME": str(scratch / "cache"),
+        "CUDA_CACHE_PATH": str(scratch / "cache" / "cuda"),
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    }
 
 
 class Crashed(CheckFailed):
-    """The process died or hung."""
+    """The process died."""
+
+
+class TimedOut(CheckFailed):
+    """The process hung, or the machine was busy."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +74,11 @@ class Answer:
 
 @dataclass(frozen=True)
 class Prober:
-    context: Context
+    context: Context  # With the variables that probes may see.
     python: Sequence[str | Path]  # With its options.
     scratch: Path
     timeout: float  # For each process.
     settings: Mapping[str, str] = field(default_factory=dict)
-    unset: Collection[str] = ()  # The user's variables that probes must not see.
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
@@ -73,6 +99,8 @@ class Prober:
             given = self._run([first, *remaining] if first else remaining, env)
             if first and (opening := given.pop(0)).verdict:
                 given = [opening] * len(remaining)
+            if isinstance(given[-1].verdict, TimedOut):  # Each further call might wait as long.
+                given += [given[-1]] * (len(remaining) - len(given))
             answers += given
         return answers
 
@@ -80,20 +108,16 @@ class Prober:
         """At least one answer."""
         folder = self.new_folder()
         settings = {
-            # None of the user's caches is read or written.
+            **harmless_settings(self.scratch),
             "JAX_ENABLE_COMPILATION_CACHE": "false",
-            "XDG_CACHE_HOME": str(self.scratch / "cache"),
-            "CUDA_CACHE_PATH": str(self.scratch / "cache" / "cuda"),
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             # Never left to JAX, which would take hold of every accelerator.
             "JAX_PLATFORMS": "cpu",
             **self.settings,
             **env,
         }
-        unset = [name for name in self.unset if name not in settings]
-        (folder / "request.json").write_text(json.dumps({"calls": calls, "unset": unset}))
+        (folder / "calls.json").write_text(json.dumps(calls))
         self.context.console.detail(f"Probing: {', '.join(call[0] for call in calls)}")
-        command = [*self.python, _RUNNER, folder]
+        command = [*self.python, PROBES / "__main__.py", folder]
         result = self.context.run(command, cwd=folder, env=settings, timeout=self.timeout)
 
         file = folder / "answers.jsonl"
@@ -102,8 +126,7 @@ class Prober:
         if result.status or len(answers) < len(calls):
             when = " on its way out" if len(answers) == len(calls) else ""
             answers[len(calls) - 1 :] = []
-            stack = _FRAME.findall(result.output.partition(_STACK_DUMP)[2])
-            answers.append(Answer(None, _crash(result, when), result.output, stack))
+            answers.append(death_of(result, self.timeout, when))
         return answers
 
 
@@ -115,10 +138,16 @@ def _answer(fields: Mapping[str, Any], output: str) -> Answer:
     return Answer(fields["value"], None, output)
 
 
-def _crash(result: process.Result, when: str) -> Crashed:
+def death_of(result: process.Result, timeout: float, when: str = "") -> Answer:
+    """The answer of a process that ended without giving one."""
+    if result.timed_out:
+        detail = (
+            f"Python did not finish in {timeout:g} s. --timeout={timeout * 5:g} gives it longer"
+        )
+        return Answer(None, TimedOut(detail), result.output)
     # XLA follows the line that matters with a stack trace.
     fatal = _FATAL_LOG_LINE.search(result.output)
-    before_dump = replace(result, output=result.output.partition(_STACK_DUMP)[0])
-    said = fatal[1] if fatal else before_dump.last_lines(3)
+    before_dump, _, dump = result.output.partition(_STACK_DUMP)
+    said = fatal[1] if fatal else replace(result, output=before_dump).last_lines(3)
     lines = [f"Python {result.ending}{when}", *(line[:400] for line in said.splitlines())]
-    return Crashed("\n".join(lines))
+    return Answer(None, Crashed("\n".join(lines)), result.output, _FRAME.findall(dump))

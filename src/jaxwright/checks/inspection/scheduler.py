@@ -7,11 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from jaxwright.checks.report import Result
+from jaxwright.checks.inspection.prober import TimedOut
+from jaxwright.checks.report import CheckSkipped, Verdict
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 
 S = TypeVar("S")
+
+#: What a check saw, if it passed.
+Outcome = str | Verdict
 
 _MAX_WORKERS = 4  # Each may hold JAX and a GPU plugin in memory.
 
@@ -24,12 +28,13 @@ class Check(Generic[S]):
     lane: str = ""  # Checks of one lane run in turn, and may share processes.
 
 
+def matches(id: str, wanted: Iterable[str]) -> bool:
+    """Whether `wanted` holds the id, or its group."""
+    return f"{id}.".startswith(tuple(f"{name}." for name in wanted))
+
+
 def select(checks: Sequence[Check[S]], only: Sequence[str], *others: str) -> list[Check[S]]:
     """`only` holds ids and groups. `others` are further ids that it may name."""
-
-    def matches(id: str, wanted: Iterable[str]) -> bool:
-        return f"{id}.".startswith(tuple(f"{name}." for name in wanted))
-
     known = [*others, *(check.id for check in checks)]
     for wanted in only:
         if not any(matches(id, [wanted]) for id in known):
@@ -37,13 +42,13 @@ def select(checks: Sequence[Check[S]], only: Sequence[str], *others: str) -> lis
     return [check for check in checks if not only or matches(check.id, only)]
 
 
-def run_checks(context: Context, subject: S, checks: Sequence[Check[S]]) -> list[Result]:
-    results: dict[str, Result] = {}
-    blamed: dict[str, str] = {}  # For a check that failed or was held back, the one that failed.
+def run_checks(context: Context, subject: S, checks: Sequence[Check[S]]) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = {}
+    blamed: dict[str, str] = {}  # For a check that failed or was held back, what went wrong first.
     settled = {check.id: threading.Event() for check in checks}
-    cores = threading.Semaphore(min(len(os.sched_getaffinity(0)), _MAX_WORKERS))
+    cores = threading.Semaphore(min(_core_count(), _MAX_WORKERS))
 
-    def result_of(check: Check[S]) -> Result:
+    def outcome_of(check: Check[S]) -> Outcome:
         for need in (settled[id] for id in check.needs if id in settled):
             if not need.is_set():
                 cores.release()
@@ -51,19 +56,22 @@ def run_checks(context: Context, subject: S, checks: Sequence[Check[S]]) -> list
                 cores.acquire()
         if cause := next(filter(None, map(blamed.get, check.needs)), None):
             blamed[check.id] = cause
-            return Result(check.id, "skip", f"{cause} failed")
-        result = Result.of(check.id, functools.partial(check.run, subject))
-        if result.status == "fail":
-            blamed[check.id] = check.id
-        return result
+            return CheckSkipped(cause)
+        try:
+            return check.run(subject)
+        except Verdict as verdict:
+            if verdict.status == "fail":
+                how = "ran out of time" if isinstance(verdict, TimedOut) else "failed"
+                blamed[check.id] = f"{check.id} {how}"
+            return verdict
 
     def run_lane(lane: Sequence[Check[S]]) -> None:
         try:
             with cores:
                 for check in lane:
-                    results[check.id] = result_of(check)
+                    outcomes[check.id] = outcome_of(check)
                     settled[check.id].set()
-                    report(len(results), len(checks))
+                    report(len(outcomes), len(checks))
         except BaseException:
             for id, event in settled.items():  # Or the other lanes would wait for ever.
                 blamed.setdefault(id, id)
@@ -76,4 +84,9 @@ def run_checks(context: Context, subject: S, checks: Sequence[Check[S]]) -> list
     with context.console.step("Checking") as report:
         longest_first = sorted(lanes.values(), key=len, reverse=True)
         context.children.in_parallel([functools.partial(run_lane, lane) for lane in longest_first])
-    return [results[check.id] for check in checks]
+    return {check.id: outcomes[check.id] for check in checks}
+
+
+def _core_count() -> int:
+    has_affinity = hasattr(os, "sched_getaffinity")  # macOS does not.
+    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1

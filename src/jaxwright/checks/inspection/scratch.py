@@ -25,7 +25,8 @@ def bytecode_option(context: Context, installation: Installation, scratch: Path)
     """Python's option for where bytecode goes. Without any, `import jax` takes thrice as long."""
     if installation.python.is_relative_to(scratch):
         return f"-Xpycache_prefix={scratch / 'bytecode'}"
-    if any(installation.packages["jax"].root.glob("jax/_src/__pycache__/api.*.pyc")):
+    jax = installation.packages.get("jax")
+    if not jax or any(jax.root.glob("jax/_src/__pycache__/api.*.pyc")):
         return "-B"
     kept = _tidied_parent(context) / f"bytecode-{short_digest(str(installation.python))}"
     kept.mkdir(exist_ok=True)

@@ -42,6 +42,17 @@ def split(text: str) -> tuple[list[str], str]:
         position = match.end()
 
 
+def meant_in(text: str) -> list[str]:
+    """The flags that XLA reads, and those after a comment or a stray word, which it does not."""
+    flags, rest = split(text)
+    while rest:
+        # A byte order mark or a quote may stand before a flag, in the same word.
+        skipped = re.match(r"(?:#|//).*|.\S*?(?=--xla|\s|$)", rest, re.ASCII)
+        more, rest = split(rest[skipped.end() if skipped else 1 :])
+        flags += more
+    return flags
+
+
 def join(flags: Iterable[str]) -> str:
     def quoted(flag: str) -> str:
         name, equals, value = flag.partition("=")

@@ -8,6 +8,7 @@ from typing import Any
 
 from jaxwright.checks.inspection.prober import Answer, Call
 from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
+from jaxwright.checks.smoke import hash_seeds
 from jaxwright.checks.smoke.context import Device, users_flags
 
 Outcome = dict[str, Any]
@@ -111,10 +112,23 @@ def _threshold(rounds: Rounds) -> str:
 def _flags(rounds: Rounds) -> str:
     rounds.written("hit")
     choices = [f"--xla_backend_optimization_level={level}" for level in (1, 0)]
-    flag = next((choice for choice in choices if choice not in users_flags()), choices[0])
+    given = users_flags(rounds.device.smoke.prober.context)
+    flag = next((choice for choice in choices if choice not in given), choices[0])
     if rounds.again(flags=(flag,))["hits"]:
         raise CheckFailed(f"with {flag}, a program compiled without it was served from the cache")
     return "a changed XLA flag misses"
+
+
+def _hash_seed(rounds: Rounds) -> str:
+    rounds.written("hit")
+    seeds = hash_seeds.telling(rounds.device.smoke)
+    for seed in seeds:
+        if not rounds.again({"PYTHONHASHSEED": seed})["hits"]:
+            raise CheckFailed(
+                f"a program has one key with PYTHONHASHSEED=0 and another with {seed}, "
+                "so processes miss at random"
+            )
+    return f"a program has the same key with PYTHONHASHSEED 0, {', '.join(seeds)}"
 
 
 def _late_config(rounds: Rounds) -> str:
@@ -161,6 +175,7 @@ CHECKS: dict[str, Callable[[Rounds], str]] = {
     "shape": _shape,
     "threshold": _threshold,
     "flags": _flags,
+    "hash_seed": _hash_seed,
     "late_config": _late_config,
     "damaged": _damaged,
 }

@@ -25,7 +25,9 @@ def catalogue(device: str) -> list[Check[SmokeContext]]:
     group = device_group(device)
     return [
         Check("install.files", install_checks.files),
-        Check("install.extensions", install_checks.extensions),
+        Check("install.base", install_checks.base),
+        Check("install.extensions", install_checks.extensions, (), "imports"),
+        Check("install.modules", install_checks.modules, (), "imports"),
         Check("install.headers", install_checks.headers),
         Check("plugin.discovery", plugin_checks.discovery),
         Check("plugin.api_version", plugin_checks.api_version),
@@ -38,6 +40,7 @@ def catalogue(device: str) -> list[Check[SmokeContext]]:
         Check("gpu.compile", gpu_checks.compiles, CPU_BACKEND, "compile"),
         Check("gpu.entry", gpu_checks.entry, ("gpu.compile",), "compile"),
         Check("gpu.key", gpu_checks.key, ("gpu.compile",), "compile"),
+        Check("gpu.xla_caches", gpu_checks.xla_caches, ("gpu.compile",), "compile"),
         Check("gpu.architectures", gpu_checks.architectures),
         *_on(SmokeContext.accelerator, f"{group}.{{}}", f"{group}.cache.{{}}", f"{group}.export"),
     ]
@@ -62,9 +65,8 @@ def _on(
     ) -> Iterable[Check[SmokeContext]]:
         for name, id in ids.items():
             check = functools.partial(together, ids, run, name)
-            yield Check(id, check, (backend,), lane(group))
+            yield Check(id, check, (backend,) * (id != backend), lane(group))
 
-    yield Check(backend, lambda it: runtime_checks.backend(where(it)), (), lane("runtime"))
     runtime_ids = {name: runtime.format(name) for name in runtime_checks.COMPUTATIONS}
     yield from sharing(runtime_ids, runtime_checks.computation, "runtime")
     cache_ids = {name: cache.format(name) for name in cache_checks.CHECKS}

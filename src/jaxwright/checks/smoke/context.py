@@ -1,41 +1,57 @@
 """The environment under test, and the devices that it is tested on."""
 
-import os
+import re
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from jaxwright.checks.inspection import scratch, xla_flags
 from jaxwright.checks.inspection.installation import Installation, has_gpu
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
-from jaxwright.checks.inspection.prober import Answer, Call, Prober, jax_settings
+from jaxwright.checks.inspection.prober import Answer, Call, Prober, is_jax_setting
 from jaxwright.checks.report import CheckFailed, CheckSkipped
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.wheel.info import WheelInfo
 
-PROBE_TIMEOUT = 180
-
 T = TypeVar("T")
 
+#: These decide which packages the environment has.
+_KEPT = ("PYTHONUSERBASE", "PYTHONNOUSERSITE")
 
-def users_flags() -> list[str]:
+
+def users_flags(context: Context) -> list[str]:
     try:
-        return xla_flags.split(xla_flags.text_of(os.environ.get("XLA_FLAGS", "")))[0]
+        return xla_flags.split(xla_flags.text_of(context.environ.get("XLA_FLAGS", "")))[0]
     except OSError as error:
         raise UsageError(f"XLA_FLAGS holds neither flags nor a file of them: {error}.") from None
 
 
-def prober_for(context: Context, installation: Installation, folder: Path) -> Prober:
-    # -E, so that PYTHONPATH cannot stand in for the wheels.
-    command: list[str | Path] = [
-        installation.python,
-        "-E",
-        scratch.bytecode_option(context, installation, folder),
-    ]
-    flags = xla_flags.join(xla_flags.writing_to(folder, users_flags()))
-    return Prober(context, command, folder, PROBE_TIMEOUT, {"XLA_FLAGS": flags}, jax_settings())
+def without_settings(context: Context) -> Context:
+    """PYTHONPATH could stand in for the wheels. Python's -E would ignore our hash seed too."""
+    dropped = {n for n in context.environ if n.startswith("PYTHON") or is_jax_setting(n)} - {*_KEPT}
+    return replace(context, environ={n: v for n, v in context.environ.items() if n not in dropped})
+
+
+def lack_of_gpu(context: Context) -> str:
+    """Why there is no GPU to use, if there is none."""
+    if not has_gpu():
+        return "this machine has no NVIDIA GPU"
+    # CUDA reads the list up to its first entry that is not a device.
+    visible = context.environ.get("CUDA_VISIBLE_DEVICES", "0")
+    is_hidden = not re.match(r"\s*(\d|GPU-|MIG-)", visible)
+    return f"CUDA_VISIBLE_DEVICES={visible} hides every GPU" if is_hidden else ""
+
+
+def prober_for(
+    context: Context, installation: Installation, folder: Path, timeout: float
+) -> Prober:
+    bytecode = scratch.bytecode_option(context, installation, folder)
+    flags = xla_flags.join(xla_flags.writing_to(folder, users_flags(context)))
+    # One seed, so that only the check of hash seeds can fail on them, and then on every run.
+    settings = {"XLA_FLAGS": flags, "PYTHONHASHSEED": "0"}
+    return Prober(context, [installation.python, bytecode], folder, timeout, settings)
 
 
 @dataclass(frozen=True)
@@ -61,9 +77,10 @@ class SmokeContext:
             raise CheckSkipped("--device=cpu")
         if self.device not in ("auto", "gpu"):
             return Device(self, self.device)
-        if has_gpu() and self.installation.cuda_plugins:
+        lack = lack_of_gpu(self.prober.context)
+        if not lack and self.installation.cuda_plugins:
             return Device(self, "cuda")
-        lack = "no CUDA plugin is installed" if has_gpu() else "this machine has no NVIDIA GPU"
+        lack = lack or "no CUDA plugin is installed"
         if self.device == "gpu":
             raise CheckFailed(f"--device=gpu, but {lack}")
         raise CheckSkipped(lack)
@@ -71,7 +88,7 @@ class SmokeContext:
 
 @dataclass(frozen=True)
 class Device:
-    """A platform of the subject. Checks take one, so a GPU's differ from the CPU's by a name."""
+    """A platform. Checks take one, so a GPU's differ from the CPU's by a name."""
 
     smoke: SmokeContext
     platform: str

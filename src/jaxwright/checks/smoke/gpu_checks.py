@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,12 +37,12 @@ class _Compiles:
 
     @functools.cached_property
     def first(self) -> list[Answer]:
-        return self.run()
+        return self.run({})
 
-    def run(self) -> list[Answer]:
+    def run(self, settings: dict[str, str], gpus: Sequence[str] = _GPUS) -> list[Answer]:
         with_kernel = self.smoke.installation.has_our_kernel("cuda")
-        calls = [("gpu.compile_for", gpu, with_kernel) for gpu in _GPUS]
-        env = NO_DRIVER | settings_for(self.folder) | TOLERANT
+        calls = [("gpu.compile_for", gpu, with_kernel) for gpu in gpus]
+        env = NO_DRIVER | settings_for(self.folder) | TOLERANT | settings
         return self.smoke.prober.ask_each(calls, env=env)
 
 
@@ -72,9 +73,17 @@ def key(smoke: SmokeContext) -> str:
     # Loading an entry needs a GPU. The folder's name stays, since it can be part of the key.
     shutil.rmtree(work.folder)
     work.folder.mkdir()
-    if first != [answer.value()["keys"] for answer in work.run()]:
+    if first != [answer.value()["keys"] for answer in work.run({"PYTHONHASHSEED": "1"})]:
         raise CheckFailed("a second process has another cache key for the same program and GPU")
     return "the cache key is the same in a second process, and differs between the two GPUs"
+
+
+def xla_caches(smoke: SmokeContext) -> str:
+    """XLA writes its own caches inside JAX's folder, which has to exist by then."""
+    folder = smoke.prober.new_folder() / "not made yet"
+    settings = settings_for(folder) | TOLERANT | {"JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "all"}
+    _Compiles.of(smoke).run(settings, ["H100"])[0].value()
+    return "the plugin compiled for an H100 with XLA's own caches on, in a new folder"
 
 
 def architectures(smoke: SmokeContext) -> str:

@@ -1,5 +1,6 @@
 """Makes a new environment that holds exactly the given wheels, and what they need."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,6 @@ EXPORT_TOOLS = ("flatbuffers", "absl-py")
 @dataclass(frozen=True)
 class WheelSet:
     wheels: dict[str, WheelInfo]  # By canonical name.
-    python: Python | None  # None if any will do.
 
     @classmethod
     def of(cls, wheels: Sequence[WheelInfo]) -> "WheelSet":
@@ -37,29 +37,9 @@ class WheelSet:
                 raise UsageError(
                     f"{other.archive.path} and {path} are both {wheel.name}. Name one."
                 )
-            if not NATIVE.runs(wheel.tags):
-                raise UsageError(f"{path} is not for Linux x86-64, so it cannot be run here.")
         if not any(wheel.project or _is_plugin(wheel) for wheel in wheels):
             raise UsageError("None of these wheels is jaxlib, a CUDA wheel or a plugin for JAX.")
-        needed = {python for wheel in wheels if (python := Python.required_by(wheel.tags))}
-        if len(needed) > 1:
-            listing = " and ".join(map(str, sorted(needed)))
-            raise UsageError(f"These wheels are not one set: they are for Python {listing}.")
-        return cls(named, needed.pop() if needed else None)
-
-    def interpreter(self, context: Context, supplied: Path | None) -> Path:
-        if supplied:
-            found = pythons.Interpreter.at(context, supplied).python
-            for wheel in (wheel for wheel in self.wheels.values() if not found.runs(wheel.tags)):
-                needed = f"Python {self.python}" if self.python else min(map(str, wheel.tags))
-                raise UsageError(f"The wheels are for {needed}; {supplied} is {found}.")
-            return supplied
-        if found_here := pythons.find(context, self.python):
-            return found_here.executable
-        raise UsageError(
-            f"The wheels are for Python {self.python}, and none was found.",
-            "Name one: jaxwright smoke --python PATH WHEELS",
-        )
+        return cls(named)
 
     def requirements(self, *, on_gpu: bool) -> Iterator[str]:
         """The wheels by exact path, and the official ones that complete the set."""
@@ -68,14 +48,48 @@ class WheelSet:
             is_kernels = wheel.project and wheel.project.kind is Kind.KERNELS
             yield f"{name}{extra if is_kernels else ''} @ {wheel.archive.path.as_uri()}"
 
-        ours = {wheel.project: wheel for wheel in self.wheels.values() if wheel.project}
-        pin = f"=={next(iter(ours.values())).version.base_version}" if ours else ""
+        given = {wheel.project: wheel for wheel in self.wheels.values() if wheel.project}
+        pin = f"=={next(iter(given.values())).version.base_version}" if given else ""
         if "jax" not in self.wheels:
             yield f"jax{pin}"
-        for major in {project.cuda_major for project in ours if project.cuda_major}:
+        for major in {project.cuda_major for project in given if project.cuda_major}:
             yield from COMPILE_TOOLS[major]
-            if (kernels := Project(Kind.KERNELS, major)) not in ours:
+            if (kernels := Project(Kind.KERNELS, major)) not in given:
                 yield f"{kernels.name}{extra}{pin}"
+
+
+def interpreter_for(context: Context, wheels: Sequence[WheelInfo], supplied: Path | None) -> Path:
+    """Raises UsageError, which names each wheel that does not fit."""
+    here = pythons.Interpreter.at(context, supplied) if supplied else None
+    native = [wheel for wheel in wheels if NATIVE.runs(wheel.tags)]
+    asked = sorted({python for wheel in native if (python := Python.required_by(wheel.tags))})
+    running = pythons.Interpreter.running(context).python
+
+    def merit(python: Python) -> tuple[int, int, bool, Python]:
+        """What jaxwright built is what is meant, rather than what lay in the folder."""
+        fitting = [wheel for wheel in native if python.runs(wheel.tags)]
+        return sum(bool(w.provenance) for w in fitting), len(fitting), python == running, python
+
+    python = here.python if here else max(asked, key=merit, default=running)
+    fitting = [wheel.archive.path for wheel in native if python.runs(wheel.tags)]
+    if misfits := [wheel for wheel in wheels if wheel.archive.path not in fitting]:
+        lines = [f"{w.archive.path} does not fit: it is {_why_unfit(w, python)}." for w in misfits]
+        words = ["jaxwright", "smoke", *([f"--python={supplied}"] if supplied else []), *fitting]
+        hint = f"To check the others: {shlex.join(map(str, words))}" if fitting else None
+        raise UsageError("\n".join(lines), hint)
+    if found := here or pythons.find(context, python):
+        return found.executable
+    raise UsageError(
+        f"The wheels are for Python {python}, and none was found.",
+        "Name one: jaxwright smoke --python PATH WHEELS",
+    )
+
+
+def _why_unfit(wheel: WheelInfo, python: Python) -> str:
+    if not NATIVE.runs(wheel.tags):
+        return "not for Linux x86-64, so it cannot be run here"
+    needed = Python.required_by(wheel.tags)
+    return f"for {f'Python {needed}' if needed else min(map(str, wheel.tags))}, not Python {python}"
 
 
 def create(

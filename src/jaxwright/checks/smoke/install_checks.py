@@ -1,12 +1,20 @@
 """The `install` group: what is imported is what was built, and all of it loads."""
 
+import os
 import re
 from pathlib import Path, PurePosixPath
 
+from packaging.utils import canonicalize_name
+
 from jaxwright.checks.inspection import integrity
-from jaxwright.checks.inspection.installation import Package, Recorded
-from jaxwright.checks.report import CheckFailed, CheckSkipped
+from jaxwright.checks.inspection.installation import Package
+from jaxwright.checks.inspection.integrity import Recorded
+from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
+from jaxwright.checks.inspection.prober import Answer
+from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
 from jaxwright.checks.smoke.context import SmokeContext
+from jaxwright.errors import JaxwrightError
+from jaxwright.wheel import provenance
 from jaxwright.wheel.projects import Kind
 
 _FFI_HEADERS = ("xla/ffi/api/api.h", "xla/ffi/api/c_api.h", "xla/ffi/api/ffi.h")
@@ -16,6 +24,7 @@ _HARMLESS = {
     "No module named 'jax.jaxlib'": "wants jax.jaxlib, which no release of jax has",
     "does not define module export function": "is a plain library",
 }
+_ABSENT = re.compile(r"ModuleNotFoundError: No module named '(\w+)'$")
 _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 
@@ -29,10 +38,10 @@ def files(smoke: SmokeContext) -> str:
             for members in payloads
         ]
     else:
-        listed = [(package.root, package.files) for package in smoke.installation.of_jax]
+        listed = [(package.root, [*package.files]) for package in smoke.installation.of_jax]
     if not any(recorded for _, recorded in listed):
         raise CheckSkipped("no package has a RECORD to compare with")
-    if faults := [fault for root, recorded in listed for fault in integrity.faults(root, recorded)]:
+    if faults := [why for root, files in listed for why in integrity.faults(root, files).values()]:
         raise CheckFailed(integrity.some(faults))
 
     expected = {
@@ -48,18 +57,51 @@ def files(smoke: SmokeContext) -> str:
     return f"all {count} files have their recorded hashes, and imports lead to them"
 
 
+def base(smoke: SmokeContext) -> str:
+    """A wheel's RECORD lists what it has. Only its base's list can show what it has lost."""
+    listings = {p: p.read(provenance.BASE_FILES_NAME) for p in _under_test(smoke)}
+    faults, count = [], 0
+    for package, text in ((p, text) for p, text in listings.items() if text):
+        try:
+            names = provenance.base_files_in(text, f"{provenance.BASE_FILES_NAME} of {package}")
+        except JaxwrightError as error:
+            raise CheckFailed(error.message) from None
+        count += len(names)
+        missing = [name for name in names if not os.path.lexists(package.root / name)]
+        faults += [f"{package} lacks {name}, which its base has" for name in missing]
+    if faults:
+        raise CheckFailed(integrity.some(faults))
+    if not count:
+        raise CheckSkipped("no wheel lists the files of a base")
+    return f"all {count} files of the bases are there"
+
+
+def modules(smoke: SmokeContext) -> str:
+    if not (answers := _imports(smoke)["modules"]):
+        raise CheckSkipped("no RECORD lists a Python module")
+    faults: dict[str, str] = {}  # One module for each cause.
+    for module, answer in answers.items():
+        if answer.verdict:
+            faults.setdefault(answer.verdict.detail, module)
+    listing = integrity.some([f"{module}: {why}" for why, module in faults.items()])
+    # A module of the user's may be for those who have another package. Their own is never absent.
+    own = {"jax", *(module.partition(".")[0] for module in answers)}
+    required = {p.module for p in smoke.installation.cuda(Kind.JAXLIB)}
+    for why, module in faults.items():
+        absent = _ABSENT.search(why)
+        if not absent or absent[1] in own or module.partition(".")[0] in required:
+            raise CheckFailed(listing)
+    if faults:
+        raise CheckWarned(listing, "Require it in the wheel's metadata, unless it is optional.")
+    return f"{len(answers)} Python modules import"
+
+
 def extensions(smoke: SmokeContext) -> str:
-    installation = smoke.installation
-    packages = [*installation.cuda(Kind.JAXLIB), *installation.cuda(Kind.KERNELS)]
-    modules = [module for package in packages for module in _extension_modules(package)]
-    if not modules:
+    if not (answers := _imports(smoke)["extensions"]):
         raise CheckSkipped("no RECORD lists an extension module")
-    calls = [("loading.module", module) for module in modules]
-    # Some of them need types that JAX's own imports define.
-    answers = smoke.prober.ask_each(calls, first=("loading.module", "jax"))
     faults: dict[str, str] = {}  # One module for each cause.
     remarks = ""
-    for module, answer in zip(modules, answers, strict=True):
+    for module, answer in answers.items():
         if not answer.verdict:
             continue
         if known := [why for error, why in _HARMLESS.items() if error in answer.verdict.detail]:
@@ -68,7 +110,7 @@ def extensions(smoke: SmokeContext) -> str:
             faults.setdefault(answer.verdict.detail, module)
     if faults:
         raise CheckFailed(integrity.some([f"{module}: {why}" for why, module in faults.items()]))
-    count = sum(not answer.verdict for answer in answers)
+    count = sum(not answer.verdict for answer in answers.values())
     return f"{count} extension modules import{remarks}"
 
 
@@ -100,13 +142,54 @@ def _is_data(name: str) -> bool:
     return name.partition("/")[0].endswith(".data")
 
 
+def _under_test(smoke: SmokeContext) -> list[Package]:
+    """Not jax, many of whose modules are for those who have another package."""
+    named = {canonicalize_name(wheel.name) for wheel in smoke.wheels}
+    packages = smoke.installation.packages
+    found = [*smoke.installation.of_jax, *(packages[name] for name in sorted(named))]
+    return [package for package in dict.fromkeys(found) if package.name != "jax"]
+
+
+def _imports(smoke: SmokeContext) -> dict[str, dict[str, Answer]]:
+    """What importing each module gave, for both checks, in one process."""
+
+    def run() -> dict[str, dict[str, Answer]]:
+        kinds = {"extensions": _extension_modules, "modules": _python_modules}
+        wanted = [
+            (kind, module)
+            for kind, modules_of in kinds.items()
+            for package in (_under_test(smoke) if f"install.{kind}" in smoke.selected else ())
+            for module in modules_of(package)
+        ]
+        calls = [("loading.module", module) for _, module in wanted]
+        # Some of them need types that JAX's own imports define.
+        answers = smoke.prober.ask_each(calls, env=NO_DRIVER, first=("loading.module", "jax"))
+        found: dict[str, dict[str, Answer]] = {kind: {} for kind in kinds}
+        for (kind, module), answer in zip(wanted, answers, strict=True):
+            found[kind][module] = answer
+        return found
+
+    return smoke.once("imports", run)
+
+
+def _python_modules(package: Package) -> list[str]:
+    """Without programs, which would run, and what no import statement could name."""
+    paths = [f.name.removesuffix(".py").split("/") for f in package.files if f.name.endswith(".py")]
+    return [
+        ".".join(parts).removesuffix(".__init__")
+        for parts in paths
+        if all(map(str.isidentifier, parts)) and parts[-1] not in ("__main__", "setup", "conftest")
+    ]
+
+
 def _extension_modules(package: Package) -> list[str]:
     paths = [PurePosixPath(file.name) for file in package.files if file.name.endswith(".so")]
     modules = []
     for path in paths:
         name = path.name.partition(".")[0]
-        # An overlay may bring a plain library under any name.
-        if str(path) in package.provenance.get("overlay", ()):
+        # An overlay or a plugin may bring a plain library under any name.
+        is_official = package.project and package.project.kind is not Kind.PJRT
+        if not is_official or str(path) in package.provenance.get("overlay", ()):
             is_module = _mentions(package.root / path, f"PyInit_{name}".encode())
         else:
             is_module = not name.startswith("lib")

@@ -8,14 +8,13 @@ from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
 from jaxwright.checks.smoke.context import Device, users_flags
 
 #: Probes of runtime.py that share a process. The likeliest to crash comes last.
-COMPUTATIONS = ("linalg", "fft", "random", "kernel", "devices", "profiler", "callback")
+COMPUTATIONS = ("backend", "linalg", "fft", "random", "kernel", "devices", "profiler", "callback")
 
 _UNSUPPORTED = re.compile(r"No FFI handler registered|UNIMPLEMENTED|NotImplementedError")
 
 
 def backend(device: Device) -> str:
-    kind, result = device.ask_each([("runtime.start", device.platform), ("runtime.jit",)])
-    return f"the {device.platform} backend started on {kind.value()}, and {result.value()}"
+    return str(device.ask_each([("runtime.backend",)])[0].value())
 
 
 def computation(device: Device, name: str, selected: Sequence[str]) -> str:
@@ -34,12 +33,12 @@ def computation(device: Device, name: str, selected: Sequence[str]) -> str:
     try:
         return str(device.smoke.once(("runtime", device.platform), run_all)[name].value())
     except Crashed as crash:
-        if flags := users_flags():
+        if flags := users_flags(device.smoke.prober.context):
             fix = "jaxwright doctor tries each flag in XLA_FLAGS"
             raise Crashed(f"{crash.detail}\nXLA_FLAGS has {' '.join(flags)}", fix) from None
         raise
     except CheckFailed as failure:
-        if device.is_foreign and _UNSUPPORTED.search(failure.detail):
+        if device.is_foreign and name != "backend" and _UNSUPPORTED.search(failure.detail):
             raise CheckWarned(f"{device.platform} does not support this: {failure}") from None
         raise
 

@@ -2,21 +2,31 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jaxwright.checks.inspection import scratch
-from jaxwright.checks.inspection.installation import Installation, has_gpu, installation_of
+from jaxwright.checks.inspection.fix_commands import results_of
+from jaxwright.checks.inspection.installation import Installation, installation_of
+from jaxwright.checks.inspection.prober import seconds_in
 from jaxwright.checks.inspection.scheduler import Check, run_checks, select
 from jaxwright.checks.report import CheckFailed, Report, Result
 from jaxwright.checks.smoke import install
 from jaxwright.checks.smoke.catalogue import catalogue, device_group
-from jaxwright.checks.smoke.context import SmokeContext, prober_for, users_flags
+from jaxwright.checks.smoke.context import (
+    SmokeContext,
+    lack_of_gpu,
+    prober_for,
+    users_flags,
+    without_settings,
+)
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import executable_named
 from jaxwright.host.redact import redact
 from jaxwright.wheel.info import WheelInfo
+
+DEFAULT_TIMEOUT = 180
 
 _INSTALL = "install.resolve"
 
@@ -27,6 +37,7 @@ class SmokeRequest:
     python: str | None = None
     device: str = "auto"  # Or cpu, gpu, or the name of a plugin's platform.
     only: tuple[str, ...] = ()
+    timeout: str | float | None = None
 
 
 def run_smoke(context: Context, request: SmokeRequest) -> Report:
@@ -34,7 +45,8 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
     if not re.fullmatch(r"\w[\w.-]*", device):
         raise UsageError(f"--device={device} is not auto, cpu, gpu or the name of a platform.")
     selected = _select(request.only, device)
-    users_flags()  # Refused now, not after the install.
+    timeout = seconds_in(request.timeout, DEFAULT_TIMEOUT)
+    users_flags(context)  # Refused now, not after the install.
     wheels = [WheelInfo.of(path) for path in request.wheels]
     python = executable_named(request.python, "--python") if request.python else None
 
@@ -46,11 +58,16 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
         if python is None:
             results = [Result(check.id, "skip", "the wheels did not install") for check in selected]
         else:
-            installation = installation_of(context, python, "-E")
+            plain = without_settings(context)
+            installation = installation_of(plain, python, timeout)
             _require_checkable(installation, device)
-            prober = prober_for(context, installation, folder)
+            prober = prober_for(plain, installation, folder, timeout)
             smoke = SmokeContext(prober, installation, wheels, device, {c.id for c in selected})
-            results = run_checks(context, smoke, selected)
+            results = results_of(
+                installation, context.environ, run_checks(context, smoke, selected)
+            )
+            # A command would be for an environment that is about to be deleted.
+            results = [replace(r, fix="") if str(folder) in r.fix else r for r in results]
 
     report = Report((installed, *results))
     report.show(context, "smoke")
@@ -66,9 +83,9 @@ def _select(only: Sequence[str], device: str) -> list[Check[SmokeContext]]:
 def _install(
     context: Context, wheels: Sequence[WheelInfo], python: Path | None, device: str, folder: Path
 ) -> tuple[Path | None, Result]:
+    interpreter = install.interpreter_for(context, wheels, python)
     wanted = install.WheelSet.of(wheels)
-    interpreter = wanted.interpreter(context, python)
-    on_gpu = device in ("auto", "gpu") and has_gpu()
+    on_gpu = device in ("auto", "gpu") and not lack_of_gpu(context)
     try:
         python = install.create(context, wanted, interpreter, folder, on_gpu=on_gpu)
     except CheckFailed as failure:
@@ -82,10 +99,10 @@ def _require_checkable(installation: Installation, device: str) -> None:
         raise UsageError(f"{installation.python} has no jax to check.")
     names = ["auto", "cpu", "gpu", *(plugin.platform for plugin in installation.named_plugins)]
     # Only its code can say which platform a plugin from elsewhere registers.
-    ours = {plugin.package for plugin in installation.named_plugins}
-    ours |= {kernels.package for kernels in installation.kernels}
+    described = {plugin.package for plugin in installation.named_plugins}
+    described |= {kernels.package for kernels in installation.kernels}
     others = [p for p in installation.of_jax if p.is_plugin and not p.project]
-    if device not in names and ours.issuperset(others):
+    if device not in names and described.issuperset(others):
         raise UsageError(
             f"No plugin has the platform {device!r}.", f"--device: {', '.join(names)}."
         )

@@ -3,6 +3,7 @@
 It imports nothing of the driver. A probe takes and returns what JSON can hold.
 """
 
+import traceback
 from typing import Any
 
 
@@ -47,6 +48,15 @@ def first_cause(error: BaseException) -> BaseException:
             break  # JAX chains copies of an error, to show other stacks.
         seen.append(cause)
     return seen[-1]
+
+
+def stack_of(error: BaseException) -> list[str]:
+    """The files at its first cause, innermost first."""
+    cause = first_cause(error)
+    frames = reversed(traceback.extract_tb(cause.__traceback__))
+    # The file that did not compile or load has no frame.
+    unloadable = getattr(cause, "filename" if isinstance(cause, SyntaxError) else "path", None)
+    return [str(file) for file in (unloadable, *(frame.filename for frame in frames)) if file]
 
 
 def describe(error: BaseException) -> str:

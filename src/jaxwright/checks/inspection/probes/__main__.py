@@ -1,4 +1,4 @@
-"""`python __main__.py FOLDER` makes the calls in FOLDER/request.json, one answer to a line."""
+"""`python __main__.py FOLDER` makes the calls in FOLDER/calls.json, one answer to a line."""
 
 import sys
 
@@ -8,7 +8,6 @@ if sys.path[0] == __file__.rpartition("/")[0]:
 import faulthandler
 import importlib.util
 import json
-import os
 import resource
 import traceback
 from pathlib import Path
@@ -35,21 +34,15 @@ def answer(probes: Any, name: str, arguments: list[Any]) -> dict[str, Any]:
         return {"skip": str(reason)}
     except Exception as error:
         traceback.print_exc()
-        cause = probes.first_cause(error)
-        files = [frame.filename for frame in reversed(traceback.extract_tb(cause.__traceback__))]
-        unloadable = cause.path if isinstance(cause, ImportError) else None
-        return {"error": probes.describe(error), "files": [*filter(None, [unloadable]), *files]}
+        return {"error": probes.describe(error), "files": probes.stack_of(error)}
 
 
 def main(folder: Path) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A crash is an answer here.
     faulthandler.enable(all_threads=False)
-    request = json.loads((folder / "request.json").read_bytes())
-    for name in request["unset"]:
-        os.environ.pop(name, None)
     probes = load_probes()
     with (folder / "answers.jsonl").open("w", buffering=1) as answers:
-        for name, *arguments in request["calls"]:
+        for name, *arguments in json.loads((folder / "calls.json").read_bytes()):
             answers.write(json.dumps(answer(probes, name, arguments)) + "\n")
 
 

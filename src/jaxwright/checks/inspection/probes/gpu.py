@@ -69,7 +69,8 @@ def _device(name: str) -> Any:
 
 
 def _compile(program: Callable[[Any], Any], gpu: str) -> Any:
-    sharding = jax.sharding.SingleDeviceSharding(plugins.explaining(lambda: _device(gpu)))
+    mesh = jax.sharding.Mesh([plugins.explaining(lambda: _device(gpu))], ("devices",))
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
     argument = jax.ShapeDtypeStruct((1024,), "float32", sharding=sharding)
     return jax.jit(program).lower(argument).compile()
 

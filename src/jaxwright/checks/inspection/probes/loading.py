@@ -20,6 +20,16 @@ def module(name: str) -> None:
     importlib.import_module(name)
 
 
+def plugin_version(library: str) -> list[int]:
+    """The PJRT API version of a plugin."""
+    try:
+        get_api = ctypes.CDLL(os.path.realpath(library)).GetPjrtApi
+    except (AttributeError, OSError) as error:
+        raise Failed(f"{library} does not load: {error}") from None
+    get_api.restype = ctypes.POINTER(ctypes.c_int32)
+    return list(get_api()[8:10])
+
+
 def pjrt_versions() -> dict[str, list[int] | None]:
     """The PJRT API version that jaxlib speaks, and the oldest that it accepts.
 

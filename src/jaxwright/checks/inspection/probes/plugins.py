@@ -4,11 +4,12 @@ import functools
 import importlib
 import importlib.util
 import pkgutil
+import sys
 from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
-from . import Failed, describe
+from . import Failed, describe, stack_of
 
 
 @functools.cache
@@ -18,13 +19,10 @@ def discover() -> dict[str, Any]:
 
     namespace = importlib.util.find_spec("jax_plugins")
     folders = list(namespace.submodule_search_locations or ()) if namespace else []
-    by_path = {
-        f"jax_plugins.{found.name}": f"{folder}/{found.name}{'' if found.ispkg else '.py'}"
-        for folder in reversed(folders)
-        for found in pkgutil.iter_modules([folder])
-    }
+    by_path = [f"jax_plugins.{found.name}" for found in pkgutil.iter_modules(folders)]
     by_entry_point = [point.value for point in metadata.entry_points(group="jax_plugins")]
     errors: dict[str, str] = {}
+    files: dict[str, list[str]] = {}
     libraries: list[list[str]] = []
 
     def watched(name: str, module: Any, initialize: Callable[[], None]) -> None:
@@ -38,7 +36,7 @@ def discover() -> dict[str, Any]:
         try:
             initialize()
         except BaseException as error:
-            errors[name] = f"did not start: {describe(error)}"
+            errors[name], files[name] = f"did not start: {describe(error)}", stack_of(error)
             raise
         finally:
             xla_bridge.register_plugin = register
@@ -52,11 +50,15 @@ def discover() -> dict[str, Any]:
             errors[name] = "was never started by JAX"
         except Exception as error:
             errors[name] = f"could not be imported: {describe(error)}"
+            # A module that has no initialize() is on no stack.
+            origin = getattr(sys.modules.get(name), "__file__", None)
+            files[name] = [*stack_of(error), *filter(None, [origin])]
     _run_discovery(xla_bridge)
     return {
         "by_path": by_path,
         "by_entry_point": by_entry_point,
         "errors": errors,
+        "files": files,
         "libraries": libraries,
         "platforms": sorted(xla_bridge._backend_factories),
     }

@@ -13,16 +13,20 @@ from . import Failed, Skipped, axpy, plugins, require_close
 _X = np.linspace(-2, 2, 64, dtype=np.float32)
 
 
-def start(platform: str) -> str:
+def start(platform: str) -> None:
     """JAX passes over a platform that it cannot start, so every process asks this first."""
 
-    def device() -> Any:
+    def require_default() -> None:
         default = jax.devices()[0]
         if default.client is not jax.devices(platform)[0].client:
             raise Failed(f"JAX chose {default}, which is not a {platform} device")
-        return default
 
-    return str(plugins.explaining(device).device_kind)
+    plugins.explaining(require_default)
+
+
+def backend() -> str:
+    platform = jax.config.jax_platforms.partition(",")[0]
+    return f"the {platform} backend started on {jax.devices()[0].device_kind}, and {jit()}"
 
 
 def jit() -> str:
@@ -96,11 +100,6 @@ def callback() -> str:
     jax.effects_barrier()
     require_close("what a debug callback saw", seen, [_X])
     return "host callbacks run, and their results come back"
-
-
-def exercise() -> None:
-    jit()
-    callback()
 
 
 def sharded(x: Any) -> Any:
