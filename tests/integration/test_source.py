@@ -14,6 +14,9 @@ from jax_checkouts import shut_down, write, xla_files
 from jaxwright.wheel import fatbin
 
 both_module_systems = pytest.mark.parametrize("jax", ["workspace", "bzlmod"], indirect=True)
+bzlmod_if_thorough = pytest.mark.parametrize(
+    "jax", ["workspace", pytest.param("bzlmod", marks=pytest.mark.thorough)], indirect=True
+)
 
 REPORT = """
 import ctypes, json, pathlib, jax, jaxlib.lapack, numpy
@@ -32,7 +35,8 @@ if hasattr(jaxlib.lapack, "EDITED"):
 x = numpy.ones(2, "float32")
 axpy = jax.ffi.ffi_call("jaxwright_axpy", jax.ShapeDtypeStruct(x.shape, x.dtype))
 assert axpy(x, x, alpha=numpy.float32(2)).tolist() == [3, 3]
-assert "cuda" in jax._src.xla_bridge._backend_factories
+if (site / "jax_plugins/xla_cuda12/xla_cuda_plugin.so").stat().st_size > 1e6:  # The real one.
+    assert "cuda" in jax._src.xla_bridge._backend_factories
 print(json.dumps(found))
 """
 
@@ -59,6 +63,8 @@ def installed(environment, tmp_path):
         run(find_uv_bin(), "pip", "install", *options, *wheels)
         code = f"import sys; sys.path.insert(0, {str(target)!r})\n{REPORT}"
         env = {"JAX_PLATFORMS": "cpu", "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": 1}
+        if next(target.glob("jax_plugins/*/*plugin.so")).stat().st_size < 1e6:
+            del env["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"]  # So that the small one is never loaded.
         found = json.loads(environment.script(code, **env).splitlines()[-1])
         shutil.rmtree(target)
         return found
@@ -78,7 +84,7 @@ def test_nothing_changed_compiles_nothing(checkout, jax, dist, tmp_path):
     assert hashes_in(tmp_path) == hashes_in(dist)
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_a_python_edit_is_overlaid(jax, build, installed):
     jax.edit("jaxlib/lapack.py", "\nimport", "\nEDITED = True\nimport")
     output = build(*CUDA)
@@ -97,7 +103,7 @@ def test_a_native_edit_compiles_just_its_wheel(jax, build, installed):
     assert installed() == {"jaxlib_marker": "edited pinned release", "python": "edited"}
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_mosaic_gpu_reaches_both_cuda_wheels(jax, build, installed):
     jax.edit("jaxlib/mosaic/gpu/marker.cc", "original", "edited")
     jax.commit()
@@ -105,7 +111,7 @@ def test_mosaic_gpu_reaches_both_cuda_wheels(jax, build, installed):
     assert installed() == {"mosaic_marker": "edited pinned", "cuda_marker": "original"}
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_xla_reaches_all(build, installed, tmp_path):
     xla = write(tmp_path / "my xla", xla_files("local"))
     output = build(*CUDA, "--target_cpu_features=native", env={"JAXCI_XLA_GIT_DIR": xla})
@@ -117,7 +123,7 @@ def test_xla_reaches_all(build, installed, tmp_path):
     }
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_an_unreleased_version_is_checked_with_its_own_jax(jax, build, tmp_path):
     next_release = re.sub(r"\d+$", "9", RELEASE)
     jax.edit("jax/version.py", RELEASE, next_release)

@@ -36,11 +36,14 @@ _KINDS = {
     ),
     "logs": r"logs/jaxwright-[0-9a-f-]+\.log",
     "notes and indexes": (
-        rf"(checked|installs|jaxwright-ffi-headers)/{_DIGEST}|locks/[0-9]+\.[0-9][\w.-]*"
+        rf"(checked|installs|jaxwright-ffi-headers)/{_DIGEST}(\.json)?"
+        r"|locks/[0-9]+\.[0-9][\w.-]*"
         r"|repodata/([0-9a-f]{8}\.[\w.-]+|shards-v[0-9]+)"
         r"|placeholders/(apple_support|buildozer|platforms|protobuf|rules_\w+|zlib)"
     ),
 }
+_FOLDERS = """bases bazel checked checks disk-cache events installs jaxwright-ffi-headers locks logs
+    placeholders repodata sources toolchains tools uv workspaces"""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIte
         console.say(f"There is no cache folder at {cache}.")
         return []
     with in_use(cache, alone=True) as is_alone:
-        found = dict(_ours(cache))
+        found = dict(_managed(cache))
         output_bases = [path for path in found if re.fullmatch("[0-9a-f]{32}", path.name)]
         # While another jaxwright runs, it may need anything but the leavings of a deleted checkout.
         running = [
@@ -79,9 +82,9 @@ def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIte
         items = [CacheItem(k, p, _size(p, counted), is_unwanted(p, k)) for p, k in found.items()]
         for item in (item for item in items if item.removed and not dry_run):
             _remove(item.path)
-            with contextlib.suppress(OSError):  # Once it is empty.
-                if item.path.parent != cache:
-                    item.path.parent.rmdir()
+        for name in () if dry_run or not is_alone else _FOLDERS.split():
+            with contextlib.suppress(OSError):  # Only if it is empty.
+                (cache / name).rmdir()
 
     console.say(f"In {cache}:", *_summary(items, "would go" if dry_run else "removed"))
     if stopped := len(running) - len(busy):
@@ -94,7 +97,7 @@ def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIte
     return items
 
 
-def _ours(cache: Path) -> Iterator[tuple[Path, str]]:
+def _managed(cache: Path) -> Iterator[tuple[Path, str]]:
     """A linked folder is left out: builds that we cannot see may share it."""
     patterns = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
     for top in sorted(path for path in cache.iterdir() if path.is_dir() and not path.is_symlink()):
