@@ -41,8 +41,8 @@ def compare(
 ) -> dict[str, float]:
     """Medians. The two take turns, so that the machine's other work slows both alike."""
     pairs = [(seconds_of(step), seconds_of(baseline)) for _ in range(repeats)]
-    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-    return {"seconds": ours, "baseline": theirs, "times_baseline": ours / theirs}
+    seconds, by_hand = map(statistics.median, zip(*pairs, strict=True))
+    return {"seconds": seconds, "baseline": by_hand, "times_baseline": seconds / by_hand}
 
 
 def measure(dist: Path, scratch: Path, repeats: int) -> Iterator[tuple[str, dict[str, float]]]:

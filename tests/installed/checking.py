@@ -26,6 +26,8 @@ COMPUTE = "import jax; assert jax.jit(lambda x: x + 1)(1) == 2"
 _WARM_UP = f"{COMPUTE}; import jax.experimental.topologies; jax.numpy.linalg.inv(jax.numpy.eye(2))"
 _SETTINGS = ("JAX_", "XLA_", "CUDA_", "LD_LIBRARY_PATH", "PYTHON")
 
+_templates = {}
+
 
 class Results(dict):
     def with_status(self, status):
@@ -44,26 +46,18 @@ class Results(dict):
 
 
 @functools.cache
-def _variables(folder):
-    cache = Path(os.environ.get("JAXWRIGHT_TEST_CACHE") or folder)
+def _variables():
     ordinary = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
-    caches = {"JAXWRIGHT_CACHE_DIR": str(cache), "UV_CACHE_DIR": str(cache / "uv")}
-    return ordinary | Uv.configured(Context()).environment | caches
-
-
-@functools.cache
-def _template(interpreter, folder, requirements):
-    made = Environment(Path(tempfile.mkdtemp(dir=folder), "bin/python"), folder)
-    made.execute(find_uv_bin(), "venv", f"--python={interpreter}", made.root)
-    made.pip("install", *requirements)
-    if any(requirement.startswith(("jax=", "jax[")) for requirement in requirements):
-        made.execute(made.python, "-c", _WARM_UP, JAX_PLATFORMS="cpu")
-    return made
+    return ordinary | Uv.configured(Context()).environment
 
 
 def environment(stock_jax, *requirements):
     """A new one, whose files are hard links: replace them, never edit."""
-    template = _template(stock_jax.interpreter, stock_jax.folder, requirements)
+    if not (template := _templates.get(requirements)):
+        template = Environment(stock_jax.new(*requirements), stock_jax.folder)
+        if requirements[0].startswith(("jax=", "jax[")):
+            template.execute(template.python, "-c", _WARM_UP, JAX_PLATFORMS="cpu")
+        _templates[requirements] = template
     root = Path(tempfile.mkdtemp(dir=stock_jax.folder), "my env")
     subprocess.run(["cp", "-al", template.root, root], check=True)
     return Environment(root / "bin/python", stock_jax.folder)
@@ -91,7 +85,7 @@ class Environment:
 
     def environ(self, **more):
         given = self.variables | more
-        return _variables(self.scratch) | {name: str(value) for name, value in given.items()}
+        return _variables() | {name: str(value) for name, value in given.items()}
 
     def execute(self, *command, **variables):
         env = self.environ(**variables)

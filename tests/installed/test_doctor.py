@@ -260,7 +260,7 @@ def test_a_damaged_cache_entry_and_its_fix(env, tmp_path):
     env.execute(env.python, "-Bc", COMPUTE, JAX_COMPILATION_CACHE_DIR=tmp_path, **settings)
     arguments = ("cache.entries", f"--cache_dir={tmp_path}")
     assert env.doctor(*arguments, status=0).with_status("pass") == ["cache.entries"]
-    (entry,) = tmp_path.glob("*-cache")
+    (entry,) = tmp_path.glob("jit__lambda*-cache")
     entry.write_bytes(entry.read_bytes()[:100])
     result = env.doctor(*arguments, status=0)["cache.entries"]
     assert (result["status"], result["detail"]) == ("warn", f"{entry} is damaged")

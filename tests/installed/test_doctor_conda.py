@@ -1,6 +1,7 @@
 """The doctor, on real conda-forge environments that micromamba made."""
 
 import os
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,13 +14,18 @@ JAX = ("jax=0.10.2", "jaxlib=0.10.2=cpu*")
 
 
 @pytest.fixture(scope="module")
-def template(stock_jax, test_tools):
-    root = stock_jax.folder / "conda"
-    env = Environment(root / "bin/python", stock_jax.folder)
-    cache = Path(env.environ()["JAXWRIGHT_CACHE_DIR"], "mamba")
-    env.variables = {"MAMBA_ROOT_PREFIX": cache, "PATH": f"{test_tools}/bin:{os.environ['PATH']}"}
+def template(stock_jax, test_tools, store):
+    root, verify = stock_jax.folder / "conda", ssl.get_default_verify_paths().cafile
+    variables = {
+        "PATH": f"{test_tools}/bin:{os.environ['PATH']}",
+        "MAMBA_ROOT_PREFIX": store / "mamba",
+        "MAMBA_SSL_VERIFY": verify or "",  # The machine's certificates, and not only conda's.
+        "MAMBA_PYC": "false",
+        "MAMBA_REGISTER_ENVS": "false",
+    }
+    env = Environment(root / "bin/python", stock_jax.folder, variables)
     options = ("--yes", f"--prefix={root}", "--channel=conda-forge", "--no-pyc")
-    env.execute("micromamba", "create", *options, "python=3.12", *JAX, CONDA_REGISTER_ENVS="false")
+    env.execute("micromamba", "create", *options, "python=3.12", *JAX)
     env.execute(env.python, "-c", "import jax")
     return env
 
@@ -57,8 +63,6 @@ def test_damaged_and_removed_packages_are_put_back_by_the_tool_in_use(env):
     results = env.doctor("packages", status=1)
     (fix,) = results.fixes
     assert f"micromamba install --yes --prefix={env.root} --force-reinstall" in fix
-    env.variables["CONDA_REGISTER_ENVS"] = "false"
-    env.variables["MAMBA_PYC"] = "false"
     env.mend(results)
     assert not env.doctor("packages", status=0).with_status("warn")
 

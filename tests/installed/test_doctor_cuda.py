@@ -85,16 +85,16 @@ def test_an_old_cudnn_and_the_package_that_pins_it(env, tmp_path, is_real):
 
 
 def test_missing_and_damaged_libraries_and_toolkit(env):
-    env.pip("uninstall", "nvidia-cufft-cu12")
-    cut = ("cuda_cupti/lib/libcupti.so.12", "cuda_nvcc/nvvm/libdevice/libdevice.10.bc")
+    env.pip("uninstall", "nvidia-cusolver-cu12")
+    cut = ("cufft/lib/libcufft.so.11", "cuda_nvcc/nvvm/libdevice/libdevice.10.bc")
     env.plant({f"nvidia/{name}": "cut" for name in cut})
     results = env.doctor("packages.files,cuda.libraries,cuda.compiler", status=1)
     assert results.with_status("fail") == list(results)
-    assert "libcufft is not installed" in results.said("cuda.libraries")
-    assert "libcupti.so.12: file too short" in results.said("cuda.libraries")
+    assert "libcusolver is not installed" in results.said("cuda.libraries")
+    assert "libcufft.so.11: file too short" in results.said("cuda.libraries")
     assert "libdevice" in results["cuda.compiler"]["detail"]
     (fix,) = results.fixes
-    for part in ("cupti-cu12==", "nvcc-cu12==", f"'jax-cuda12-plugin[with-cuda]=={RELEASE}'"):
+    for part in ("cufft-cu12==", "nvcc-cu12==", f"'jax-cuda12-plugin[with-cuda]=={RELEASE}'"):
         assert part in fix
     env.mend(results)
     assert env.doctor("packages.files", status=0).with_status("pass")
@@ -104,9 +104,13 @@ def test_missing_and_damaged_libraries_and_toolkit(env):
     ("change", "message"),
     [
         (["install", "--no-deps", "jax-cuda12-plugin==0.10.1"], "works only with jaxlib 0.10.1"),
-        (["install", "--no-deps", "jaxlib==0.6.0"], "but jaxlib 0.6.0 is installed"),
+        pytest.param(
+            ["install", "--no-deps", "jaxlib==0.6.0"],
+            "but jaxlib 0.6.0 is installed",
+            marks=pytest.mark.thorough,
+        ),
         (["uninstall", "jax-cuda12-pjrt"], "jax-cuda12-pjrt is not installed"),
-        (["uninstall", "jax"], "but jax is not"),
+        pytest.param(["uninstall", "jax"], "but jax is not", marks=pytest.mark.thorough),
     ],
 )
 def test_wheels_that_do_not_match(env, change, message):

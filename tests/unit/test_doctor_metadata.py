@@ -147,6 +147,15 @@ def test_what_pip_may_not_own_or_cannot_get_gets_no_command(site, version, insta
     assert why in result.detail
 
 
+def test_many_edited_files_are_kept_as_one_folder(site):
+    edited = {f"jaxlib/{number}.py": "" for number in range(6)}
+    site.add("jaxlib", "0.10.2", files=edited)
+    for name in edited:
+        (site.root / name).write_text("mine")
+    keep = ["cp", "-Rp", f"{site.root}/jaxlib", f"{site.root}/jaxlib.edited", "&&", "py"]
+    assert shlex.split(site.result(files.recorded).fix)[:6] == keep
+
+
 def test_a_package_in_the_user_site_is_reinstalled_there(site):
     site.add("jaxlib", "0.10.2", files={"jaxlib/a.so": "one"})
     (site.root / "jaxlib/a.so").unlink()

@@ -10,7 +10,14 @@ from jaxwright.checks.doctor.bisection import culprits_among
 from jaxwright.checks.doctor.context import DoctorContext
 from jaxwright.checks.doctor.session import NO_XLA_FLAGS, Run
 from jaxwright.checks.inspection import xla_flags
-from jaxwright.checks.inspection.findings import Command, Finding, SetVariable, Step, unused_name
+from jaxwright.checks.inspection.findings import (
+    Command,
+    Finding,
+    SetVariable,
+    Step,
+    VariableStep,
+    unused_name,
+)
 from jaxwright.checks.report import CheckSkipped
 
 _UNKNOWN = re.compile(r"Unknown flags? in XLA_FLAGS: (.*)")
@@ -34,7 +41,7 @@ def check(doctor: DoctorContext) -> str:
         lost = f", so {len(flags) - len(read)} flag(s) have no effect" * (len(flags) > len(read))
         lines.append(f"XLA stops reading at a word that is no flag{lost}: {unread[:80]!a}")
 
-    others = [step for step in doctor.session.culprits() if step != NO_XLA_FLAGS]
+    others: list[VariableStep] = []  # What else has to change before JAX computes.
 
     def run(some: Sequence[str]) -> Run:
         is_as_given = list(some) == read and not is_unusable
@@ -48,7 +55,12 @@ def check(doctor: DoctorContext) -> str:
         named.update(found)
         return found
 
-    faults = culprits_among(flags, lambda some: run(some).failure, named_by_xla)
+    def search() -> dict[str, str] | None:
+        return culprits_among(flags, lambda some: run(some).failure, named_by_xla)
+
+    if (faults := search()) is None:
+        others += [step for step in doctor.session.culprits() if step != NO_XLA_FLAGS]
+        faults = search()
     if faults is None:
         raise CheckSkipped(f"the computation fails without flags too: {run(()).failure}")
     lines += [f"{f} {'' if f in named else 'breaks a computation: '}{faults[f]}" for f in faults]

@@ -60,6 +60,8 @@ def owned_among(folder: Path, names: Collection[str]) -> set[str]:
 
 def tool_for(prefix: Path, environ: Mapping[str, str]) -> str | None:
     """The program that last changed the environment, or else any that is here."""
+    if any(prefix.glob("conda-meta/pixi*")):  # pixi would undo it, from its lock file.
+        return None
     used: list[str] = []
     with contextlib.suppress(OSError):
         history = (prefix / "conda-meta/history").read_text(errors="replace")
@@ -68,7 +70,7 @@ def tool_for(prefix: Path, environ: Mapping[str, str]) -> str | None:
     # With these, the name on PATH may be only a function of the user's shell.
     active = [environ.get(variable, "") for variable in ("MAMBA_EXE", "CONDA_EXE")]
     active.sort(key=lambda tool: Path(tool).name not in names[:1])
-    for tool in (*used[-1:], *names[:1], *active, *_TOOLS):
+    for tool in (*used[-1:], *names[:1], *active, *_TOOLS, f"{prefix}/bin/conda"):
         if Path(tool).name in _TOOLS and shutil.which(tool, path=environ.get("PATH")):
             return tool
     return None

@@ -77,16 +77,20 @@ def commands_for(
             else:
                 (to_do.uninstall if isinstance(step, Uninstall) else to_do.reinstall).append(owner)
 
-    changed = sorted({f for step in steps if isinstance(step, Reinstall) for f in step.changed})
-    # Somebody may have made those changes on purpose.
-    edited = [file for file in changed if file.suffix == ".py" and changes]
-    commands = [_line(["cp", "-p", file, unused_name(file, ".edited")]) for file in edited]
+    kept = {path for step in steps if isinstance(step, Reinstall) for path in _to_keep(step)}
+    commands = [_line(["cp", "-Rp", p, unused_name(p, ".edited")]) for p in sorted(kept) if changes]
     for tool, to_do in sorted(changes.items()):
         if tool == "conda":
             commands += _by_conda(installation, environ, to_do)
         else:
             commands += map(_line, _by_pip(installation, environ, to_do, tool))
     return commands, remarks
+
+
+def _to_keep(step: Reinstall) -> list[Path]:
+    """Somebody may have edited Python files on purpose. Of many, the whole folder is copied."""
+    root, edited = step.package.root, [file for file in step.changed if file.suffix == ".py"]
+    return edited if len(edited) <= 5 else [root / f.relative_to(root).parts[0] for f in edited]
 
 
 def _line(words: Sequence[str | Path]) -> str:
@@ -129,7 +133,7 @@ def _obstacle(
         has_no_source = isinstance(step, Reinstall) and not _source_of(owner)
         return "it is not from an index, and its wheel is not at hand" if has_no_source else ""
     if not conda.tool_for(owner.conda.prefix, environ):
-        return f"{owner.conda.prefix} is conda's, and no conda, mamba or micromamba is on PATH"
+        return f"{owner.conda.prefix} is pixi's, or no conda, mamba or micromamba is on PATH"
     if isinstance(step, Reinstall) and redact(url := owner.conda.url) != (url or None):
         return "conda does not say where it is from, or only with a password"
     is_for_gpu = isinstance(step, Install) and any(

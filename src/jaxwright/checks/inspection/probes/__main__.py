@@ -6,6 +6,7 @@ if sys.path[0] == __file__.rpartition("/")[0]:
     del sys.path[0]  # Or the probes would shadow the environment's own modules.
 
 import faulthandler
+import gc
 import importlib.util
 import json
 import resource
@@ -47,4 +48,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # Collecting takes a quarter of so short a process's time.
     main(Path(sys.argv[1]))
+    gc.freeze()

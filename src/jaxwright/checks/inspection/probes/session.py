@@ -4,6 +4,7 @@ It imports as little as it can, since a file in the working folder may stand in 
 Its arguments may be `nofolder`, which leaves that folder out, and `callback`.
 """
 
+import gc
 import sys
 
 
@@ -70,4 +71,6 @@ def main(options: "list[str]") -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # Collecting takes a quarter of so short a process's time.
     main(sys.argv[1:])
+    gc.freeze()
