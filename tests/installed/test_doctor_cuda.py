@@ -22,6 +22,10 @@ int cuDeviceGetAttribute(int *value, int which, int device) {{
 """
 
 
+def variation(*values):
+    return pytest.param(*values, marks=pytest.mark.thorough)
+
+
 @pytest.fixture
 def env(stock_jax):
     return environment(stock_jax, f"jax[cuda12]=={RELEASE}")
@@ -64,7 +68,7 @@ def test_an_old_dependency_and_a_stub_on_ld_library_path(stock_jax, env, gpu):
     assert env.variables["LD_LIBRARY_PATH"] == "/harmless"  # The second fix kept to the first.
 
 
-@pytest.mark.parametrize("is_real", [False, pytest.param(True, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("is_real", [False, variation(True)])
 def test_an_old_cudnn_and_the_package_that_pins_it(env, tmp_path, is_real):
     old = "nvidia-cudnn-cu12==9.1.0.70"
     trainer = wheel(tmp_path, "trainer", {}, requires=[old])
@@ -103,14 +107,10 @@ def test_missing_and_damaged_libraries_and_toolkit(env):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (["install", "--no-deps", "jax-cuda12-plugin==0.10.1"], "works only with jaxlib 0.10.1"),
-        pytest.param(
-            ["install", "--no-deps", "jaxlib==0.6.0"],
-            "but jaxlib 0.6.0 is installed",
-            marks=pytest.mark.thorough,
-        ),
+        (["install", "--no-deps", "jaxlib==0.6.0"], "but jaxlib 0.6.0 is installed"),
         (["uninstall", "jax-cuda12-pjrt"], "jax-cuda12-pjrt is not installed"),
-        pytest.param(["uninstall", "jax"], "but jax is not", marks=pytest.mark.thorough),
+        variation(["install", "--no-deps", "jax-cuda12-plugin==0.10.1"], "only with jaxlib 0.10.1"),
+        variation(["uninstall", "jax"], "but jax is not"),
     ],
 )
 def test_wheels_that_do_not_match(env, change, message):

@@ -61,9 +61,7 @@ def of_error(doctor: DoctorContext, what: str, run: Run) -> Finding:
     ]
     found = found or list(_too_old(doctor, [*filter(None, stack.values())], said))
     if not found:
-        found = [
-            Finding("the cause is unknown. No file or version of JAX's packages was found wrong")
-        ]
+        found = [Finding("the cause is unknown. No file or version of JAX's was found wrong")]
     if owner and owner.is_plugin and not owner.project and not any(f.steps for f in found):
         found.append(Finding(f"if you do not need {owner.name}, JAX can do without it"))
     return _joined(lines, found)

@@ -50,7 +50,7 @@ class CudaLibraries:
             if any(not self._of_pip(stem) for stem in missing):
                 kernels = self.doctor.cuda_kernels
                 steps.append(Install(f"{kernels.name}[{packages.WITH_CUDA}]=={kernels.version}"))
-            steps += self._damage() if missing or crashes else []
+            steps += self._damage(is_explained=bool(steps)) if missing or crashes else []
             detail = integrity.some(lines, 12) + ("" if steps else f"\n{_UNKNOWN}")
             raise Finding(detail, *steps, is_failure=bool(missing or crashes))
         paths = filter(None, map(self._loaded, COMPONENTS.values()))
@@ -95,8 +95,9 @@ class CudaLibraries:
         lines = [self._run(ptxas) if ptxas else f"there is no ptxas in {places}, or on PATH"]
         lines += [] if libdevices else [f"there is no nvvm/libdevice in {places}"]
         names, known = COMPILE_TOOLS[self.doctor.cuda_major], self.doctor.installation.packages
-        steps: list[Step] = [*self._damage(), *(Install(n) for n in names if n not in known)]
+        steps: list[Step] = [Install(name) for name in names if name not in known]
         steps += [SetVariable("CUDA_ROOT")] * ("CUDA_ROOT" in environ)
+        steps += self._damage(is_explained=bool(steps))
         lines += [f"so a compile fails: {failure.detail}", *([] if steps else [_UNKNOWN])]
         raise Finding("\n".join(lines), *steps)
 
@@ -107,10 +108,10 @@ class CudaLibraries:
             raise CheckSkipped("JAX does not start")
         return self.loading.answers
 
-    def _damage(self) -> list[Step]:
-        """Reads the gigabytes of NVIDIA's packages only if their sizes show nothing."""
+    def _damage(self, *, is_explained: bool) -> list[Step]:
+        """Reads the gigabytes of NVIDIA's packages only if nothing else shows a cause."""
         installation = self.doctor.installation
-        for by_hash in (False, True):
+        for by_hash in (False,) if is_explained else (False, True):
             if found := files.damage(installation, installation.of_nvidia, every_hash=by_hash):
                 return list(found.steps)
         return []
