@@ -62,7 +62,7 @@ def test_damaged_and_removed_packages_are_put_back_by_the_tool_in_use(env):
     env.plant({"jax/version.py": "import gone"})
     results = env.doctor("packages", status=1)
     (fix,) = results.fixes
-    assert f"micromamba install --yes --prefix={env.root} --force-reinstall" in fix
+    assert f"micromamba install --prefix={env.root} --yes --channel=conda-forge" in fix
     env.mend(results)
     assert not env.doctor("packages", status=0).with_status("warn")
 

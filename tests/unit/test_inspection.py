@@ -70,7 +70,7 @@ def test_no_flag_is_blamed_for_what_fails_without_any():
     [
         "# a title\n--xla_a=1\n# --xla_off\n--xla_b='x #y'",
         "\ufeff--xla_a=1 \\\r\n  --xla_b='x #y' // --xla_off",
-        "XLA_FLAGS=--xla_a=1 word --xla_b='x #y'",
+        "export XLA_FLAGS=\"--xla_a=1\" word --xla_b='x #y'",
     ],
 )
 def test_flags_that_xla_does_not_reach_are_found_but_not_those_in_comments(text):

@@ -72,11 +72,15 @@ def check(doctor: DoctorContext) -> str:
             sound.remove(flag)
     if not lines:
         return f"a computation runs on the {final.platform} under {len(flags)} flag(s)"
-    step = SetVariable("XLA_FLAGS", xla_flags.join(sound)) if text == variable else None
+    steps: list[Step] = []
+    if text == variable:
+        steps = [SetVariable("XLA_FLAGS", xla_flags.join(sound))]
+    elif "\ufffd" in text:
+        lines.append(f"{variable} is not UTF-8 text, so edit it yourself")
+    else:
+        steps = [_rewriting(Path(variable).absolute(), sound)]
     raise Finding(
-        "\n".join(lines),
-        step or _rewriting(Path(variable).absolute(), sound),
-        is_failure=is_unusable or any(flag in read for flag in faults),
+        "\n".join(lines), *steps, is_failure=is_unusable or any(f in read for f in faults)
     )
 
 

@@ -22,7 +22,7 @@ class Record:
     prefix: Path
     name: str
     version: str
-    url: str
+    build: str
     channel: str
     files: Sequence[Recorded] = field(repr=False)  # Those in site-packages, relative to it.
 
@@ -96,7 +96,7 @@ def _read(prefix: Path, fields: dict[str, Any], site_packages: Path) -> Record:
         else:
             files.append(Recorded(name, ANY_CONTENT, ""))
     channel = str(fields.get("channel") or "").removesuffix(f"/{fields.get('subdir')}")
-    return Record(prefix, fields["name"], fields["version"], fields.get("url", ""), channel, files)
+    return Record(prefix, fields["name"], fields["version"], fields["build"], channel, files)
 
 
 def _is_as_recorded(record: Record, file: Path) -> bool:

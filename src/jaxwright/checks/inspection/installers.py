@@ -134,8 +134,6 @@ def _obstacle(
         return "it is not from an index, and its wheel is not at hand" if has_no_source else ""
     if not conda.tool_for(owner.conda.prefix, environ):
         return f"{owner.conda.prefix} is pixi's, or no conda, mamba or micromamba is on PATH"
-    if isinstance(step, Reinstall) and redact(url := owner.conda.url) != (url or None):
-        return "conda does not say where it is from, or only with a password"
     is_for_gpu = isinstance(step, Install) and any(
         w in step.requirement for w in ("cuda", "nvidia")
     )
@@ -159,19 +157,21 @@ def _by_conda(
             again.append(record)
         else:
             specs.append(f"{record.name if record else wanted.name}{wanted.specifier}")
-    install = [tool, "install", "--yes", f"--prefix={prefix}"]
-    if urls := [*dict.fromkeys(record.url for record in again)]:
+    # One that holds a token is left to the user's settings.
+    channels = {
+        r.channel for r in (*records, *again) if r.channel and redact(r.channel) == r.channel
+    }
+    options = ["--yes", *(f"--channel={name}" for name in sorted(channels))]
+    install = [tool, "install", f"--prefix={prefix}", *options]
+    if builds := [*dict.fromkeys(f"{r.name}={r.version}={r.build}" for r in again)]:
         # The download comes first: micromamba's --force-reinstall removes a package and then fails
         # unless it is cached. The cache is a new one, since an edit in place changes the old too.
-        fetch = _line([tool, "create", "--yes", "--download-only", *urls])
+        fetch = _line([tool, "create", *options, "--download-only", "--no-deps", *builds])
         fetch += ' --prefix="$CONDA_PKGS_DIRS/env"'
-        relink = _line([*install, "--force-reinstall", *urls])
+        relink = _line([*install, "--force-reinstall", *builds])
         yield f'(export CONDA_PKGS_DIRS="$(mktemp -d)" && {fetch} && {relink})'
     if specs:
-        channels = {r.channel for r in records if r.channel and redact(r.channel) == r.channel}
-        yield _line(
-            [*install, *(f"--channel={c}" for c in sorted(channels)), *dict.fromkeys(specs)]
-        )
+        yield _line([*install, *dict.fromkeys(specs)])
 
 
 def _by_pip(

@@ -48,7 +48,11 @@ def meant_in(text: str) -> list[str]:
     while rest:
         # A byte order mark or a quote may stand before a flag, in the same word.
         skipped = re.match(r"(?:#|//).*|.\S*?(?=--xla|\s|$)", rest, re.ASCII)
-        more, rest = split(rest[skipped.end() if skipped else 1 :])
+        word = skipped[0] if skipped else rest[0]
+        rest = rest[len(word) :]
+        if word[-1] in "'\"" and rest.startswith("--"):  # As a shell would want them.
+            rest = rest.replace(word[-1], " ", 1)
+        more, rest = split(rest)
         flags += more
     return flags
 
