@@ -146,10 +146,17 @@ def test_several_causes_outside_the_packages_are_mended_in_one_round(env, tmp_pa
     assert (env.folder / "train.py").exists()
 
 
-def test_a_platform_that_is_not_installed(env):
-    env.variables = {"JAX_PLATFORMS": "rocm"}
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("JAX_PLATFORMS", "rocm"),
+        pytest.param("JAX_DUMP_IR_TO", "/dev/null/dumps", marks=pytest.mark.thorough),
+    ],
+)
+def test_a_setting_that_stops_a_computation(env, name, value):
+    env.variables = {name: value}
     results = env.doctor("runtime.settings", status=1)
-    assert results.fixes == ["unset JAX_PLATFORMS"]
+    assert results.fixes == [f"unset {name}"]
     env.mend(results)
 
 

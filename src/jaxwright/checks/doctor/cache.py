@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jaxwright import PACKAGE
 from jaxwright.checks.doctor.context import DoctorContext
+from jaxwright.checks.doctor.session import nearest_present
 from jaxwright.checks.inspection.integrity import some
 from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
 from jaxwright.checks.shipped_cache import damaged_entries
@@ -18,7 +19,7 @@ _ELSEWHERE = 'export JAX_COMPILATION_CACHE_DIR="$HOME/.cache/jax"'
 
 def folder(doctor: DoctorContext) -> str:
     path = _path(doctor)
-    present = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    present = nearest_present(path)
     if not os.path.isdir(present):  # noqa: PTH112
         raise CheckFailed(f"{present} is not a folder, so nothing is cached", _ELSEWHERE)
     if not os.access(present, os.W_OK | os.X_OK):

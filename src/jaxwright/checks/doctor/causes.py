@@ -23,7 +23,7 @@ from jaxwright.checks.report import Verdict
 
 _BUILT_FOR_NUMPY_1 = re.compile(
     r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.dtype size changed"
-    r"|numpy\._?core\.\w+ failed to import"
+    r"|numpy\._?core\.\w+ failed to import|Unknown NumPy dtype .* itemsize 0"
 )
 _REMOVED_NAME = re.compile(r"(?:module|cannot import name '\w+' from) '(numpy|scipy|ml_dtypes)\b")
 

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -140,11 +141,25 @@ class Session:
     def _writing_elsewhere(self, environ: Mapping[str, str]) -> dict[str, str]:
         settings = harmless_settings(self.scratch)
         settings["PYTHONDONTWRITEBYTECODE"] = ""  # Its options say where bytecode goes.
-        for name in (name for name in _NAMES_AN_OUTPUT if environ.get(name)):
-            settings[name] = str(self.scratch / name)
+        if "JAX_TRACEBACK_FILTERING" not in environ:  # The stack says whose file failed.
+            settings["JAX_TRACEBACK_FILTERING"] = "off"
+        for name in _NAMES_AN_OUTPUT:
+            if environ.get(name) and self._could_write(environ[name]):
+                settings[name] = str(self.scratch / name)
         if variable := environ.get("XLA_FLAGS"):
             settings["TF_CPP_MIN_LOG_LEVEL"] = "1"  # So that XLA's warnings show.
             with contextlib.suppress(OSError):
                 flags = xla_flags.split(xla_flags.text_of(variable))[0]
                 settings["XLA_FLAGS"] = xla_flags.join(xla_flags.writing_to(self.scratch, flags))
         return settings
+
+    def _could_write(self, place: str) -> bool:
+        """A place that JAX cannot write to stays, since that may be what stops it."""
+        if "://" in place:
+            return "etils" in self.installation.packages
+        present = nearest_present(Path(place).absolute())
+        return os.access(present, os.W_OK | os.X_OK) and present.is_dir()
+
+
+def nearest_present(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if os.path.lexists(place))

@@ -41,8 +41,8 @@ def find(
         lines = [f"{file} is imported in place of {p}" for file, p in _hiders(folder, hidden)]
         gain = count_faults(installation) - count_faults(rest)
         if gain > 0 or (lines and gain == 0):
-            held = [p for p in _importable(installation) if p.root == folder]
-            lines.insert(0, f"{what} holds {', '.join(map(str, held)) or 'a module of that name'}")
+            held = ", ".join(str(p) for p in _importable(installation) if p.root == folder)
+            lines.insert(0, f"{what} holds {held}" if held else f"{what} is searched first")
             findings.append(Finding("\n".join(lines), step, is_failure=gain > 0))
             installation = rest
 
