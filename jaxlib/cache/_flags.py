@@ -25,26 +25,41 @@ def flags_part(
 ) -> dict[str, str]:
     """`ignored` names more flags to leave out, with their dashes."""
     sources = {
-        "": _words(_from_file_or_itself(environment.get("XLA_FLAGS", ""))),
+        # One source, as in JAX. What XLA takes from its variable shows in the compile options.
+        "": [
+            *_words(_from_file_or_itself(environment.get("XLA_FLAGS", ""))),
+            *(word for word in argv if word.startswith(("--xla", *extra_prefixes))),
+        ],
+        # Apart, since nothing else shows that a flag has moved to where libtpu reads it.
         " in LIBTPU_INIT_ARGS": _words(environment.get("LIBTPU_INIT_ARGS", "")),
-        " in argv": [word for word in argv if word.startswith(("--xla", *extra_prefixes))],
     }
     ignored = set(ignored)
     found: dict[str, list[str]] = {}
     for source, words in sources.items():
+        given = {_with_two_dashes(word.partition("=")[0]) for word in words}
         for word in words:
             name, equals, value = word.partition("=")
+            is_for_xla = name.startswith("--xla")
+            # To Abseil, -x and --nox are spellings of --x, so their order among those counts.
+            name = _with_two_dashes(name)
+            positive = name if equals else re.sub("^--no", "--", name)
+            if positive.startswith("--xla") or positive in given:
+                name = positive
             if name in ignored or name.removeprefix("--") in LEFT_OUT:
                 continue
-            if name.startswith("--xla"):
+            if is_for_xla:
                 value = _BOOLEANS.get(value, value) if equals else "1"
-            else:  # Somebody else's flag: we know nothing of its spellings, and it may be secret.
+            else:  # Somebody else reads it: we know nothing of its values, which may be secret.
                 value = hashlib.sha256(os.fsencode(word)).hexdigest()
             # Repeats keep their order: for some flags the last wins, and for others all count.
             values = found.setdefault(name + source, [])
             if values[-1:] != [value]:
                 values.append(value)
     return {name: ", ".join(map(_quoted, values)) for name, values in found.items()}
+
+
+def _with_two_dashes(name: str) -> str:
+    return re.sub("^--?", "--", name)
 
 
 def _from_file_or_itself(setting: str) -> str:

@@ -8,9 +8,10 @@ import inspect
 import logging
 import os
 import platform
+import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -23,7 +24,7 @@ from jax._src.lib.mlir import ir
 from ._cuda import toolkit_digests
 from ._flags import flags_part
 from ._key import Key, make_key
-from ._libraries import jaxlib_digests, plugin_digests
+from ._libraries import jaxlib_digests, native_identity, plugin_digests
 from ._options import options_part
 from ._session import Attempt, Cache, attempts
 from ._xla_options import TESTED_RELEASES
@@ -49,9 +50,11 @@ _SETTINGS = (
     "compilation_cache_check_contents",
     "compilation_cache_dir",
     "compilation_cache_max_size",
+    "explain_cache_misses",
     "persistent_cache_min_compile_time_secs",
     "persistent_cache_min_entry_size_bytes",
 )
+_PLATFORMS_OF_LIKE_DEVICES = ("gpu", "cpu") if jax.__version_info__ >= (0, 12, 2) else ("gpu",)
 
 _key_is_unused = contextvars.ContextVar("key_is_unused", default=False)
 
@@ -75,6 +78,7 @@ def install() -> None:
     compilation_cache.get_executable_and_time = _noting_hits(read)
     if _is_jax_own(compilation_cache.get_file_cache):  # Or the user has brought a store.
         compilation_cache.get_file_cache = _open_cache
+        compiler._get_cache_key = _placing_xla_caches(compiler._get_cache_key)
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
@@ -109,12 +113,25 @@ def _our_key(stock_get: Callable[..., str]) -> Callable[..., str]:
             key = _compute_key(*bound.args, stock_key=stock_key)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # If the fault is the caller's, or their hook's, this raises as it always did.
-            key = Key(stock_get(*args, **kwargs), {})
-            _warn_once(f"jaxlib.cache cannot follow this JAX, and uses JAX's own key: {error}")
+            key = _fallback_key(stock_get(*args, **kwargs), bound.arguments["backend"].platform)
+            _warn_once(f"jaxlib.cache cannot follow this JAX, and builds on JAX's key: {error}")
         attempts.begin(key)
         return key.text
 
     return get
+
+
+def _fallback_key(stock_key: str, platform: str) -> Key:
+    """JAX's key and the libraries, which can be found without JAX's private modules."""
+    program, _, digest = stock_key.rpartition("-")
+    parts = {"JAX's key": {"digest": digest}}
+    try:
+        return make_key(program, parts | {"libraries": {"all": _native_identity(platform)}})
+    except OSError as error:
+        return make_key(program, parts, str(error))
+
+
+_native_identity = functools.cache(native_identity)
 
 
 def _sparing_unused_keys(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -147,7 +164,9 @@ def _is_tested_backend(backend: Any) -> bool:
 
 
 def _is_cuda(backend: Any) -> bool:
-    return backend.platform in ("gpu", "cuda") and "cuda" in backend.platform_version.lower()
+    # For a described GPU, JAX 0.10 gives the device's name in place of CUDA's version.
+    names_it = re.search("(?i)cuda|nvidia", backend.platform_version)
+    return backend.platform in ("gpu", "cuda") and bool(names_it)
 
 
 def _compute_key(
@@ -161,10 +180,10 @@ def _compute_key(
     stock_key: str | None,
 ) -> Key:
     computation, obstacle = _computation_part(module, ignore_callbacks)
-    # As in JAX: one GPU's program serves for its like, in this process or in another rank.
-    any_devices = backend.platform == "gpu"
+    # As in JAX: one device's program serves for its like, in this process or in another rank.
+    any_devices = backend.platform in _PLATFORMS_OF_LIKE_DEVICES
     ignored_flags = cache_key.xla_flags_to_exclude_from_cache_key
-    # JAX says "zlib" when it uses the zstd of Python 3.14.
+    # Before 0.12.2, JAX says "zlib" when it uses the zstd of Python 3.14.
     has_zstd = getattr(compilation_cache, "zstd", None) is not None
     parts = {
         "computation": computation,
@@ -213,7 +232,7 @@ def _computation_part(module: Any, ignore_callbacks: Any) -> tuple[dict[str, str
         # Another process has its rule at another address, or another rule at the same one.
         return part, (
             "it uses custom_partitioning, whose rule is known only by its address "
-            "(see jax_remove_custom_partitioning_ptr_from_cache_key)"
+            "(jax_remove_custom_partitioning_ptr_from_cache_key stores it all the same)"
         )
     return part, ""
 
@@ -231,10 +250,11 @@ def _partitions_itself(module: Any) -> bool:
 
 
 def _backend_part(backend: Any, devices: Any, options: Any) -> dict[str, str]:
+    kinds = [device.device_kind for device in _each(devices)]
     part = {
         "platform": backend.platform,
         "version": backend.platform_version,
-        "devices": f"{devices.size} x {', '.join(sorted({d.device_kind for d in devices.flat}))}",
+        "devices": f"{len(kinds)} x {', '.join(sorted(set(kinds)))}",
     }
     if backend.platform == "cpu" and 0 < backend.local_device_count() < backend.device_count():
         # A CPU's topology names its own rank, so that JAX's ranks never share a key.
@@ -248,15 +268,20 @@ def _backend_part(backend: Any, devices: Any, options: Any) -> dict[str, str]:
     return part
 
 
+def _each(devices: Any) -> Iterator[Any]:
+    """JAX gives an array of any shape, or since 0.12.2 a DeviceList."""
+    yield from getattr(devices, "flat", devices)
+
+
 def _topology(devices: Any) -> dict[str, str]:
     """For the CPU, this covers its model and its features as LLVM sees them."""
     digest = hashlib.sha256()
     cache_key._hash_accelerator_config(digest, devices)
     items = {"topology": digest.hexdigest()}
-    if devices.flat[0].platform == "cpu":
+    if (first := next(_each(devices))).platform == "cpu":
         # Spelt out for `explain`. JAX 0.10 gives no more than the fingerprint.
         with contextlib.suppress(AttributeError, RuntimeError):
-            topology = xla_client.get_topology_for_devices([devices.flat[0]]).serialize()
+            topology = xla_client.get_topology_for_devices([first]).serialize()
             features = (word[1:] for word in topology.split(b",") if word.startswith(b"+"))
             items["CPU features"] = " ".join(w.decode() for w in features if w.isascii())
     return items
@@ -283,17 +308,24 @@ def _cuda_library_versions() -> dict[str, str]:
 def _libraries_part(backend: Any) -> dict[str, str]:
     # A plugin may call its platform "cpu" too. Only the name that it registered tells them apart.
     name = next((name for name, known in xla_bridge._backends.items() if known is backend), "")
-    if name == "cpu" and getattr(xla_bridge._backend_factories.get(name), "c_api", None) is None:
+    if name == "cpu" and _plugin_apis().get(name) is None:
         return jaxlib_digests()
-    plugins = _plugin_digests(backend.platform, tuple(xla_bridge._backend_factories))
     which = {"plugin in use": name} if name and backend.platform == "cpu" else {}
-    return jaxlib_digests() | plugins | which
+    # A backend that only compiles, for a described topology, has no name.
+    plugin = name or ("cuda" if _is_cuda(backend) else backend.platform)
+    return jaxlib_digests() | _plugin_digests(plugin) | which
+
+
+def _plugin_apis() -> dict[str, Any]:
+    factories = xla_bridge._backend_factories
+    return {name: api for name in factories if (api := factories[name].c_api) is not None}
 
 
 @functools.cache
-def _plugin_digests(platform: str, registered: tuple[str, ...]) -> dict[str, str]:
-    """`registered` makes this look again when a plugin is added."""
-    return plugin_digests(platform)
+def _plugin_digests(name: str) -> dict[str, str]:
+    # If we cannot tell whose backend it is, each plugin may be the one.
+    apis = _plugin_apis() if name in xla_bridge._backend_factories else {}
+    return plugin_digests(apis.pop(name, None), apis.values())
 
 
 def _digest_of(text: str) -> str:
@@ -313,6 +345,24 @@ def _open_cache(path: str) -> tuple[Any, str]:
     return cache, path
 
 
+def _placing_xla_caches(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """Without etils, JAX takes file:///x for a relative path, "file:/x", and tells XLA so.
+
+    We take it for /x, and never make that other folder.
+    """
+
+    @functools.wraps(stock)
+    def get_cache_key(*args: Any, **kwargs: Any) -> Any:
+        if args and str(config.compilation_cache_dir.value).startswith("file:///"):
+            with contextlib.suppress(AttributeError):
+                debug = args[0].executable_build_options.debug_options
+                for name in ("xla_gpu_kernel_cache_file", "xla_gpu_per_fusion_autotune_cache_dir"):
+                    setattr(debug, name, re.sub("^file:/+", "/", getattr(debug, name)))
+        return stock(*args, **kwargs)
+
+    return get_cache_key
+
+
 def _bucket_path(url: str) -> Any:
     if not jax_path.epath_installed:
         raise RuntimeError("a cache in a bucket needs the package etils[epath]")
@@ -322,11 +372,12 @@ def _bucket_path(url: str) -> Any:
 def _noting_hits(stock: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def get_executable_and_time(cache_key: str, *args: Any, **kwargs: Any) -> Any:
-        attempt, started = attempts.of(cache_key), time.monotonic()
+        # Not time.monotonic, which tests replace with a few values to fake a compile time.
+        attempt, started = attempts.of(cache_key), time.perf_counter()
         with attempt.loading():
             result = stock(cache_key, *args, **kwargs)
         if result[0] is not None:
-            attempt.note_hit(time.monotonic() - started)
+            attempt.note_hit(time.perf_counter() - started)
         return result
 
     return get_executable_and_time
@@ -339,10 +390,14 @@ def _noting_misses(stock: Callable[..., None]) -> Callable[..., None]:
     def cache_write(*args: Any, **kwargs: Any) -> None:
         arguments = signature.bind(*args, **kwargs).arguments
         attempt = attempts.of(arguments["cache_key"])
-        attempt.compile_seconds = arguments["compile_time_secs"]
+        attempt.compile_seconds = float(arguments["compile_time_secs"])
         try:
             if not attempt.key.obstacle:
                 stock(*args, **kwargs)
+            else:
+                level = logging.WARNING if config.explain_cache_misses.value else logging.DEBUG
+                message = "Not writing persistent cache entry %r because %s"
+                logger.log(level, message, attempt.key.text, attempt.key.obstacle)
         finally:
             attempt.note_miss(_why_unwritten(attempt, bool(arguments.get("host_callbacks"))))
 
@@ -356,11 +411,13 @@ def _why_unwritten(attempt: Attempt, refused_for_callbacks: bool) -> str:
     if reason := attempt.key.obstacle or attempt.write_error:
         return reason
     if distributed.global_state.process_id != 0:
-        return "only process 0 of a job writes"
+        return "only process 0 of a job writes; the others need to share its folder"
     if refused_for_callbacks:
-        return "it has a host callback, and this JAX does not store those"
+        return "it has a host callback; JAX 0.11.2 and later store those"
     if attempt.compile_seconds < (least := config.persistent_cache_min_compile_time_secs.value):
-        return f"it compiled in under jax_persistent_cache_min_compile_time_secs ({least:g})"
+        setting = f"jax_persistent_cache_min_compile_time_secs ({least:g})"
+        return f"it compiled in under {setting}; lower that to store it"
     if (least := config.persistent_cache_min_entry_size_bytes.value) > 0:
-        return f"it is smaller than jax_persistent_cache_min_entry_size_bytes ({least})"
+        setting = f"jax_persistent_cache_min_entry_size_bytes ({least})"
+        return f"it is smaller than {setting}; lower that to store it"
     return "JAX could not serialize it, or it failed jax_compilation_cache_check_contents"

@@ -7,7 +7,7 @@
 | backend | its version and devices; the CPU's features, or the CUDA tools and libraries |
 | flags | XLA's, from the environment, a flag file and argv |
 | compression, custom hook | as JAX gives them |
-| libraries | the contents of jaxlib's native libraries, and of the plugins' |
+| libraries | the contents of jaxlib's native libraries, and of the backend's plugin |
 | JAX's key | only on a release or a platform that we have not tested |
 """
 

@@ -4,19 +4,24 @@ A package counts as a whole, not only what is loaded so far, so that the order o
 matter. Neither does the place where it is installed.
 """
 
+import collections
+import contextlib
 import functools
 import hashlib
 import importlib.util
 import os
+import re
+import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from ._digests import file_digest, file_digests
-from ._loaded import Loaded, defines, loaded_libraries
+from ._loaded import Loaded, addresses_behind, defines, linked_as, loaded_libraries
 
-_GPU_PACKAGES = ("jax_cuda12_plugin", "jax_cuda13_plugin", "jax_rocm7_plugin")
-_PLUGIN_PACKAGES = ("jax_plugins", "libtpu")
+# A plugin's kernels, such as jax_cuda13_plugin. An editable install has only its metadata here.
+_KERNELS_PACKAGE = r"(jax_\w+_plugin)(-.*\.(dist|egg)-info)?"
 _WITHOUT_LIBRARIES = ("__pycache__", "include")
 _IMPORTED = time.time()
 
@@ -33,7 +38,10 @@ def native_identity(platform: str = "cpu") -> str:
 
     Raises OSError if one cannot be read, or was replaced after it was loaded.
     """
-    digests = jaxlib_digests() | ({} if platform == "cpu" else plugin_digests(platform))
+    digests = jaxlib_digests()
+    if platform != "cpu":
+        # What is installed too, so that the answer is the same before JAX has loaded its plugins.
+        digests = digests | _digests_of_plugins(_pjrt_libraries(), _installed_plugins())
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()
 
 
@@ -49,23 +57,49 @@ def jaxlib_digests() -> dict[str, str]:
     return _digests_as_loaded(files)
 
 
-def plugin_digests(platform: str) -> dict[str, str]:
-    """Every PJRT library that is loaded, wherever it came from, and the rest of its package."""
-    loaded = loaded_libraries()
-    packages = [
-        *(_GPU_PACKAGES if platform != "cpu" else ()),
-        *(() if loaded else _PLUGIN_PACKAGES),
-    ]
-    files = _files_of(_folders_of(packages))
+def plugin_digests(api: Any, other_apis: Iterable[Any]) -> dict[str, str]:
+    """One plugin's PJRT library and the rest of its package, and all packages of plugins' kernels.
+
+    The arguments are capsules of PJRT_Api. For a plugin that JAX loads itself, `api` is None.
+    """
+    if not (loaded := loaded_libraries()):
+        return _digests_of_plugins([], _installed_plugins())
+    own = set() if api is None else addresses_behind(api)
+    if libraries := [library for library in loaded if library.address in own]:
+        return _digests_of_plugins(libraries, [])
+    others = set().union(*map(addresses_behind, other_apis))
+    return _digests_of_plugins([x for x in _pjrt_libraries() if x.address not in others], [])
+
+
+def _pjrt_libraries() -> list[Loaded]:
+    return [library for library in loaded_libraries() if defines(library, "GetPjrtApi")]
+
+
+def _installed_plugins() -> list[Path]:
+    """Their folders. Users' wheels of FFI kernels are there too, but are in no executable."""
+    found = (path for folder in _folders_of(["jax_plugins"]) for path in folder.iterdir())
+    plugins = [path for path in found if path.is_dir() and not any(path.glob("*/targets.json"))]
+    return [*plugins, *_folders_of(["libtpu"])]
+
+
+def _kernels_packages() -> set[str]:
+    names: list[str] = []
+    for folder in sys.path:
+        with contextlib.suppress(OSError, TypeError):
+            names += os.listdir(folder or ".")  # noqa: PTH208 - only the names are wanted.
+    return {match[1] for name in names if (match := re.fullmatch(_KERNELS_PACKAGE, name))}
+
+
+def _digests_of_plugins(libraries: list[Loaded], folders: list[Path]) -> dict[str, str]:
+    files = _files_of([*_folders_of(_kernels_packages()), *folders])
     plugins = []
-    for library in loaded:
-        if defines(library, "GetPjrtApi"):
-            path = Path(library.name)
-            if library.is_deleted:
-                raise ReplacedLibraryError(path.name)
-            if path.is_absolute() and path.with_name("__init__.py").exists():
-                files |= _files_of([path.parent])
-            plugins.append((path.name, file_digest(library.path)))
+    for library in libraries:
+        path = Path(library.name)
+        if library.is_deleted:
+            raise ReplacedLibraryError(path.name)
+        if path.is_absolute() and path.with_name("__init__.py").exists():
+            files |= _files_of([path.parent])
+        plugins.append((path.name, file_digest(library.path)))
     digests = _digests_as_loaded(files)
     for name, digest in sorted(plugins):
         if digest not in digests.values():
@@ -76,7 +110,7 @@ def plugin_digests(platform: str) -> dict[str, str]:
 
 
 def _folders_of(packages: Iterable[str]) -> list[Path]:
-    specs = filter(None, map(importlib.util.find_spec, packages))
+    specs = filter(None, map(importlib.util.find_spec, sorted(packages)))
     folders = (Path(path) for spec in specs for path in spec.submodule_search_locations or ())
     return [folder for folder in folders if folder.is_dir()]
 
@@ -104,19 +138,36 @@ def _libraries_in(folder: str) -> Iterator[os.DirEntry[str]]:
 def _digests_as_loaded(files: dict[str, os.DirEntry[str]]) -> dict[str, str]:
     digests = dict(zip(files, file_digests([found.path for found in files.values()]), strict=True))
     # After hashing, so that a reinstall during it is noticed too.
-    by_name: dict[str, list[Loaded]] = {}
-    for library in loaded_libraries():
-        by_name.setdefault(library.name.rpartition("/")[2], []).append(library)
+    loaded, by_name = loaded_libraries(), collections.defaultdict(list)
+    for library in loaded:
+        by_name[library.name.rpartition("/")[2]].append(library)
+    in_use = {label for label, found in files.items() if _is_loaded(found, by_name[found.name])}
     for label, found in files.items():
-        for library in by_name.get(found.name, ()):
-            if library.path == found.path and not library.is_deleted:
-                continue
-            if os.path.realpath(library.name) == os.path.realpath(found):
-                if library.is_deleted or not Path(found).samefile(library.path):
-                    raise ReplacedLibraryError(found.name)
-            elif found.name.startswith("lib"):
-                # The linker finds these by name: LD_PRELOAD or LD_LIBRARY_PATH may supply another.
-                if library.is_deleted:
-                    raise ReplacedLibraryError(found.name)
-                digests[label] = file_digest(library.path)
+        # LD_PRELOAD or LD_LIBRARY_PATH may supply another file for a library that is linked by
+        # name. Any other library of the same name, such as another libkernels.so, is no concern.
+        if label in in_use or not found.name.startswith("lib"):
+            continue
+        name = linked_as(found.name)
+        stand_in = next((library for library in loaded if library.name == name), None)
+        if stand_in and _is_needed(found.name, [files[user].path for user in in_use]):
+            if stand_in.is_deleted:
+                raise ReplacedLibraryError(found.name)
+            digests[label] = file_digest(stand_in.path)
     return digests
+
+
+def _is_loaded(found: os.DirEntry[str], namesakes: list[Loaded]) -> bool:
+    for library in namesakes:
+        if library.path == found.path and not library.is_deleted:
+            return True
+        if os.path.realpath(library.name) == os.path.realpath(found):
+            if library.is_deleted or not Path(found).samefile(library.path):
+                raise ReplacedLibraryError(found.name)
+            return True
+    return False
+
+
+def _is_needed(name: str, users: Collection[str]) -> bool:
+    from ._elf import needed_by  # Few processes get here.
+
+    return any(name in needed_by(Path(user)) for user in users)

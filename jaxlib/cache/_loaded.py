@@ -3,10 +3,11 @@
 import ctypes
 import functools
 import os
+import struct
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _DELETED = " (deleted)"
 
@@ -55,6 +56,29 @@ def defines(library: Loaded, function: str) -> bool:
         return False
     address = ctypes.cast(found, ctypes.c_void_p).value or 0
     return bool(_library_at(address).file_base == library.address)
+
+
+def linked_as(name: str) -> str | None:
+    """The `name` of the loaded library that serves those that need `name`. This loads nothing."""
+    if sys.platform != "linux":
+        return None
+    try:
+        handle = ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)._handle
+    except OSError:
+        return None
+    # A handle points to a struct link_map, whose second member is the path.
+    return os.fsdecode((ctypes.c_char_p * 2).from_address(handle)[1] or b"")
+
+
+def addresses_behind(capsule: Any) -> set[int]:
+    """The `address` of each library that holds a plugin's PJRT_Api, or one of its functions."""
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    name = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    table = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    size = ctypes.c_size_t.from_address(table).value  # Its first member.
+    words = struct.unpack_from(f"{size // struct.calcsize('P')}P", ctypes.string_at(table, size))
+    return {_library_at(address).file_base for address in {table, *words}} - {None}
 
 
 def _library_at(address: int) -> _AddressInfo:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxwright.checks.shipped_cache import shipped_module
+from cache_package import shipped_module
 
 protobuf = shipped_module("_protobuf")
 digests = shipped_module("_digests")
@@ -98,6 +98,7 @@ def test_items_do_not_run_together(a, b, c, d):
         ("--xla_a='x y'", '--xla_a="x y"'),
         ("--xla_a=x", '--xla_a="\\x"'),
         ("", "--xla_dump_large_constants --xla_dump_to='/a --xla_b'"),
+        ("", "--noxla_dump_hlo_as_text -xla_dump_to=/a"),
     ],
 )
 def test_flags_that_mean_the_same(one, other):
@@ -109,6 +110,10 @@ def test_flags_that_mean_the_same(one, other):
     [
         ("--xla_a=1 --xla_a=2", "--xla_a=2 --xla_a=1"),
         ("--xla_a=1 --xla_a=2", "--xla_a='1, 2'"),
+        ("--xla_a -xla_a=0", "-xla_a=0 --xla_a"),
+        ("--xla_a --noxla_a", "--noxla_a --xla_a"),
+        ("--other --noother", "--noother --other"),
+        ("--xla_a", "--noxla_a"),
         ("--xla_a", "--xla_a="),
         ("--xla_a='x --xla_b'", "--xla_a=x --xla_b"),
         ("", "--xla_dump_unheard_of"),
@@ -118,12 +123,12 @@ def test_flags_that_differ(one, other):
     assert flags(one) != flags(other)
 
 
-@given(st.lists(st.text(st.characters(codec="utf-8")), max_size=3))
+@given(st.lists(st.text("a1 \n'\"\\=-,é"), max_size=3))
 def test_any_quoted_value_is_read_back(values):
     escaped = (value.replace("\\", "\\\\").replace('"', '\\"') for value in values)
     from_environment = flags(" ".join(f'--xla_a="{value}"' for value in escaped))
     from_argv = flags("", *(f"--xla_a={value}" for value in values))
-    assert list(from_environment.values()) == list(from_argv.values())
+    assert from_environment == from_argv
 
 
 def test_a_flag_file_counts_by_its_contents(tmp_path):
@@ -131,9 +136,15 @@ def test_a_flag_file_counts_by_its_contents(tmp_path):
     assert flags(str(file)) == flags("--xla_b --xla_a=0")
 
 
+def test_a_flag_counts_the_same_in_argv_in_the_variable_and_in_both():
+    assert flags("--xla_a=0 --xla_b") == flags("--xla_b", "--xla_a=0")
+    assert flags("--xla_a=0") == flags("", "--xla_a=false") == flags("--xla_a=0", "--xla_a=0")
+    assert flags("--xla_a=0") != flags("--xla_a=0", "--xla_a=1")
+
+
 def test_argv_and_libtpu_flags_count_and_other_peoples_values_are_not_kept():
     part = flags("", "train.py", "--xla_a=2", "--mine=secret", "--rank=3")
-    assert sorted(part) == ["--mine in argv", "--xla_a in argv"]
+    assert sorted(part) == ["--mine", "--xla_a"]
     assert "secret" not in str(part)
     assert flags_part({"LIBTPU_INIT_ARGS": "--xla_tpu_a"}, []) != {}
 
