@@ -9,6 +9,8 @@ from jaxwright.checks.shipped_cache import shipped_module
 SOURCE = Path(__file__).resolve().parents[1] / "jaxlib/cache"
 
 entries = shipped_module("_entry")
+names = shipped_module("_names")
+journal = shipped_module("_journal")
 FolderStore = shipped_module("_folder_store").FolderStore
 
 
@@ -22,7 +24,19 @@ def entry_of(name, payload=b"x" * 1000, *, program="jit_f", written=0.0, descrip
 
 
 def entry_files(folder):
-    return sorted(Path(folder).glob("*/entries/*.entry"))
+    return sorted(Path(folder).glob("*-cache"))
+
+
+def key_in(path):
+    return path.name.removesuffix("-cache")
+
+
+def path_of(folder, name):
+    return folder / f"{key_of(name)}-cache"
+
+
+def damaged_entries(folder):
+    return [item["file"] for item in shipped_module("_upkeep").verify(folder)["damaged"]]
 
 
 def lay_out(site, package="jax_cache"):

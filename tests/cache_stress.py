@@ -1,7 +1,8 @@
 """Processes that read, write and evict in one folder, while they are killed at random.
 
-    python tests/cache_stress.py FOLDER KILLS
+    python tests/cache_stress.py FOLDER KILLS [named]
 
+`named` does without unnamed files, as on NFS or macOS.
 It prints JSON. It is a program of its own because it forks, which pytest's process should not.
 """
 
@@ -44,7 +45,13 @@ def work(folder, seed, counts):
 
 
 def size_of(folder):
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    return sum(found.stat().st_size for found in os.scandir(folder))
+
+
+def lone_entries(folder):
+    """JAX 0.10 fails every capped write while there is one."""
+    files = set(os.listdir(folder))  # noqa: PTH208
+    return sum(f"{name[:-6]}-atime" not in files for name in files if name.endswith("-cache"))
 
 
 def stress(folder, kills):
@@ -64,7 +71,8 @@ def stress(folder, kills):
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
 
-    pids, sizes = [start(slot) for slot in range(WORKERS)], []
+    folder.mkdir(exist_ok=True)
+    pids, sizes, lone = [start(slot) for slot in range(WORKERS)], [], 0
     try:
         for _ in range(kills):
             time.sleep(chance.random() / 50)
@@ -73,6 +81,7 @@ def stress(folder, kills):
             for pid in pids:
                 os.waitpid(pid, os.WUNTRACED)
             sizes.append(size_of(folder))
+            lone += lone_entries(folder)
             stop(pids[slot := chance.randrange(WORKERS)])
             pids[slot] = start(slot)
             for pid in pids:
@@ -81,8 +90,14 @@ def stress(folder, kills):
         for pid in pids:
             stop(pid)
     totals = {n: sum(counts[i::4]) for i, n in enumerate(["hits", "writes", "wrong", "errors"])}
-    return totals | {"peak_of_cap": max(sizes) / CAP, "final_of_cap": size_of(folder) / CAP}
+    return totals | {
+        "entries_without_atime": lone,
+        "peak_of_cap": max(sizes) / CAP,
+        "final_of_cap": size_of(folder) / CAP,
+    }
 
 
 if __name__ == "__main__":
+    if sys.argv[3:] == ["named"]:
+        del os.O_TMPFILE
     print(json.dumps(stress(Path(sys.argv[1]), int(sys.argv[2]))))

@@ -1,13 +1,15 @@
 """Cache entries in a bucket, reached through `etils.epath` as stock JAX does."""
 
 import collections
+import contextlib
+import functools
 import os
 import threading
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import _entry
+from . import _entry, _names
 from ._entry import Entry
 
 _Result = TypeVar("_Result")
@@ -21,38 +23,51 @@ class BucketStore:
     """A bucket makes each write atomic. It keeps no time of last use, so the oldest goes first."""
 
     def __init__(self, root: Any, cap: int | None = None) -> None:
-        self._entries = root / _entry.SUBFOLDER / "entries"
+        self._root = root
         self._cap = cap
         self._resting_until = 0.0
         self._sizes: collections.OrderedDict[str, int] | None = None
         self._total = 0
         self._evicting = threading.Lock()
+        self._has_old_entries: bool | None = None
 
     def read(self, key: str) -> Entry | None:
-        if time.monotonic() < self._resting_until:
+        if time.perf_counter() < self._resting_until:
             return None
-        path = self._entries / _entry.file_name(key)
-        try:
-            if not self._in_time(path.exists):
-                return None
-            size = self._in_time(path.stat).length
-            return _entry.decode(path.name, self._in_time(path.read_bytes, size))
-        except FileNotFoundError:
-            return None
+        for name in self._names_of(key):
+            path = self._root / name
+            with contextlib.suppress(FileNotFoundError):
+                if self._in_time(path.exists):
+                    size = self._in_time(path.stat).length
+                    return _entry.decode(name, self._in_time(path.read_bytes, size))
+        return None
 
     def write(self, entry: Entry) -> None:
-        name, data = _entry.file_name(entry.label.key), _entry.encode(entry)
+        name, data = _names.entry_name(entry.label.key), _entry.encode(entry)
         _entry.check_fits(data, self._cap)
-        self._in_time(lambda: (self._entries / name).write_bytes(data), len(data))
+        if self._cap is not None:
+            # First: JAX 0.10 fails every capped write if it finds an entry with no such file.
+            self._put(_names.atime_name(name), time.time_ns().to_bytes(8, "little"))
+        self._put(name, data)
         if self._cap is not None:
             with self._evicting:
                 self._make_room(name, len(data), self._cap)
 
     def discard(self, key: str) -> None:
-        self._remove(_entry.file_name(key))
+        for name in self._names_of(key):
+            self._remove(name)
+
+    def _names_of(self, key: str) -> tuple[str, ...]:
+        if self._has_old_entries is None:  # Asked once, to spare each miss a request.
+            self._has_old_entries = self._in_time((self._root / _names.OLD_ENTRIES).exists)
+        return _names.names_of(key) if self._has_old_entries else (_names.entry_name(key),)
+
+    def _put(self, name: str, data: bytes) -> None:
+        self._in_time(lambda: (self._root / name).write_bytes(data), len(data))
 
     def _remove(self, name: str) -> None:
-        self._in_time(lambda: (self._entries / name).unlink(missing_ok=True))
+        for path in (self._root / name, self._root / _names.atime_name(name)):
+            self._in_time(functools.partial(path.unlink, missing_ok=True))
 
     def _make_room(self, name: str, size: int, cap: int) -> None:
         """Lists the bucket once. What others write later is seen by the next process."""
@@ -68,18 +83,17 @@ class BucketStore:
 
     def _list(self) -> collections.OrderedDict[str, int]:
         found = []
-        for path in self._in_time(lambda: list(self._entries.iterdir())):
-            if _entry.program_of(path.name) is not None:
-                try:
-                    status = self._in_time(path.stat)
-                except FileNotFoundError:
-                    continue
-                found.append((status.mtime or 0, path.name, status.length))
+        for prefix in ("", f"{_names.OLD_ENTRIES}/"):
+            for path in self._in_time(functools.partial(_children, self._root / prefix)):
+                if _names.parse(name := prefix + path.name):
+                    with contextlib.suppress(FileNotFoundError):
+                        status = self._in_time(path.stat)
+                        found.append((status.mtime or 0, name, status.length))
         return collections.OrderedDict((name, size) for _, name, size in sorted(found))
 
     def _in_time(self, request: Callable[[], _Result], size: int = 0) -> _Result:
         """Client libraries retry for minutes. After one such wait, the bucket is left alone."""
-        if time.monotonic() < self._resting_until:
+        if time.perf_counter() < self._resting_until:
             raise TimeoutError("the bucket did not answer a while ago")
         results: list[_Result] = []
         errors: list[Exception] = []
@@ -98,12 +112,16 @@ class BucketStore:
         if errors:
             raise errors[0]
         if not results:
-            self._resting_until = time.monotonic() + _REST_SECONDS
+            self._resting_until = time.perf_counter() + _REST_SECONDS
             raise TimeoutError(
                 f"the bucket did not answer in {seconds:.0f} s (JAXLIB_CACHE_TIMEOUT), "
                 f"and is left alone for {_REST_SECONDS:.0f} s"
             )
         return results[0]
+
+
+def _children(folder: Any) -> list[Any]:
+    return list(folder.iterdir()) if folder.exists() else []
 
 
 def _deadline_seconds() -> float:

@@ -84,8 +84,10 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     command("verify", "check every entry and change nothing; exit with 1 if one is damaged")
     sub = command("prune", "remove entries, stock JAX's too, least recently used first")
     size, age = _quantity(_SIZES, "500MB or 2GiB"), _quantity(_AGES, "12h or 30d")
-    sub.add_argument("--max_size", "--max-size", type=size, metavar="SIZE", help="such as 2GB")
-    sub.add_argument("--max_age", "--max-age", type=age, metavar="AGE", help="unused for, say, 30d")
+    size_help = "keep at most this: bytes, or with a unit (kB, MB, GB, TB, KiB...), such as 2GB"
+    age_help = "remove what is unused for this long, with a unit (s, m, h, d, w), such as 30d"
+    sub.add_argument("--max_size", "--max-size", type=size, metavar="SIZE", help=size_help)
+    sub.add_argument("--max_age", "--max-age", type=age, metavar="AGE", help=age_help)
     sub.add_argument("--damaged", action="store_true", help="remove what `verify` finds damaged")
     sub.add_argument("--dry_run", "--dry-run", action="store_true", help="remove nothing")
     return parser
@@ -121,11 +123,17 @@ def _quantity(units: dict[str, int], examples: str) -> Callable[[str], float]:
 
 
 def _amount(entries: int, size: float) -> str:
-    unit = "B"
-    for larger in ("kB", "MB", "GB", "TB"):
-        if size >= 1000:
-            size, unit = size / 1000, larger
-    return f"{entries} {'entry' if entries == 1 else 'entries'}, {size:.3g} {unit}"
+    return f"{entries} {'entry' if entries == 1 else 'entries'}, {_readable(size)}"
+
+
+def _readable(size: float) -> str:
+    if size < 1000:
+        return f"{size} B"
+    for unit in ("kB", "MB", "GB", "TB"):
+        size /= 1000
+        if size < 999.5 or unit == "TB":  # Or it would be rounded up to 1000.
+            break
+    return f"{size:.{1 if size < 99.95 else 0}f} {unit}"
 
 
 def _stats_lines(report: _Report) -> Iterator[str]:
@@ -159,7 +167,7 @@ def _prune_lines(report: _Report) -> Iterator[str]:
 
 def _explain_lines(report: _Report) -> Iterator[str]:
     if not report["misses"]:
-        yield "No miss is on record. Stock JAX records none."
+        yield "No miss is on record for this user. Stock JAX records none."
     if report["earlier_misses"]:
         yield f"({report['earlier_misses']} earlier misses are left out: see --last and --program.)"
     for miss in report["misses"]:

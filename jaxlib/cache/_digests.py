@@ -8,6 +8,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from ._notes import notes_home
+
 # File times advance in ticks. A second write within the same tick would go unnoticed.
 _SETTLED_NS = 2_000_000_000
 # Below this, hashing is as quick as looking the answer up.
@@ -65,10 +67,9 @@ def _changed_ns(status: os.stat_result) -> int:
 
 def _note_for(path: str) -> Path | None:
     try:
-        cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    except RuntimeError:  # No home folder.
+        return notes_home() / "digests-v2" / hashlib.sha256(os.fsencode(path)).hexdigest()
+    except OSError:
         return None
-    return Path(cache, "jaxlib", "digests-v2", hashlib.sha256(os.fsencode(path)).hexdigest())
 
 
 def _sealed(lines: bytes) -> bytes:

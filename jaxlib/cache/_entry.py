@@ -1,4 +1,4 @@
-"""The bytes and the file name of one cache entry.
+"""The bytes of one cache entry.
 
     magic and version | SHA-256 of all that follows | length of the label | label (JSON) | payload
 
@@ -7,21 +7,22 @@ The payload is JAX's: the compressed executable.
 
 import hashlib
 import json
-import re
 import struct
 from typing import BinaryIO, NamedTuple
+
+from ._names import names_of
 
 #: What went into a key, for people: part -> item -> value.
 Description = dict[str, dict[str, str]]
 
-#: Inside the cache folder. Another version of any format here gets another folder.
-SUBFOLDER = "jaxlib-v1"
+#: No entry of stock JAX's starts so. The version follows.
+SIGNATURE = b"jaxlib\0"
 
-_MAGIC = b"jaxlib\0\1"
+_VERSION = 1
+_MAGIC = SIGNATURE + bytes([_VERSION])
 _HEAD = struct.Struct(f">{len(_MAGIC)}s32sI")
 _CHECKED_FROM = len(_MAGIC) + 32
 _LONGEST_LABEL = 1 << 24
-_FILE_NAME = re.compile(r"([\w.-]*)-[0-9a-f]{64}\.entry", re.ASCII)
 
 
 class DamagedEntryError(Exception):
@@ -44,20 +45,6 @@ class Entry(NamedTuple):
     payload: bytes
 
 
-def file_name(key: str) -> str:
-    """The key itself where every file system can hold it, which is nearly always."""
-    if len(key) <= 160 and _FILE_NAME.fullmatch(name := f"{key}.entry"):
-        return name
-    program = re.sub(r"[^\w.-]", "_", key.rpartition("-")[0], flags=re.ASCII)[:80]
-    return f"{program}-{hashlib.sha256(key.encode(errors='replace')).hexdigest()}.entry"
-
-
-def program_of(name: str) -> str | None:
-    """The program that a file of this name holds. None if it is no entry's name."""
-    match = _FILE_NAME.fullmatch(name)
-    return match[1] if match else None
-
-
 def encode(entry: Entry) -> bytes:
     label = json.dumps(entry.label._asdict(), separators=(",", ":")).encode()
     checksum = hashlib.sha256(len(label).to_bytes(4) + label)
@@ -68,7 +55,8 @@ def encode(entry: Entry) -> bytes:
 def check_fits(data: bytes, cap: int | None) -> None:
     if cap is not None and len(data) > cap:
         raise EntryTooLargeError(
-            f"its {len(data)} bytes are more than jax_compilation_cache_max_size ({cap})"
+            f"its size, {len(data)} bytes, exceeds the maximum cache size, "
+            f"jax_compilation_cache_max_size ({cap})"
         )
 
 
@@ -78,7 +66,7 @@ def decode(name: str, data: bytes) -> Entry:
         raise DamagedEntryError("the entry fails its checksum")
     end = _HEAD.size + length
     label = _parse_label(data[_HEAD.size : end])
-    if file_name(label.key) != name:
+    if name not in names_of(label.key):
         raise DamagedEntryError("the entry was written under another name")
     return Entry(label, data[end:])
 
@@ -87,6 +75,10 @@ def read_label(file: BinaryIO) -> Label:
     """Reads neither the payload nor the checksum: good for reports only."""
     _, length = _unpack_head(file.read(_HEAD.size))
     return _parse_label(file.read(min(length, _LONGEST_LABEL)))
+
+
+def is_of_later_version(data: bytes) -> bool:
+    return data.startswith(SIGNATURE) and data[: len(_MAGIC)] > _MAGIC
 
 
 def is_description(value: object) -> bool:
@@ -110,6 +102,6 @@ def _parse_label(text: bytes) -> Label:
         key, written, seconds, description = Label(**json.loads(text))
         if is_description(description):
             return Label(str(key), float(written), float(seconds), description)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         pass
     raise DamagedEntryError("the entry has no readable label")

@@ -1,87 +1,69 @@
 """Answers "why did it compile again?" from the journal and the labels of the entries."""
 
 import collections
-import contextlib
 import datetime
-import functools
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import _entry
-from ._entry import DamagedEntryError, Description, Label
-from ._files import Area, list_folder
-from ._journal import Event, Journal
+from ._journal import Event, Journal, Removal
+from ._nearest import Candidates
 
-# Items that are digests over much else, and add nothing once a named cause is known.
-_ECHOES: dict[tuple[str, str], Callable[[str, str], bool]] = {
-    ("compile options", "other debug options"): lambda part, item: part == "flags",
-    ("computation", "program"): lambda part, item: item == "signature",
-    ("backend", "topology"): lambda part, item: item in ("CPU features", "devices"),
-    ("JAX's key", "digest"): lambda part, item: part != "JAX's key" or item != "digest",
+_REMOVALS = {
+    "pruned": ("pruned", "its entry was pruned at {}"),
+    "evicted": (
+        "removed",
+        "its entry was evicted at {}; raise jax_compilation_cache_max_size to keep more",
+    ),
 }
-
-
-class Difference(NamedTuple):
-    part: str
-    item: str
-    was: str | None
-    now: str | None
 
 
 def explain(folder: Path, *, last: int, program: str = "") -> dict[str, Any]:
     """The latest misses of programs whose names hold `program`, oldest first."""
-    area = Area(folder)
-    names = collections.defaultdict(list)
-    for found in list_folder(area.entries):
-        names[_entry.program_of(found.name)].append(found.name)
-
-    @functools.cache
-    def labels_of(program: str | None) -> list[Label]:
-        return list(_labels(area, names.get(program, []) if program is not None else []))
-
-    stored: set[str] = set()
-    misses = []
-    for event in Journal(area).events():
+    journal, count = Journal(folder), 0
+    last_seen: dict[str, float] = {}  # When each key was last known to have an entry.
+    misses: collections.deque[tuple[Event, float | None]] = collections.deque(maxlen=last)
+    for event in journal.events():
         if not event.hit and program in event.key.rpartition("-")[0]:
-            misses.append((event, event.key in stored))
+            misses.append((event, last_seen.get(event.key)))
+            count += 1
         if not event.unwritten:
-            stored.add(event.key)
-    reports = [
-        _report(event, was_stored, labels_of(_entry.program_of(_entry.file_name(event.key))))
-        for event, was_stored in misses[-last:]
-    ]
-    return {"misses": reports, "earlier_misses": len(misses) - len(reports)}
+            last_seen[event.key] = event.time
+    removals = journal.removals(miss.key for miss, _ in misses)
+    causes = [(miss, _known_cause(miss, seen, removals[miss.key])) for miss, seen in misses]
+    candidates = Candidates(folder, [miss for miss, cause in causes if not cause])
+    reports = [_report(miss, cause, candidates) for miss, cause in causes]
+    return {"misses": reports, "earlier_misses": count - len(reports)}
 
 
-def _labels(area: Area, names: list[str]) -> Iterator[Label]:
-    for name in names:
-        with contextlib.suppress(OSError, DamagedEntryError), (area.entries / name).open("rb") as f:
-            yield _entry.read_label(f)
-
-
-def _report(miss: Event, was_stored: bool, labels: list[Label]) -> dict[str, Any]:
-    nearest = None
-    differences: list[Difference] = []
-    earlier = [label for label in labels if label.key != miss.key and label.written <= miss.time]
+def _known_cause(
+    miss: Event, seen: float | None, removals: list[Removal]
+) -> tuple[str, str] | None:
+    """For a key that has had an entry. Any other is compared with the entries."""
     if miss.unusable:
-        cause, detail = "unusable", miss.unusable
-    elif was_stored:
-        cause = "removed"
-        detail = (
-            "its entry had been evicted or removed, or was still being compiled elsewhere, "
-            "or jax_compilation_cache_check_contents is on"
-        )
-    elif earlier:
-        compared = (
-            (label, _compare(label.description, miss.description or {})) for label in earlier
-        )
-        label, differences = min(compared, key=lambda pair: (_distance(pair[1]), -pair[0].written))
-        cause, detail, nearest = "changed", "it differs from the nearest entry", label.key
+        return "unusable", miss.unusable
+    if miss.is_check:
+        return "checked", "jax_compilation_cache_check_contents is on, so its entry was not used"
+    for when, reason in reversed(removals):
+        if (seen or 0) <= when <= miss.time and reason in _REMOVALS:
+            cause, detail = _REMOVALS[reason]
+            return cause, detail.format(_clock(when))
+    if seen is None:
+        return None
+    if seen > miss.time - miss.seconds:
+        return "concurrent", "another process was compiling it at the same time"
+    return "removed", "its entry was removed, by another user or program"
+
+
+def _report(miss: Event, known: tuple[str, str] | None, candidates: Candidates) -> dict[str, Any]:
+    nearest, differences = (None if known else candidates.nearest_to(miss)) or (None, [])
+    if known:
+        cause, detail = known
+    elif nearest:
+        cause, detail = "changed", "it differs from the nearest entry"
     else:
         cause, detail = "new", "the cache had no entry for a program of this name"
     return {
-        "time": datetime.datetime.fromtimestamp(miss.time, datetime.UTC).isoformat("T", "seconds"),
+        "time": _clock(miss.time),
         "program": miss.key.rpartition("-")[0],
         "key": miss.key,
         "compile_seconds": miss.seconds,
@@ -93,25 +75,5 @@ def _report(miss: Event, was_stored: bool, labels: list[Label]) -> dict[str, Any
     }
 
 
-def _compare(was: Description, now: Description) -> list[Difference]:
-    differences = []
-    for part in sorted(was.keys() | now.keys()):
-        old, new = was.get(part, {}), now.get(part, {})
-        if part not in now:  # It could not be worked out, and `not_written` says why.
-            differences.append(Difference(part, "all", "known", "unknown"))
-            continue
-        for item in sorted(old.keys() | new.keys()):
-            if old.get(item) != new.get(item):
-                differences.append(Difference(part, item, old.get(item), new.get(item)))
-    return [
-        difference
-        for difference in differences
-        if not (echoes := _ECHOES.get((difference.part, difference.item)))
-        or not any(echoes(other.part, other.item) for other in differences)
-    ]
-
-
-def _distance(differences: list[Difference]) -> tuple[bool, int, int]:
-    """Many programs share a name, so the same computation is nearer than any other."""
-    parts = {difference.part for difference in differences}
-    return "computation" in parts, len(parts), len(differences)
+def _clock(seconds: float) -> str:
+    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat("T", "seconds")

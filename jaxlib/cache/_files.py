@@ -9,123 +9,193 @@ import stat
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-
-from ._entry import SUBFOLDER
 
 # A link planted in a shared folder must not turn our writes on another file.
 _OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
-_DRAFT = r"([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{16}\.draft"
+_DRAFT = r"\.?([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{16}\.draft"
 _ABANDONED_AFTER_SECONDS = 3600
 _HELD_BY_ANOTHER = (errno.EACCES, errno.EAGAIN, errno.EDEADLK)
 
 
-class Area:
-    """Our subfolder of a cache folder.
+class Folder:
+    """Makes files that whoever may write to the folder may also use, whatever the umask.
 
-    What is made here is open to those who may write to the cache folder, whatever the umask, so
-    that one user's files do not lock out the next. It is never more open than that folder.
+    Nobody else may write to them. The folder itself is never changed to suit us.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.path = folder / SUBFOLDER
-        self.entries = self.path / "entries"
-        self._drafts = self.path / "drafts"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._is_swept = False
 
-    def open(self, path: Path, flags: int, *, is_entry: bool = False) -> int:
-        """A descriptor of `path`, which is made first if need be."""
-        if not flags & os.O_EXCL:
-            with contextlib.suppress(FileNotFoundError):
-                return os.open(path, flags | _OPEN_FLAGS)
-        self.make_folder(path.parent)
-        folder = self.folder.stat()
-        creating = flags | _OPEN_FLAGS | os.O_CREAT | os.O_EXCL
-        try:
-            descriptor = os.open(path, creating, folder.st_mode & 0o066 | 0o600)
-        except FileExistsError:
-            if flags & os.O_EXCL:
-                raise
-            return os.open(path, flags | _OPEN_FLAGS)
-        # In a sticky folder, such as /tmp, users may not change each other's code.
-        guarded = is_entry and folder.st_mode & stat.S_ISVTX
-        _share(descriptor, folder, 0o044 if guarded else 0o066)
-        return descriptor
+    def make(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
 
-    def make_folder(self, path: Path) -> None:
-        if path.is_dir():
-            return
-        if path == self.folder:
-            path.mkdir(parents=True, exist_ok=True)
-            return
-        self.make_folder(path.parent)
-        folder = self.folder.stat()
+    def open(self, name: str, flags: int) -> int:
+        """A descriptor of the file, which is made first if need be."""
+        path, flags = f"{self.path}/{name}", flags | _OPEN_FLAGS
+        with contextlib.suppress(FileNotFoundError):
+            return os.open(path, flags)
         with contextlib.suppress(FileExistsError):
-            path.mkdir(folder.st_mode & 0o1077 | 0o700)
-            _share(path, folder, 0o077)
+            return self._create(path, flags | os.O_CREAT | os.O_EXCL)
+        return os.open(path, flags)
 
     @contextlib.contextmanager
-    def draft(self, data: bytes, *, is_entry: bool = False) -> Iterator[Path]:
-        """A complete file for the caller to rename into place. If it is not, it is removed."""
-        path = self._drafts / f"{_host()}-{os.getpid()}-{os.urandom(8).hex()}.draft"
+    def draft(self, data: bytes) -> Iterator[Callable[[str], None]]:
+        """Gives a function that puts `data` under a name, whole or not at all.
+
+        On Linux the file has no name until then. So nobody who lists the folder sees a draft, and
+        a killed writer leaves none. There is no fsync: what a power cut tears fails its checksum.
+        """
         try:
-            descriptor = self.open(path, os.O_WRONLY | os.O_EXCL, is_entry=is_entry)
-            with os.fdopen(descriptor, "wb") as file:
+            flags = vars(os)["O_TMPFILE"] | os.O_WRONLY
+            descriptor = self._create(self.path, flags, holds_code=True)
+        except (KeyError, OSError):  # Another system, or a file system such as NFS.
+            descriptor = None
+
+        def write_as(path: Path) -> None:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _OPEN_FLAGS
+            with os.fdopen(self._create(path, flags, holds_code=True), "wb") as file:
                 file.write(data)
+            mark_used(path)
+
+        def link_as(path: str) -> bool:
+            if descriptor is None:
+                return False
+            try:
+                # Only with a folder's descriptor, unused here, does Python follow the link.
+                os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+            except OSError:  # The name is taken, or there is no /proc.
+                return False
+            return True
+
+        def publish(name: str) -> None:
+            if not link_as(f"{self.path}/{name}"):
+                with self._draft_name() as path:
+                    if not link_as(str(path)):
+                        write_as(path)
+                    path.replace(self.path / name)
+
+        if descriptor is None:
+            yield publish
+            return
+        try:
+            unwritten = memoryview(data)
+            while unwritten:
+                unwritten = unwritten[os.write(descriptor, unwritten) :]
+            mark_used(descriptor)
+            yield publish
+        finally:
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def locked(self, name: str, patience_seconds: float) -> Iterator[int | None]:
+        """The named file, open and locked. The system unlocks it if this process is killed.
+
+        The folder's permissions decide who may write, not this file's. So it may be open for
+        reading only, or be None and unlocked.
+        """
+        # Not time.monotonic, which JAX's tests and its users' replace to fake a compile time.
+        deadline, pause = time.perf_counter() + patience_seconds, 0.0002
+        while (descriptor := self._open_lock(name)) is not None:
+            try:
+                if _set_lock(descriptor, True):
+                    try:
+                        if os.fstat(descriptor).st_nlink:  # Or it has just been trimmed away.
+                            yield descriptor
+                            return
+                    finally:
+                        # Closing is not enough: a child forked meanwhile shares the lock.
+                        _set_lock(descriptor, False)
+            finally:
+                os.close(descriptor)
+            if time.perf_counter() >= deadline:
+                raise TimeoutError(
+                    errno.ETIMEDOUT, "another process holds the lock", str(self.path / name)
+                )
+            time.sleep(pause)
+            pause = min(pause * 2, 0.01)
+        yield None
+
+    def _open_lock(self, name: str) -> int | None:
+        with contextlib.suppress(PermissionError):
+            return self.open(name, os.O_RDWR)
+        with contextlib.suppress(PermissionError, FileNotFoundError):
+            return os.open(self.path / name, os.O_RDONLY | _OPEN_FLAGS)
+        return None
+
+    def _create(self, path: Path | str, flags: int, *, holds_code: bool = False) -> int:
+        try:
+            folder = self.path.stat()
+        except FileNotFoundError:
+            self.make()
+            folder = self.path.stat()
+        # In a sticky folder, such as /tmp, users may not change each other's code.
+        allowed = 0o044 if holds_code and folder.st_mode & stat.S_ISVTX else 0o066
+        # Readable as stock JAX's are, so that opening the folder later is enough to share it.
+        descriptor = os.open(path, flags, folder.st_mode & allowed | 0o644)
+        _share(descriptor, folder, allowed)
+        return descriptor
+
+    @contextlib.contextmanager
+    def _draft_name(self) -> Iterator[Path]:
+        if not self._is_swept:
+            self._is_swept = True
+            sweep_drafts(self.path)
+        path = self.path / f".{_host()}-{os.getpid()}-{os.urandom(8).hex()}.draft"
+        try:
             yield path
         finally:
             with contextlib.suppress(OSError):
                 path.unlink()
 
-    def sweep_drafts(self) -> None:
-        """Removes what killed writers left."""
-        for found in list_folder(self._drafts):
-            with contextlib.suppress(OSError):
-                if (match := re.fullmatch(_DRAFT, found.name)) and (
-                    (match[1] == _host() and _has_ended(int(match[2])))
-                    or time.time() - found.stat().st_mtime > _ABANDONED_AFTER_SECONDS
-                ):
-                    Path(found).unlink()
 
-    @contextlib.contextmanager
-    def locked(self, name: str, patience_seconds: float) -> Iterator[int]:
-        """The named file, open and locked. The system unlocks it if this process is killed."""
-        descriptor = self.open(self.path / name, os.O_RDWR)
-        try:
-            deadline, pause = time.monotonic() + patience_seconds, 0.0002
-            while not _set_lock(descriptor, True):
-                if time.monotonic() >= deadline:
-                    raise TimeoutError(f"another process holds {self.path / name}")
-                time.sleep(pause)
-                pause = min(pause * 2, 0.01)
-            try:
-                yield descriptor
-            finally:
-                # Closing is not enough: a child forked meanwhile shares the lock.
-                _set_lock(descriptor, False)
-        finally:
-            os.close(descriptor)
+def mark_used(file: Path | int) -> None:
+    """An entry's mtime is its last use."""
+    # The system's own "now" advances in ticks, which would blur the order of use.
+    now = time.time_ns()
+    try:
+        os.utime(file, ns=(now, now))
+    except OSError:
+        # Only the owner may name a time, and in a read-only folder nobody may.
+        with contextlib.suppress(OSError):
+            os.utime(file)
 
 
 def list_folder(path: Path) -> Iterator[os.DirEntry[str]]:
     """The regular files in a folder that may not exist."""
-    with contextlib.suppress(FileNotFoundError), os.scandir(path) as listing:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(path) as listing:
         yield from (found for found in listing if found.is_file(follow_symlinks=False))
 
 
-def _share(target: Path | int, folder: os.stat_result, allowed: int) -> None:
+def sweep_drafts(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        for found in list_folder(folder):
+            remove_if_abandoned(found)
+
+
+def remove_if_abandoned(found: os.DirEntry[str]) -> None:
+    """Removes the file only if it is the draft of a writer that was killed."""
+    if found.name.endswith(".draft") and (match := re.fullmatch(_DRAFT, found.name)):
+        with contextlib.suppress(OSError):
+            is_old = time.time() - found.stat().st_mtime > _ABANDONED_AFTER_SECONDS
+            if is_old or (match[1] == _host() and _has_ended(int(match[2]))):
+                Path(found).unlink()
+
+
+def _share(descriptor: int, folder: os.stat_result, allowed: int) -> None:
     group = 0o070 if folder.st_mode & stat.S_IWGRP else 0
     others = 0o007 if folder.st_mode & stat.S_IWOTH else 0
     if sys.platform == "win32" or not group | others:
         return
     with contextlib.suppress(OSError):  # Some file systems have no modes.
-        status = os.stat(target)  # noqa: PTH116 - it may be a descriptor.
+        status = os.fstat(descriptor)
         if not others and status.st_gid != folder.st_gid:
             # If this fails, group access would go to the wrong group, and is not given.
-            os.chown(target, -1, folder.st_gid)
+            os.fchown(descriptor, -1, folder.st_gid)
         shared = folder.st_mode & (group | others) & allowed
-        os.chmod(target, stat.S_IMODE(status.st_mode) | shared)  # noqa: PTH101
+        os.fchmod(descriptor, stat.S_IMODE(status.st_mode) | shared)
 
 
 def _host() -> str:

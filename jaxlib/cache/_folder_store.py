@@ -1,62 +1,98 @@
-"""Cache entries in a folder."""
+"""Cache entries in a folder, laid out as stock JAX lays them out."""
 
 import contextlib
+import functools
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from . import _entry
+from . import _entry, _names
 from ._entry import Entry
-from ._files import Area
+from ._files import Folder, mark_used
+from ._journal import Journal
+
+if TYPE_CHECKING:
+    from ._queue import Queue
 
 
 class FolderStore:
     """Safe for any number of threads, processes and users. `cap` is in bytes."""
 
-    def __init__(self, folder: Path, cap: int | None = None) -> None:
-        self.area = Area(folder)
+    def __init__(self, path: Path, cap: int | None = None) -> None:
+        self.path = path
         self.cap = cap
+        self.folder = Folder(path)
 
     def read(self, key: str) -> Entry | None:
         """Takes no lock. Raises DamagedEntryError rather than return other bytes than were put."""
-        path = self.area.entries / _entry.file_name(key)
         try:
-            data = path.read_bytes()
+            data = (self.path / (name := _names.entry_name(key))).read_bytes()
         except FileNotFoundError:
-            return None
-        entry = _entry.decode(path.name, data)
-        _mark_used(path)
+            try:
+                data = (self.path / (name := _names.old_entry_name(key))).read_bytes()
+            except OSError:
+                return None
+        entry = _entry.decode(name, data)
+        mark_used(self.path / name)
+        if self.cap is not None and not _names.is_old(name):
+            with contextlib.suppress(OSError):
+                self._write_atime(name)
         return entry
 
     def write(self, entry: Entry) -> None:
         """Replaces any entry of the same key. Nothing is evicted unless the write succeeds."""
-        from . import _ledger  # A start that only reads is spared this import.
-
-        name, data = _entry.file_name(entry.label.key), _entry.encode(entry)
+        name, data = _names.entry_name(entry.label.key), _entry.encode(entry)
         _entry.check_fits(data, self.cap)
-        self.area.make_folder(self.area.entries)
-        self.area.sweep_drafts()
-        # No fsync: what a power cut tears fails its checksum, and is compiled again.
-        with self.area.draft(data, is_entry=True) as draft:
-            _mark_used(draft)
-            if self.cap is None and not _ledger.is_kept(self.area):
-                draft.replace(self.area.entries / name)
-                return
-            with _ledger.locked_ledger(self.area) as ledger:
-                ledger.admit(draft, name)
-                if self.cap is not None:
-                    ledger.shrink_to(self.cap, keep=name)
+        try:
+            with self.folder.draft(data) as publish:
+                if self.cap is None:
+                    publish(name)
+                else:
+                    self._admit(name, len(data), publish, self.cap)
+        except PermissionError:
+            # In a sticky folder, another user may have compiled the same program meanwhile.
+            if self.read(entry.label.key) is None:
+                raise
 
     def discard(self, key: str) -> None:
-        (self.area.entries / _entry.file_name(key)).unlink(missing_ok=True)
+        from . import _ledger, _listing
 
+        # Stock JAX's eviction fails if an entry goes while it holds the lock.
+        with contextlib.nullcontext() if self.cap is None else _ledger.locked(self.folder):
+            for name in _names.names_of(key):
+                _listing.remove(self.path, name)
 
-def _mark_used(path: Path) -> None:
-    # The system's own "now" advances in ticks, which would blur the order of use.
-    now = time.time_ns()
-    try:
-        os.utime(path, ns=(now, now))
-    except OSError:
-        # Only the owner may name a time, and in a read-only folder nobody may.
-        with contextlib.suppress(OSError):
-            os.utime(path)
+    def _admit(self, name: str, size: int, publish: Callable[[str], None], cap: int) -> None:
+        from . import _ledger, _listing  # A start that only reads is spared these imports.
+
+        with _ledger.open_ledger(self.folder, self._queue) as ledger:
+            replaced = _listing.look_at(self.path, name)
+            try:
+                # First: JAX 0.10 fails every capped write if it finds an entry with no such file.
+                with contextlib.suppress(PermissionError):  # It is there, and another user's.
+                    self._write_atime(name)
+                publish(name)
+            except OSError:
+                if not replaced:
+                    with contextlib.suppress(OSError):
+                        (self.path / _names.atime_name(name)).unlink()
+                raise
+            ledger.total += size - (replaced.size if replaced else 0)
+            evicted = ledger.shrink_to(cap, keep=name)
+        Journal(self.path).record_removals(evicted, "evicted")
+
+    def _write_atime(self, name: str) -> None:
+        """In place, so that stock JAX never reads an empty one."""
+        descriptor = self.folder.open(_names.atime_name(name), os.O_WRONLY)
+        try:
+            os.write(descriptor, time.time_ns().to_bytes(8, "little"))
+        finally:
+            os.close(descriptor)
+
+    @functools.cached_property
+    def _queue(self) -> "Queue":
+        from ._queue import Queue
+
+        return Queue(self.path)

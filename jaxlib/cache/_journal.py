@@ -1,21 +1,26 @@
 """What happened in a cache folder lately, and running totals: the source of `stats` and `explain`.
 
 Each event is one line of JSON, appended without a lock. A full journal becomes the previous one,
-and its events are added to the totals. All of it is advisory: a lost line costs only a count.
+and its events are added to the totals. A second journal has a line for each entry that we removed.
+All of it is among the user's notes, and advisory: a lost line costs only a count.
 """
 
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from . import _names
 from ._entry import Description, is_description
-from ._files import Area
+from ._files import Folder
+from ._notes import make_notes_of, notes_of
 
-_CURRENT, _PREVIOUS, _TOTALS = "journal", "journal.previous", "totals"
-_SMALLEST, _LARGEST = 8 << 10, 2 << 20
+_EVENTS, _REMOVALS, _TOTALS = "journal", "removals", "totals"
+_LIMIT_BYTES = 2 << 20
+_LATEST_TIME = 10**11
 
 
 class Event(NamedTuple):
@@ -29,6 +34,14 @@ class Event(NamedTuple):
     #: Why no entry was written after a miss.
     unwritten: str = ""
     description: Description | None = None
+    #: A sound entry was there, and JAX was told to compile all the same.
+    is_check: bool = False
+
+
+class Removal(NamedTuple):
+    time: float
+    #: "evicted" or "pruned".
+    reason: str
 
 
 class Totals(NamedTuple):
@@ -50,57 +63,99 @@ class Totals(NamedTuple):
 
 
 class Journal:
-    def __init__(self, area: Area, cap: int | None = None) -> None:
-        self._area = area
-        self._limit = _LARGEST if cap is None else min(max(cap // 50, _SMALLEST), _LARGEST)
+    """Of one cache folder. Recording never fails and never waits."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
     def record(self, event: Event) -> None:
-        """Never fails and never waits."""
         fields = {name: value for name, value in event._asdict().items() if value not in ("", None)}
-        # The line break comes first, so that a torn line does not spoil the next.
-        line = "\n" + json.dumps(fields, separators=(",", ":"))
-        with contextlib.suppress(OSError):
-            descriptor = self._area.open(self._area.path / _CURRENT, os.O_WRONLY | os.O_APPEND)
-            try:
-                size = os.fstat(descriptor).st_size
-                if size < 2 * _LARGEST:  # In a sticky folder, only its owner can turn it over.
-                    size += os.write(descriptor, line.encode())
-            finally:
-                os.close(descriptor)
-            if size > self._limit:
-                self._turn_over()
+        self._append(_EVENTS, [json.dumps(fields, separators=(",", ":"))])
 
-    def events(self) -> list[Event]:
+    def record_removals(self, names: Collection[str], reason: str) -> None:
+        if names:
+            now = time.time()
+            self._append(_REMOVALS, (f"{now:.6f} {reason} {_tag(name)}" for name in names))
+
+    def events(self) -> Iterator[Event]:
         """Oldest first."""
-        return [e for name in (_PREVIOUS, _CURRENT) for e in _events_in(self._area.path / name)]
+        for place in self._places():
+            yield from _events_in(_lines_in(place / f"{_EVENTS}.previous", place / _EVENTS))
+
+    def removals(self, keys: Iterable[str]) -> dict[str, list[Removal]]:
+        """Of the entries of these keys, oldest first."""
+        found: dict[str, list[Removal]] = {key: [] for key in keys}
+        by_tag = {_tag(name): found[key] for key in found for name in _names.names_of(key)}
+        for place in self._places():
+            for line in _lines_in(place / f"{_REMOVALS}.previous", place / _REMOVALS):
+                with contextlib.suppress(ValueError):
+                    when, reason, tag = line.decode().split()
+                    if tag in by_tag:
+                        by_tag[tag].append(Removal(float(when), reason))
+        return found
 
     def totals(self) -> Totals:
-        return self._earlier_totals().plus(_events_in(self._area.path / _CURRENT))
+        each = (_totals_in(p).plus(_events_in(_lines_in(p / _EVENTS))) for p in self._places())
+        return Totals._make(map(sum, zip(*each, strict=True)))
 
-    def _earlier_totals(self) -> Totals:
-        try:
-            totals = Totals(**json.loads((self._area.path / _TOTALS).read_bytes()))
-        except (FileNotFoundError, TypeError, ValueError):
-            return Totals()
-        return totals if all(isinstance(value, int | float) for value in totals) else Totals()
+    def _places(self) -> Iterator[Path]:
+        """The old layout kept the same files inside the cache folder."""
+        yield self._folder / _names.OLD_FOLDER
+        with contextlib.suppress(OSError):
+            yield notes_of(self._folder)
 
-    def _turn_over(self) -> None:
-        current, previous = self._area.path / _CURRENT, self._area.path / _PREVIOUS
-        with self._area.locked("journal.lock", patience_seconds=0):
-            if current.stat().st_size > self._limit:  # Or another process has just done it.
-                current.replace(previous)
-                totals = self._earlier_totals().plus(_events_in(previous))
-                with self._area.draft(json.dumps(totals._asdict()).encode()) as draft:
-                    draft.replace(self._area.path / _TOTALS)
-
-
-def _events_in(path: Path) -> Iterator[Event]:
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        for line in file:
+    def _append(self, name: str, lines: Iterable[str]) -> None:
+        with contextlib.suppress(OSError):
+            notes = Folder(make_notes_of(self._folder))
+            descriptor = notes.open(name, os.O_WRONLY | os.O_APPEND)
             try:
-                event = Event(**json.loads(line))
-            except (TypeError, ValueError):
-                continue
-            types = (int | float, str, bool, int | float, str, str)
-            if all(map(isinstance, event, types)) and is_description(event.description or {}):
-                yield event
+                # The line break comes first, so that a torn line does not spoil the next.
+                os.write(descriptor, "".join(f"\n{line}" for line in lines).encode())
+                is_full = os.lseek(descriptor, 0, os.SEEK_CUR) > _LIMIT_BYTES
+            finally:
+                os.close(descriptor)
+            if is_full:
+                _turn_over(notes, name)
+
+
+def _turn_over(notes: Folder, name: str) -> None:
+    current, previous = notes.path / name, notes.path / f"{name}.previous"
+    with notes.locked("journal.lock", patience_seconds=0):
+        if current.stat().st_size > _LIMIT_BYTES:  # Or another process has just done it.
+            current.replace(previous)
+            if name == _EVENTS:
+                totals = _totals_in(notes.path).plus(_events_in(_lines_in(previous)))
+                with notes.draft(json.dumps(totals._asdict()).encode()) as publish:
+                    publish(_TOTALS)
+
+
+def _tag(name: str) -> str:
+    """Enough of an entry's name to know it again."""
+    parsed = _names.parse(name)
+    return parsed[1][-16:] if parsed else ""
+
+
+def _totals_in(place: Path) -> Totals:
+    try:
+        totals = Totals(**json.loads(b"".join(_lines_in(place / _TOTALS))))
+    except (TypeError, ValueError):
+        return Totals()
+    return totals if all(isinstance(value, int | float) for value in totals) else Totals()
+
+
+def _lines_in(*paths: Path) -> Iterator[bytes]:
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), path.open("rb") as file:
+            yield from file
+
+
+def _events_in(lines: Iterable[bytes]) -> Iterator[Event]:
+    types = (int | float, str, bool, int | float, str, str)
+    for line in lines:
+        try:
+            event = Event(**json.loads(line))
+        except (TypeError, ValueError):
+            continue
+        is_sound = all(map(isinstance, event, types)) and 0 <= event.time < _LATEST_TIME
+        if is_sound and is_description(event.description or {}):
+            yield event

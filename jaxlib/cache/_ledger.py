@@ -1,12 +1,9 @@
 """Keeps a folder under its size cap, at a cost per write that does not depend on its size.
 
-An entry's mtime is its last use, so a read needs no lock. The *ledger* holds the running total.
-The *queue* lists all entries, oldest first, as the last survey of the folder found them. Whatever
-was written or read since is newer than all that are unchanged, so the first unchanged one is
-exactly the least recently used. A survey of n entries thus serves for n evictions or hits.
-
-Both files can be lost at any time: a survey makes them again. The total goes up before a file
-appears and down after one goes, so a kill can only leave it too high, until the next survey.
+We hold the lock that stock JAX holds, and keep the running total in the lock's file, with the
+folder's own times as we left them. Whoever else adds or removes a file changes those times: stock
+JAX, a process with no cap, a script that trims, or a writer that was killed half-way. The total is
+then not believed, and a survey of the folder makes it again.
 """
 
 import contextlib
@@ -16,135 +13,90 @@ import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from ._entry import program_of
-from ._files import Area, list_folder
+from . import _listing, _names
+from ._files import Folder
+from ._queue import Queue
 
-_LEDGER = "ledger"
-_QUEUE = "queue"
-_NUMBERS = struct.Struct(">QQ")
+_MAGIC = b"total\0\0\2"
+_RECORD = struct.Struct(f">{len(_MAGIC)}sQI")
 _PATIENCE_SECONDS = 10.0
-_DAY_NS = 86_400 * 10**9
 
 
-class Stored(NamedTuple):
-    used_ns: int
-    size: int
-    name: str
-
-
-def survey(area: Area) -> list[Stored]:
-    """Every entry, least recently used first."""
-    entries = []
-    for found in list_folder(area.entries):
-        if program_of(found.name) is not None:
-            try:
-                status = found.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            entries.append(Stored(status.st_mtime_ns, status.st_size, found.name))
-    # An entry dated by a clock that was far ahead would otherwise outlive all others.
-    future = time.time_ns() + _DAY_NS
-    return sorted(entries, key=lambda entry: entry.used_ns if entry.used_ns < future else 0)
-
-
-def is_kept(area: Area) -> bool:
-    """Whether some process has used this folder with a cap."""
-    return (area.path / _LEDGER).exists()
+def locked(folder: Folder) -> contextlib.AbstractContextManager[int | None]:
+    return folder.locked(_names.LOCK, _PATIENCE_SECONDS)
 
 
 @contextlib.contextmanager
-def locked_ledger(area: Area) -> Iterator["Ledger"]:
-    with area.locked(_LEDGER, _PATIENCE_SECONDS) as descriptor:
-        yield Ledger(area, descriptor)
+def open_ledger(folder: Folder, queue: Queue) -> Iterator["Ledger"]:
+    with locked(folder) as descriptor:
+        ledger = Ledger(folder.path, queue, descriptor)
+        yield ledger
+        ledger.save()
 
 
 class Ledger:
-    def __init__(self, area: Area, descriptor: int) -> None:
-        self._area = area
+    def __init__(self, folder: Path, queue: Queue, descriptor: int | None) -> None:
+        self._folder = folder
+        self._queue = queue
         self._descriptor = descriptor
-        self._total = self._position = 0
-        record = os.read(descriptor, _NUMBERS.size + 4)
-        if len(record) > _NUMBERS.size and record == _sealed(record[: _NUMBERS.size]):
-            self._total, self._position = _NUMBERS.unpack_from(record)
-        else:
-            self.recount()
+        self._is_exact = True
+        record = b"" if descriptor is None else os.read(descriptor, _RECORD.size)
+        self.total: int = _RECORD.unpack(record)[1] if len(record) == _RECORD.size else 0
+        if record != self._record():
+            self._recount()
 
-    def admit(self, draft: Path, name: str) -> None:
-        target = self._area.entries / name
-        try:
-            replaced = target.lstat().st_size
-        except FileNotFoundError:
-            replaced = 0
-        self._total += draft.stat().st_size
-        self._save()
-        draft.replace(target)
-        if replaced:
-            self._total -= replaced
-            self._save()
+    def shrink_to(self, cap: int, *, keep: str) -> list[str]:
+        """Returns the names of the entries that it removed."""
+        removed = self._evict(cap, keep) if self.total > cap else []
+        if self.total > cap:
+            self._recount()
+            removed += self._evict(cap, keep)
+        return removed
 
-    def shrink_to(self, cap: int, *, keep: str) -> None:
-        if self._total > cap:
-            self._evict(cap, keep)
-        if self._total > cap:
-            self.recount()
-            self._evict(cap, keep)
-
-    def recount(self) -> None:
-        entries = survey(self._area)
-        queue = "".join(f"{used_ns} {size} {name}\n" for used_ns, size, name in entries)
-        self._total, self._position = sum(entry.size for entry in entries), 0
-        # First: the old queue from its start is harmless, and a new one from its middle is not.
-        self._save()
-        # In place, as in a sticky folder only its owner could replace it. A part of it is enough.
-        descriptor = self._area.open(self._area.path / _QUEUE, os.O_WRONLY | os.O_TRUNC)
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(queue.encode())
-
-    def _evict(self, cap: int, keep: str) -> None:
-        try:
-            queue = (self._area.path / _QUEUE).open("rb")
-        except FileNotFoundError:
+    def save(self) -> None:
+        if self._descriptor is None or not self._is_exact:
             return
-        with queue:
-            queue.seek(self._position)
-            while self._total > cap and (line := queue.readline(512)):
-                self._position += len(line)
-                if (listed := _parse(line)) and listed.name != keep:
-                    outcome = self._remove_if_unused(listed)
-                    if outcome is None:
-                        break
-                    self._total -= outcome
-        self._save()
+        # The system dates changes by ticks. A time between two ticks shows even the very next one.
+        with contextlib.suppress(OSError):
+            now = time.time_ns()
+            os.utime(self._folder, ns=(now, now))
+        with contextlib.suppress(OSError):
+            os.lseek(self._descriptor, 0, os.SEEK_SET)
+            os.write(self._descriptor, self._record())
 
-    def _remove_if_unused(self, listed: Stored) -> int | None:
-        """The bytes freed. None if the entry has gone, and so the total is not to be trusted."""
-        path = self._area.entries / listed.name
-        try:
-            status = path.lstat()
-            if status.st_mtime_ns != listed.used_ns:
-                return 0
-            path.unlink()
-        except FileNotFoundError:
-            return None
-        except PermissionError:  # Another user's in a sticky folder, or open on Windows.
-            return 0
-        return status.st_size
+    def _record(self) -> bytes:
+        total = max(self.total, 0)
+        return _RECORD.pack(_MAGIC, total, zlib.crc32(repr((total, self._state())).encode()))
 
-    def _save(self) -> None:
-        # In place, which needs no space on a full disk.
-        os.lseek(self._descriptor, 0, os.SEEK_SET)
-        os.write(self._descriptor, _sealed(_NUMBERS.pack(max(self._total, 0), self._position)))
+    def _state(self) -> list[int]:
+        """Changes whenever a file is added, removed or renamed."""
+        state = []
+        for path in (self._folder, f"{self._folder}/{_names.OLD_ENTRIES}"):
+            with contextlib.suppress(OSError):
+                status = os.stat(path)  # noqa: PTH116 - pathlib is slow for each write.
+                state += [status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+        return state
 
+    def _recount(self) -> None:
+        _listing.tidy(self._folder)
+        before, entries = self._state(), []
+        with contextlib.suppress(PermissionError):  # Another user's folder of the old layout.
+            for entry in _listing.survey(self._folder):
+                entries.append(entry)
+        self._is_exact = self._state() == before
+        self.total = sum(entry.size for entry in entries)
+        self._queue.refill(_listing.oldest_first(entries))
 
-def _sealed(numbers: bytes) -> bytes:
-    return numbers + zlib.crc32(numbers).to_bytes(4)
-
-
-def _parse(line: bytes) -> Stored | None:
-    try:
-        used_ns, size, name = line.decode().split()
-        return None if program_of(name) is None else Stored(int(used_ns), int(size), name)
-    except ValueError:
-        return None
+    def _evict(self, cap: int, keep: str) -> list[str]:
+        removed = []
+        with contextlib.closing(self._queue.take()) as queue:
+            while self.total > cap and (listed := next(queue, None)):
+                # It may be another user's in a sticky folder, or open on Windows.
+                with contextlib.suppress(PermissionError):
+                    found = _listing.look_at(self._folder, listed.name)
+                    if found and found.used_ns == listed.used_ns and found.name != keep:
+                        _listing.remove(self._folder, found.name)
+                        self.total -= found.size
+                        removed.append(found.name)
+        return removed

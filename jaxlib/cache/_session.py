@@ -48,7 +48,8 @@ class Attempt:
     def note_miss(self, unwritten: str) -> None:
         seconds, description = round(self.compile_seconds, 4), self.key.describe()
         reasons = self.unusable[:500], unwritten[:500]
-        self._note(Event(time.time(), self.key.text, False, seconds, *reasons, description))
+        event = Event(time.time(), self.key.text, False, seconds, *reasons, description)
+        self._note(event._replace(is_check=self.found is not None and not self.unusable))
 
     def _note(self, event: Event) -> None:
         if self.cache and self.cache.journal:
@@ -87,9 +88,13 @@ class Cache:
             self.path = self._path = bucket_path(location)
             self._store = BucketStore(self.path, cap)
         else:
-            self.path = self._path = Path(location.removeprefix("file://")).absolute()
-            self._store = FolderStore(self.path, cap)
-            self.journal = Journal(self._store.area, cap)
+            self.path = self._path = Path(location.removeprefix("file://"))
+            self._store = FolderStore(self.path.absolute(), cap)
+            self.journal = Journal(self._store.path)
+            # Now, as JAX does: XLA puts its own caches there while it compiles. If this fails,
+            # so do the reads and writes, which say why.
+            with contextlib.suppress(OSError):
+                self._store.folder.make()
 
     def get(self, key: str) -> bytes | None:
         attempt = attempts.of(key)

@@ -2,28 +2,19 @@
 
 import contextlib
 import importlib
-import re
+import os
 import time
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import _entry, _ledger
+from . import _entry, _ledger, _listing, _names
 from ._entry import DamagedEntryError
-from ._files import Area, list_folder
+from ._files import Folder, sweep_drafts
 from ._journal import Journal
 
-_STOCK_NAME = re.compile(r".*-[0-9a-f]{64}-cache", re.DOTALL)
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CHUNK = 1 << 20
-
-
-class Found(NamedTuple):
-    used: float
-    size: int
-    path: Path
-    is_stock: bool
 
 
 class _UncheckedError(Exception):
@@ -31,34 +22,30 @@ class _UncheckedError(Exception):
 
 
 def stats(folder: Path) -> dict[str, Any]:
-    area = Area(folder)
-    ours, stock = _ledger.survey(area), list(_stock_entries(folder))
-    totals = Journal(area).totals()
-    return {
-        "entries": len(ours),
-        "bytes": sum(entry.size for entry in ours),
-        "stock_entries": len(stock),
-        "stock_bytes": sum(entry.size for entry in stock),
-        **{name: round(value, 3) for name, value in totals._asdict().items()},
-    }
+    report = {"entries": 0, "bytes": 0, "stock_entries": 0, "stock_bytes": 0}
+    for entry in _listing.survey(folder):
+        side = "stock_" if _is_stock(folder, entry.name) else ""
+        report[f"{side}entries"] += 1
+        report[f"{side}bytes"] += entry.size
+    totals = Journal(folder).totals()
+    return report | {name: round(value, 3) for name, value in totals._asdict().items()}
 
 
 def verify(folder: Path) -> dict[str, Any]:
     """Changes nothing."""
-    sound, damaged, unchecked = 0, [], []
-    for found in _all_entries(folder):
-        name = found.path.relative_to(folder).as_posix()
+    sound, damaged, unchecked = 0, {}, {}
+    for name in _listing.entry_names(folder):
         try:
-            _check(found)
+            _check(name, (folder / name).read_bytes())
         except FileNotFoundError:  # Evicted meanwhile.
             continue
         except DamagedEntryError as error:
-            damaged.append({"file": name, "problem": str(error)})
+            damaged[name] = str(error)
         except (OSError, _UncheckedError) as error:
-            unchecked.append({"file": name, "problem": str(getattr(error, "strerror", error))})
+            unchecked[name] = str(getattr(error, "strerror", error))
         else:
             sound += 1
-    return {"sound": sound, "damaged": damaged, "unchecked": unchecked}
+    return {"sound": sound, "damaged": _by_file(damaged), "unchecked": _by_file(unchecked)}
 
 
 def prune(
@@ -70,73 +57,61 @@ def prune(
     dry_run: bool = False,
 ) -> dict[str, Any]:
     """Removes the damaged, then those unused for too long, then the least recently used."""
-    entries = _all_entries(folder)
-    bad = {folder / item["file"] for item in verify(folder)["damaged"]} if damaged else set()
-    oldest = -float("inf") if max_age_seconds is None else time.time() - max_age_seconds
-    total = size = sum(found.size for found in entries)
-    removed, failed = 0, []
-    for found in sorted(entries, key=lambda found: (found.path not in bad, found.used)):
-        if found.path in bad or found.used < oldest or (max_bytes is not None and size > max_bytes):
-            try:
-                if not dry_run:
-                    _remove(found)
-            except OSError as error:
-                name = found.path.relative_to(folder).as_posix()
-                failed.append({"file": name, "problem": error.strerror})
-            else:
-                removed, size = removed + 1, size - found.size
-    if not dry_run:
-        area = Area(folder)
-        area.sweep_drafts()
-        if _ledger.is_kept(area):
-            # If it cannot be corrected now, a writer does so when it finds an entry gone.
-            with contextlib.suppress(OSError), _ledger.locked_ledger(area) as ledger:
-                ledger.recount()
+    bad = {item["file"] for item in verify(folder)["damaged"]} if damaged else set()
+    entries = _listing.oldest_first(_listing.survey(folder))
+    oldest_ns = -float("inf") if max_age_seconds is None else time.time_ns() - max_age_seconds * 1e9
+    total = size = sum(entry.size for entry in entries)
+    removed, failed = [], {}
+    with contextlib.ExitStack() as stack:
+        # Stock JAX's eviction fails if an entry goes while it holds the lock.
+        if not dry_run and os.access(folder, os.W_OK) and (folder / _names.LOCK).is_file():
+            stack.enter_context(_ledger.locked(Folder(folder)))
+        for used_ns, freed, name in sorted(entries, key=lambda entry: entry.name not in bad):
+            if name in bad or used_ns < oldest_ns or (max_bytes is not None and size > max_bytes):
+                try:
+                    if not dry_run:
+                        _listing.remove(folder, name)
+                except OSError as error:
+                    failed[name] = str(error.strerror)
+                else:
+                    removed.append(name)
+                    size -= freed
+        if not dry_run:
+            Journal(folder).record_removals(removed, "pruned")
+            _listing.tidy(folder)
+            sweep_drafts(folder / _names.OLD_DRAFTS)
     return {
         "dry_run": dry_run,
-        "removed": removed,
+        "removed": len(removed),
         "removed_bytes": total - size,
-        "kept": len(entries) - removed,
+        "kept": len(entries) - len(removed),
         "kept_bytes": size,
-        "failed": failed,
+        "failed": _by_file(failed),
     }
 
 
-def _all_entries(folder: Path) -> list[Found]:
-    area = Area(folder)
-    ours = (
-        Found(entry.used_ns / 1e9, entry.size, area.entries / entry.name, is_stock=False)
-        for entry in _ledger.survey(area)
-    )
-    return [*ours, *_stock_entries(folder)]
+def _by_file(problems: dict[str, str]) -> list[dict[str, str]]:
+    return [{"file": name, "problem": problem} for name, problem in sorted(problems.items())]
 
 
-def _stock_entries(folder: Path) -> Iterator[Found]:
-    for found in list_folder(folder):
-        if _STOCK_NAME.fullmatch(found.name):
-            with contextlib.suppress(FileNotFoundError):
-                status, path = found.stat(), Path(found)
-                used = status.st_mtime
-                with contextlib.suppress(OSError):
-                    used = max(used, _stock_use_note(path).stat().st_mtime)
-                yield Found(used, status.st_size, path, is_stock=True)
+def _is_stock(folder: Path, name: str) -> bool:
+    try:
+        with (folder / name).open("rb", buffering=0) as file:
+            return _starts_as_stock(name, file.read(len(_entry.SIGNATURE)))
+    except OSError:
+        return False
 
 
-def _stock_use_note(path: Path) -> Path:
-    """With a size cap, JAX rewrites this file at each hit."""
-    return path.with_name(path.name.removesuffix("-cache") + "-atime")
+def _starts_as_stock(name: str, data: bytes) -> bool:
+    """The names are alike, but JAX's files hold nothing but a zlib or zstd stream."""
+    return not _names.is_old(name) and data.startswith((b"\x78", _ZSTD_MAGIC))
 
 
-def _remove(found: Found) -> None:
-    found.path.unlink(missing_ok=True)
-    if found.is_stock:
-        _stock_use_note(found.path).unlink(missing_ok=True)
-
-
-def _check(found: Found) -> None:
-    data = found.path.read_bytes()
-    if not found.is_stock:
-        _entry.decode(found.path.name, data)
+def _check(name: str, data: bytes) -> None:
+    if _entry.is_of_later_version(data):
+        raise _UncheckedError("a later version of this cache wrote it")
+    if not _starts_as_stock(name, data):
+        _entry.decode(name, data)
     elif data.startswith(_ZSTD_MAGIC):
         _check_zstd(data)
     else:

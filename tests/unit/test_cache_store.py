@@ -1,31 +1,65 @@
 """The entry format and the folder store, with no JAX."""
 
 import collections
+import contextlib
 import errno
 import os
 import random
 import shutil
 import stat
-import tempfile
 import threading
+import zlib
 from pathlib import Path
 
+import filelock
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cache_package import FolderStore, entries, entry_files, entry_of, key_of
-from jaxwright.checks.shipped_cache import shipped_module
+from cache_package import (
+    FolderStore,
+    entries,
+    entry_files,
+    entry_of,
+    key_of,
+    names,
+    path_of,
+    shipped_module,
+)
 
 ledger = shipped_module("_ledger")
-journal = shipped_module("_journal")
+listing = shipped_module("_listing")
+notes_of = shipped_module("_notes").notes_of
 
 SIZE = len(entries.encode(entry_of(0)))
-DESCRIPTIONS = st.dictionaries(st.text(max_size=5), st.dictionaries(st.text(), st.text()))
+TEXT = st.text("ab.-_ /\\\n\0é\ud800", max_size=5)
+KEYS = TEXT | st.builds(lambda text, n: key_of(0, text * n), TEXT, st.sampled_from([1, 37, 200]))
 
 
-def held(store, names):
-    return [n for n in names if (store.area.entries / entries.file_name(key_of(n))).exists()]
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "folder"
+
+
+@pytest.fixture(params=["unnamed drafts", "named drafts"])
+def each_file_system(request, monkeypatch):
+    if request.param == "named drafts":
+        monkeypatch.delattr(os, "O_TMPFILE")
+
+
+@pytest.fixture
+def surveys(monkeypatch):
+    made, survey = [], listing.survey
+    monkeypatch.setattr(listing, "survey", lambda folder: made.append(1) or survey(folder))
+    return made
+
+
+def held(store, wanted):
+    return [name for name in wanted if path_of(store.path, name).exists()]
+
+
+def files_in(folder):
+    return sorted(path.name for path in folder.iterdir())
 
 
 def filled(folder, count, cap=None):
@@ -35,18 +69,41 @@ def filled(folder, count, cap=None):
     return store
 
 
-@given(st.text(), st.binary(), DESCRIPTIONS)
+@given(KEYS, st.binary(), st.dictionaries(TEXT, st.dictionaries(TEXT, TEXT)))
 def test_any_entry_round_trips_under_a_safe_name(key, payload, description):
     entry = entries.Entry(entries.Label(key, 1.0, 2.0, description), payload)
-    name = entries.file_name(key)
-    assert entries.program_of(name) is not None
-    assert len(name) < 200
-    assert entries.decode(name, entries.encode(entry)) == entry
+    for name in names.names_of(key):
+        assert names.parse(name) is not None
+        assert len(Path(name).name.encode()) <= 255
+        assert entries.decode(name, entries.encode(entry)) == entry
+    assert Path(names.entry_name(key)).parent == Path()
+
+
+@pytest.mark.usefixtures("each_file_system")
+def test_with_no_cap_each_program_leaves_one_file_named_as_jax_names_it(folder):
+    store, programs = FolderStore(folder), ["jit_f", "jit_größe", "jit_" + "x" * 180]
+    for program in programs * 2:
+        store.write(entry_of(0, program=program))
+        assert store.read(key_of(0, program)) == entry_of(0, program=program)
+    assert files_in(folder) == sorted(f"{key_of(0, program)}-cache" for program in programs)
+
+
+def test_with_a_cap_the_other_files_are_those_of_stock_jax(folder):
+    store = filled(folder, 5, 2 * SIZE)
+    own = [f"{key_of(name)}-{suffix}" for name in (3, 4) for suffix in ("atime", "cache")]
+    assert files_in(folder) == sorted([".lockfile", *own])
+
+    def used(name):
+        return int.from_bytes((folder / f"{key_of(name)}-atime").read_bytes(), "little")
+
+    assert used(3) < used(4)
+    store.read(key_of(3))
+    assert used(3) > used(4)
 
 
 def test_every_cut_and_every_changed_byte_is_noticed():
     entry = entry_of(0, b"payload")
-    name, data = entries.file_name(entry.label.key), entries.encode(entry)
+    name, data = names.entry_name(entry.label.key), entries.encode(entry)
     for at in range(len(data)):
         for spoilt in (data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :], data + b"\0"):
             with pytest.raises(entries.DamagedEntryError):
@@ -59,140 +116,207 @@ def test_the_format_of_version_1_stays_as_it_is():
     assert (data[:8], data[40:]) == (b"jaxlib\0\1", len(label).to_bytes(4) + label + b"code")
 
 
-def test_an_entry_under_another_name_is_not_served(tmp_path):
-    store = filled(tmp_path, 1)
-    entry_files(tmp_path)[0].rename(store.area.entries / entries.file_name(key_of(1)))
+def test_an_entry_under_another_name_is_not_served(folder):
+    store = filled(folder, 1)
+    path_of(folder, 0).rename(path_of(folder, 1))
     with pytest.raises(entries.DamagedEntryError, match="another name"):
         store.read(key_of(1))
 
 
-def test_eviction_is_exactly_least_recently_used(tmp_path):
+def test_eviction_is_exactly_least_recently_used_whoever_else_is_at_the_folder(folder):
     cap, model, chance = 5 * SIZE, collections.OrderedDict(), random.Random(0)
-    for _ in range(600):
-        store = FolderStore(tmp_path, cap)  # As if each step were another process.
+    for _ in range(900):
+        store = FolderStore(folder, cap)  # As if each step were another process.
         name = chance.randrange(10)
-        if chance.random() < 0.5:
-            model[name] = entry_of(name, b"x" * chance.randrange(2000))
-            store.write(model[name])
-        else:
+        action = chance.choices(["write", "read", "write with no cap", "trim"], [5, 4, 1, 1])[0]
+        if action == "read":
             assert store.read(key_of(name)) == model.get(name)
+        elif action == "trim":
+            path_of(folder, name).unlink(missing_ok=True)
+            model.pop(name, None)
+        else:
+            model[name] = entry_of(name, b"x" * chance.randrange(2000))
+            (store if action == "write" else FolderStore(folder)).write(model[name])
         if name in model:
             model.move_to_end(name)
-        while sum(len(entries.encode(entry)) for entry in model.values()) > cap:
+        while action == "write" and sum(map(len, map(entries.encode, model.values()))) > cap:
             model.popitem(last=False)
         assert held(store, range(10)) == sorted(model)
 
 
-def test_a_full_cache_is_listed_once_in_a_turnover(tmp_path, monkeypatch):
-    store, surveys, survey = filled(tmp_path, 50, 50 * SIZE), [], ledger.survey
-    monkeypatch.setattr(ledger, "survey", lambda area: surveys.append(1) or survey(area))
+@pytest.mark.usefixtures("each_file_system")
+def test_a_full_cache_is_listed_once_in_a_turnover_also_across_processes(folder, surveys):
+    filled(folder, 50, 50 * SIZE)
+    surveys.clear()
     for name in range(50, 150):
-        store.write(entry_of(name))
+        (store := FolderStore(folder, 50 * SIZE)).write(entry_of(name))
+        store.read(key_of(name))
     assert len(surveys) == 2
     assert held(store, range(150)) == list(range(100, 150))
 
 
-@pytest.mark.parametrize("file", ["ledger", "queue"])
-@pytest.mark.parametrize("content", [None, b"", b"\xff" * 20, b"1 1 ../../../precious\n" * 9])
-def test_lost_or_damaged_bookkeeping_is_made_again(tmp_path, file, content):
-    store = filled(tmp_path / "cache", 6, 4 * SIZE)
-    (precious := tmp_path / "precious").touch()
-    os.utime(precious, ns=(1, 1))
-    (store.area.path / file).unlink()
-    if content is not None:
-        (store.area.path / file).write_bytes(content)
+def test_a_user_with_no_home_keeps_the_cap_as_cheaply(folder, surveys, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    assert held(filled(folder, 30, 10 * SIZE), range(30)) == list(range(20, 30))
+    assert len(surveys) == 3
+
+
+JUNK = st.lists(
+    st.binary(max_size=24)
+    | st.sampled_from(
+        [b"1 1 ../precious", b"1 1 notes-cache", f"1 1 ../{key_of(0)}-cache".encode()]
+    )
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)
+@given(st.sampled_from([".lockfile", "queue"]), st.none() | JUNK.map(b"\n".join))
+def test_lost_or_damaged_bookkeeping_is_made_again(tmp_path, folder, file, content):
+    shutil.rmtree(folder, ignore_errors=True)
+    store = filled(folder, 6, 4 * SIZE)
+    others = [tmp_path / "precious", path_of(tmp_path, 0), folder / "notes-cache"]
+    for other in others:
+        other.touch()
+        os.utime(other, ns=(1, 1))
+    store.write(entry_of(5))
+    path = (notes_of(folder) if file == "queue" else folder) / file
+    if content is None:
+        path.unlink()
+    else:
+        path.write_bytes(content)
     store.write(entry_of(6))
     assert held(store, range(7)) == [3, 4, 5, 6]
-    assert precious.exists()
+    assert all(other.exists() for other in others)
 
 
-def test_entries_removed_by_hand_free_their_room(tmp_path):
-    store = filled(tmp_path, 6, 4 * SIZE)
-    shutil.rmtree(store.area.entries)
+@pytest.mark.parametrize("pattern", ["*-cache", "*", "the folder"])
+def test_entries_removed_by_hand_free_their_room_and_leave_no_litter(folder, pattern):
+    store = filled(folder, 6, 4 * SIZE)
+    if pattern == "the folder":
+        shutil.rmtree(folder)
+    for path in folder.glob(pattern):
+        path.unlink()
     for name in range(6, 10):
         store.write(entry_of(name))
     assert held(store, range(10)) == [6, 7, 8, 9]
+    assert len(files_in(folder)) == 9
 
 
-def test_a_cap_counts_what_was_written_without_one(tmp_path):
-    filled(tmp_path, 5)
-    FolderStore(tmp_path, 4 * SIZE).write(entry_of(5))
-    FolderStore(tmp_path).write(entry_of(6))
-    (store := FolderStore(tmp_path, 4 * SIZE)).write(entry_of(7))
-    assert held(store, range(8)) == [4, 5, 6, 7]
+def test_a_copied_folder_keeps_its_order_and_so_does_one_copied_into_another(folder, tmp_path):
+    filled(folder, 4, 4 * SIZE).read(key_of(0))
+    store = FolderStore(shutil.copytree(folder, tmp_path / "copy"), 4 * SIZE)
+    store.write(entry_of(4))
+    assert held(store, range(5)) == [0, 2, 3, 4]
+    shutil.copytree(store.path, folder, dirs_exist_ok=True)
+    (store := FolderStore(folder, 4 * SIZE)).write(entry_of(5))
+    assert held(store, range(6)) == [0, 3, 4, 5]
 
 
-def test_an_entry_from_a_clock_far_ahead_does_not_stay_for_ever(tmp_path):
-    store = filled(tmp_path, 2, 2 * SIZE)
-    os.utime(store.area.entries / entries.file_name(key_of(1)), (2**32, 2**32))
+def test_stock_jax_entries_share_the_cap_and_their_hits_count(folder):
+    store = filled(folder, 1, 3 * SIZE)
+    for name, used in ("idle", 2), ("hit", 1):
+        path_of(folder, name).write_bytes(zlib.compress(b"x").ljust(SIZE))
+        (atime := folder / f"{key_of(name)}-atime").touch()
+        for path in (path_of(folder, name), atime):
+            os.utime(path, (used, used))
+    store.write(entry_of(0))
+    atime.touch()  # As stock JAX does at a hit.
+    store.write(entry_of(1))
+    assert held(store, ["idle", "hit", 0, 1]) == ["hit", 0, 1]
+    assert not (folder / f"{key_of('idle')}-atime").exists()
+
+
+def test_an_entry_from_a_clock_far_ahead_does_not_stay_for_ever(folder):
+    store = filled(folder, 2, 2 * SIZE)
+    os.utime(path_of(folder, 1), (2**32, 2**32))
     store.write(entry_of(2))
     assert held(store, range(3)) == [0, 2]
 
 
-def test_an_entry_over_the_cap_evicts_nothing(tmp_path):
-    store = filled(tmp_path, 2, 2 * SIZE)
+def test_an_entry_over_the_cap_evicts_nothing(folder):
+    store = filled(folder, 2, 2 * SIZE)
     with pytest.raises(entries.EntryTooLargeError):
         store.write(entry_of(2, b"x" * 2 * SIZE))
     assert held(store, range(3)) == [0, 1]
 
 
-def test_other_files_are_never_removed(tmp_path):
-    store = filled(tmp_path, 1, SIZE)
-    folders = (tmp_path, store.area.path, store.area.entries, store.area.path / "drafts")
-    others = [folder / name for folder in folders for name in ("notes.entry", "a.draft", "x-cache")]
+def test_other_files_are_never_removed(folder):
+    places = [folder / name for name in ("", "jaxlib-v1/entries", "jaxlib-v1/drafts")]
+    files = ("notes.entry", "a.draft", "x-cache", "x-atime", "xla_gpu_kernel_cache_file")
+    others = [place / name for place in places for name in files]
+    others += [path_of(folder, "a folder") / "file", path_of(folder / "inner", 0)]
     for other in others:
+        other.parent.mkdir(parents=True, exist_ok=True)
         other.write_bytes(b"x" * 2 * SIZE)
         os.utime(other, (1, 1))
-    filled(tmp_path, 5, SIZE)
-    shipped_module("_upkeep").prune(tmp_path, max_bytes=0, damaged=True)
-    assert not list(store.area.entries.glob("jit_f*"))
+    store = filled(folder, 5, SIZE)
+    assert held(store, range(5)) == [4]
+    shipped_module("_upkeep").prune(folder, max_bytes=0, damaged=True)
+    assert held(store, range(5)) == []
     assert all(other.exists() for other in others)
 
 
-def test_a_failed_write_leaves_all_as_it_was(tmp_path, monkeypatch):
-    def full(self, target):
+@pytest.mark.usefixtures("each_file_system")
+@pytest.mark.parametrize("name", [1, 2], ids=["replacing", "new"])
+def test_a_failed_write_leaves_all_as_it_was(folder, monkeypatch, name):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    store = filled(tmp_path, 2, 2 * SIZE)
+    store = filled(folder, 2, 2 * SIZE)
+    before = files_in(folder)
     monkeypatch.setattr(Path, "replace", full)
+    monkeypatch.setattr(os, "link", full)
     with pytest.raises(OSError, match="No space"):
-        store.write(entry_of(2))
-    assert held(store, range(3)) == [0, 1]
-    assert not list(tmp_path.glob("*/drafts/*"))
+        store.write(entry_of(name, b"other"))
+    assert files_in(folder) == before
+    assert store.read(key_of(1)) == entry_of(1)
 
 
-def test_drafts_are_swept_only_when_abandoned(tmp_path):
-    store = filled(tmp_path, 1)
+def test_a_draft_is_not_seen_in_the_folder(folder):
+    with FolderStore(folder).folder.draft(b"data") as publish:
+        assert files_in(folder) == []
+        publish("file")
+    assert (folder / "file").read_bytes() == b"data"
+
+
+@pytest.mark.parametrize("cap", [None, 9 * SIZE])
+def test_named_drafts_are_swept_only_when_abandoned(folder, monkeypatch, cap):
+    monkeypatch.delattr(os, "O_TMPFILE")
+    filled(folder, 1)
     host = shipped_module("_files")._host()
     owners = {"alive": f"{host}-{os.getpid()}", "dead": f"{host}-999999999"}
     owners |= {"elsewhere": "00000000-999999999", "old": "00000000-1"}
-    drafts = {k: store.area.path / f"drafts/{v}-{'0' * 16}.draft" for k, v in owners.items()}
+    drafts = {k: folder / f".{v}-{'0' * 16}.draft" for k, v in owners.items()}
     for draft in drafts.values():
         draft.touch()
     os.utime(drafts["old"], (1, 1))
-    store.write(entry_of(1))
+    filled(folder, 1, cap)
     assert [name for name, draft in drafts.items() if draft.exists()] == ["alive", "elsewhere"]
 
 
-def test_a_held_lock_stops_no_read_and_no_write_for_ever(tmp_path, monkeypatch):
-    store = filled(tmp_path, 1, 9 * SIZE)
+def test_a_held_lock_stops_no_read_and_no_write_for_ever(folder, monkeypatch):
+    store = filled(folder, 1, 9 * SIZE)
     monkeypatch.setattr(ledger, "_PATIENCE_SECONDS", 0.01)
-    with ledger.locked_ledger(store.area):
+    with filelock.FileLock(folder / ".lockfile"):  # As stock JAX holds it.
         assert store.read(key_of(0)) == entry_of(0)
-        with pytest.raises(TimeoutError, match="ledger"):
+        with pytest.raises(TimeoutError, match="lockfile"):
             store.write(entry_of(1))
+        with pytest.raises(TimeoutError, match="lockfile"):
+            shipped_module("_upkeep").prune(folder, max_bytes=0)
+    assert held(store, range(2)) == [0]
 
 
-def test_a_file_system_without_locks_still_works(tmp_path, monkeypatch):
+def test_a_file_system_without_locks_still_works(folder, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSYS, "no locks here")
 
     monkeypatch.setattr("fcntl.flock", refuse)
-    assert held(filled(tmp_path, 4, 2 * SIZE), range(4)) == [2, 3]
+    assert held(filled(folder, 4, 2 * SIZE), range(4)) == [2, 3]
 
 
-def test_threads_keep_the_cap(tmp_path):
-    store = FolderStore(tmp_path, 10 * SIZE)
+def test_threads_keep_the_cap(folder):
+    store = FolderStore(folder, 10 * SIZE)
 
     def write(start):
         for name in range(start, start + 30):
@@ -203,58 +327,41 @@ def test_threads_keep_the_cap(tmp_path):
         thread.start()
     for thread in threads:
         thread.join()
-    assert len(entry_files(tmp_path)) == 10
+    assert len(entry_files(folder)) == 10
 
 
+@pytest.mark.usefixtures("each_file_system")
 @pytest.mark.parametrize(
-    ("mode", "umask", "folders", "files", "entry"),
+    ("mode", "umask", "files", "entry"),
     [
-        (0o700, 0o000, 0o700, 0o600, 0o600),
-        (0o755, 0o077, 0o700, 0o600, 0o600),
-        (0o755, 0o000, 0o755, 0o644, 0o644),
-        (0o2770, 0o077, 0o2770, 0o660, 0o660),
-        (0o1777, 0o022, 0o1777, 0o666, 0o644),
+        (0o700, 0o022, 0o644, 0o644),
+        (0o755, 0o077, 0o600, 0o600),
+        (0o755, 0o000, 0o644, 0o644),
+        (0o2770, 0o077, 0o660, 0o660),
+        (0o1777, 0o022, 0o666, 0o644),
     ],
     ids=oct,
 )
-def test_files_are_as_open_as_the_folder_and_no_more(tmp_path, mode, umask, folders, files, entry):
-    (folder := tmp_path / "shared").mkdir()
+def test_only_those_who_may_write_to_the_folder_may_write_to_its_files(
+    folder, mode, umask, files, entry
+):
+    folder.mkdir()
     folder.chmod(mode)
     previous = os.umask(umask)
     try:
-        store = filled(folder, 1, SIZE)
-        journal.Journal(store.area).record(journal.Event(0, "k", True, 0))
+        filled(folder, 1, SIZE)
     finally:
         os.umask(previous)
     assert stat.S_IMODE(folder.stat().st_mode) == mode
-    for path in folder.rglob("*"):
-        expected = folders if path.is_dir() else entry if path.suffix == ".entry" else files
-        assert oct(stat.S_IMODE(path.stat().st_mode)) == oct(expected), path
+    modes = [oct(stat.S_IMODE((folder / name).stat().st_mode)) for name in files_in(folder)]
+    assert modes == [oct(files), oct(files), oct(entry)]
 
 
-def test_a_link_in_place_of_the_journal_is_not_written_through(tmp_path):
-    store = filled(tmp_path / "cache", 1)
+@pytest.mark.parametrize("name", [".lockfile", f"{key_of(0)}-atime", f"{key_of(0)}-cache"])
+def test_a_link_in_place_of_a_file_is_not_written_through(folder, tmp_path, name):
+    folder.mkdir()
     (precious := tmp_path / "precious").write_text("mine")
-    (store.area.path / "journal").symlink_to(precious)
-    journal.Journal(store.area).record(journal.Event(0, "k", True, 0))
+    (folder / name).symlink_to(precious)
+    with contextlib.suppress(OSError):
+        filled(folder, 1, SIZE)
     assert precious.read_text() == "mine"
-
-
-def test_the_journal_stays_small_and_its_totals_whole(tmp_path):
-    area = FolderStore(tmp_path).area
-    for index in range(600):
-        journal.Journal(area, cap=0).record(journal.Event(index, key_of(index), index % 3 > 0, 0.5))
-    assert journal.Journal(area).totals() == (400, 200, 200, 200.0, 100.0)
-    assert journal.Journal(area).events()[-1].time == 599
-    assert sum(path.stat().st_size for path in area.path.glob("journal*")) < 17_000
-
-
-@given(st.binary() | st.sampled_from([b"[]", b"7", b'{"time":"x","key":1,"hit":2,"seconds":3}']))
-def test_a_torn_journal_line_costs_only_itself(junk):
-    with tempfile.TemporaryDirectory() as folder:
-        area, event = FolderStore(Path(folder)).area, journal.Event(1, "k", False, 0, "", "why", {})
-        journal.Journal(area).record(event)
-        with (area.path / "journal").open("ab") as file:
-            file.write(b"\n" + junk)
-        journal.Journal(area).record(event)
-        assert journal.Journal(area).events() == [event, event]
