@@ -4,7 +4,7 @@ Python has no setter for many of them. XLA never gives a number a second meaning
 serves all releases. Tests check it against the descriptors inside each tested release's library.
 """
 
-TESTED_RELEASES = ("0.10.2", "0.11.2", "0.12.1")
+TESTED_RELEASES = ("0.10.2", "0.11.2", "0.12.1", "0.12.2")
 
 #: Fields of DebugOptions that only say what to dump, and where.
 DUMP_OPTIONS = {
@@ -67,6 +67,7 @@ LEFT_OUT = DUMP_OPTIONS | CACHE_OPTIONS | COVERED_OPTIONS
 INPUT_FILE_OPTIONS = {
     "xla_candidate_configs_file": 544,
     "xla_gpu_algorithm_denylist_path": 128,
+    "xla_gpu_compileiq_db_path": 588,
     "xla_gpu_experimental_collective_perf_table_path": 377,
     "xla_gpu_experimental_matmul_perf_table_path": 383,
     "xla_gpu_gemm_autotuner_override_file": 434,

@@ -1,1 +1,1 @@
-from cache_runs import cache_site, runner  # noqa: F401 - fixtures.
+from cache_runs import cache_site, fork_servers, runner  # noqa: F401 - fixtures.

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax._src import cache_key, compiler
+from jax._src.lib import xla_client
 
 STEPS = ["jnp.sin(x)", "x + 1", "x + 2", "x * x", "x[::-1]", "jnp.cumsum(x)", "x + TABLE.sum()"]
 TABLE = np.arange(4)
@@ -59,6 +60,8 @@ SETTERS = [
     ["os.environ['LIBTPU_INIT_ARGS'] = '--xla_d'"],
 ]
 DEVICES = [[[0]], [[1]], [[0, 1]], [[1, 0]]]
+if SINCE_0_12_2 := jax.__version_info__ >= (0, 12, 2):  # One CPU device is as good as another.
+    DEVICES = [[[0], [1]], [[0, 1], [1, 0]]]
 COMPRESSIONS = [["zlib"], ["zstandard"]]
 
 
@@ -70,7 +73,8 @@ def lowered(steps, size, dtype, line):
 
 
 def both_keys(module, flags, overrides, setter, device_ids, compression):
-    devices = np.array([jax.devices()[index] for index in device_ids])
+    devices = tuple(jax.devices()[index] for index in device_ids)
+    devices = xla_client.DeviceList(devices) if SINCE_0_12_2 else np.array(devices)
     options = compiler.get_compile_options(1, len(devices), [device_ids], overrides)
     build = options.executable_build_options
     os.environ.update(XLA_FLAGS=flags, LIBTPU_INIT_ARGS="")

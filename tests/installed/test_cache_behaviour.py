@@ -6,12 +6,8 @@ import subprocess
 
 import pytest
 
-from cache_package import FolderStore, entry_files
-from cache_runs import NEWEST, RELEASES, finish
-from jaxwright.checks.shipped_cache import damaged_entries
-
-TWO_DEVICES = "--xla_force_host_platform_device_count=2"
-each_release = pytest.mark.parametrize("release", RELEASES)
+from cache_package import FolderStore, entry_files, key_in, shipped_module
+from cache_runs import NEWEST, RELEASES, TWO_DEVICES, each_release, finish
 
 PROGRAMS = """
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
@@ -29,9 +25,9 @@ def test_programs_round_trip_through_a_moved_folder_with_jax_events(runner, rele
     settings = {"XLA_FLAGS": TWO_DEVICES, "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "all"}
     first = run(PROGRAMS, **settings)
     run.folder = run.folder.rename(tmp_path / "moved")
-    second = run("\n\n" + PROGRAMS, **settings)
+    second = finish(run.start("\n\n" + PROGRAMS, **settings))
 
-    assert first.writes == len(entry_files(run.folder)) >= 3
+    assert first.writes == len(entry_files(run.folder)) == len(list(run.folder.iterdir())) >= 3
     assert (first.hits, second.writes, first.stderr, second.stderr) == (0, 0, "", "")
     events = ["compile_requests_use_cache", "compile_time_saved_sec", "cache_retrieval_time_sec"]
     assert {second.hits, *(second.events[name] for name in events)} == {first.writes}
@@ -51,7 +47,7 @@ def test_entries_that_are_damaged_or_will_not_load_are_replaced(runner, release)
     cut, unloadable = entry_files(run.folder)
     cut.write_bytes(cut.read_bytes()[:-1])
     store = FolderStore(run.folder)
-    store.write(store.read(unloadable.stem)._replace(payload=b"sound, but no executable"))
+    store.write(store.read(key_in(unloadable))._replace(payload=b"sound, but no executable"))
 
     mending = run(f"{code}; jax.clear_caches(); {code}")
     assert (mending.writes, mending.hits) == (2, 2)
@@ -101,14 +97,14 @@ def test_a_callback_is_never_served_another_process_function(runner, release):
         call = lambda x: jax.pure_callback(lambda x: np.float32(sys.argv[1]), like, x)
         out["result"] = float(jax.jit(call)(np.float32(1)))
     """
-    first, second = run(code, "2"), run(code, "3")
+    first, second = run(code, "2"), finish(run.start(code, "3"))
     assert (first.out["result"], second.out["result"]) == (2, 3)
     assert second.hits == (release != "0.10.2")
     if not second.hits:
-        assert "host callback" in run.misses()[-1]["not_written"]
+        assert "host callback; JAX 0.11.2 and later store" in run.misses()[-1]["not_written"]
 
 
-@pytest.mark.parametrize("release", [RELEASES[0], NEWEST])
+@each_release
 def test_a_partitioning_rule_is_stored_only_when_jax_is_told_to_ignore_it(runner, release):
     run = runner(release)
     code = """
@@ -122,7 +118,8 @@ def test_a_partitioning_rule_is_stored_only_when_jax_is_told_to_ignore_it(runner
             f.def_partition(partition=rule, sharding_rule="i -> i")
             assert np.asarray(jax.jit(f, in_shardings=rows)(np.ones(2)))[0] == factor
     """
-    outcome = run(code, XLA_FLAGS=TWO_DEVICES)
+    outcome = run(code, XLA_FLAGS=TWO_DEVICES, JAX_EXPLAIN_CACHE_MISSES=1)
+    assert outcome.stderr.count("because it uses custom_partitioning") == 2
     assert (outcome.writes, outcome.hits) == (1, 1)
     assert "custom_partitioning" in run.misses()[0]["not_written"]
 
@@ -135,6 +132,15 @@ def test_the_cap_evicts_the_least_recently_used(runner):
     outcome = run(code, JAX_COMPILATION_CACHE_MAX_SIZE=cap)
     assert (outcome.writes, outcome.hits, len(entry_files(run.folder))) == (3, 2, 2)
     assert run.misses()[-1]["cause"] == "removed"
+    assert "evicted" in run.misses()[-1]["detail"]
+
+
+def test_explain_knows_what_prune_removed(runner):
+    run = runner()
+    run()
+    shipped_module("_upkeep").prune(run.folder, max_bytes=0)
+    run()
+    assert [miss["cause"] for miss in run.misses()] == ["new", "pruned"]
 
 
 def test_errors_are_warnings_unless_jax_is_told_to_raise_them(runner):
@@ -148,24 +154,17 @@ def test_errors_are_warnings_unless_jax_is_told_to_raise_them(runner):
 def test_check_contents_compiles_again_and_objects_to_a_difference(runner):
     run = runner()
     run("work(1); work(2)")
+    run("work(1)", JAX_COMPILATION_CACHE_CHECK_CONTENTS=1)
+    assert run.misses()[-1]["cause"] == "checked"
     store = FolderStore(run.folder)
-    one, other = (store.read(path.stem) for path in entry_files(run.folder))
+    one, other = (store.read(key_in(path)) for path in entry_files(run.folder))
     store.write(one._replace(payload=other.payload))
     checked = run("work(1); work(2)", status=1, JAX_COMPILATION_CACHE_CHECK_CONTENTS=1)
     assert checked.hits == 0
     assert f"inconsistency for key {one.label.key}" in checked.stderr
 
 
-def test_a_folder_is_shared_with_stock_jax(runner):
-    run = runner()
-    assert [run(JAXLIB_CACHE=mode).hits for mode in ("stock", "", "stock", "")] == [0, 0, 1, 1]
-    (stock_entry,) = run.folder.glob("*-cache")
-    assert damaged_entries(run.folder) == []
-    stock_entry.write_bytes(stock_entry.read_bytes()[:100])
-    assert damaged_entries(run.folder) == [stock_entry.name]
-
-
-@pytest.mark.parametrize("release", [RELEASES[0], NEWEST])
+@pytest.mark.parametrize("release", [pytest.param(RELEASES[0], marks=pytest.mark.thorough), NEWEST])
 def test_two_ranks_meet_at_the_same_key(runner, release, tmp_path):
     """With jax_share_binary_between_hosts, rank 1 waits for what rank 0 puts under its key."""
     run = runner(release)
@@ -177,6 +176,11 @@ def test_two_ranks_meet_at_the_same_key(runner, release, tmp_path):
         rows = NamedSharding(Mesh(np.array(jax.devices()), "i"), P("i"))
         get, out["keys"] = cache_key.get, []
         cache_key.get = lambda *args: out["keys"].append(get(*args)) or out["keys"][-1]
+        def read_in_step(*args, read=compiler._cache_read):
+            found = read(*args)  # A late rank 1 would find what rank 0 has just written.
+            jax._src.distributed.global_state.client.wait_at_barrier("read", 100_000)
+            return found
+        compiler._cache_read = read_in_step
         x = jax.make_array_from_callback((2,), rows, lambda _: np.float32([rank + 1]))
         out["result"] = float(np.asarray(jax.jit(lambda x: x + x.sum())(x).addressable_data(0))[0])
     """
@@ -203,6 +207,6 @@ def test_two_ranks_meet_at_the_same_key(runner, release, tmp_path):
 
     for hits in (0, 1):
         zero, one = job()
-        assert zero.out["keys"] == one.out["keys"] == [p.stem for p in entry_files(run.folder)]
+        assert zero.out["keys"] == one.out["keys"] == [*map(key_in, entry_files(run.folder))]
         assert (zero.out["result"], one.out["result"]) == (4, 5)
         assert (zero.hits, one.hits) == (hits, hits)

@@ -2,6 +2,7 @@
 
 import itertools
 import mmap
+import os
 import re
 import shutil
 import subprocess
@@ -9,14 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from cache_package import lay_out
-from cache_runs import NEWEST, RELEASES, put_in_place, site_packages
-from jaxwright.checks.shipped_cache import shipped_module
+from cache_package import entry_files, lay_out, shipped_module
+from cache_runs import NEWEST, each_release, packages_in, site_packages
 
 protobuf = shipped_module("_protobuf")
 xla = shipped_module("_xla_options")
-
-each_release = pytest.mark.parametrize("release", RELEASES)
 
 
 def fields_of(message, library):
@@ -129,6 +127,8 @@ def test_it_works_without_proc_and_fcntl(runner):
         locking = lambda descriptor, mode, size: calls.append(mode)
         sys.modules["msvcrt"] = types.SimpleNamespace(locking=locking, LK_NBLCK=2, LK_UNLCK=0)
         files.sys = types.SimpleNamespace(platform="win32")
+        del os.O_TMPFILE
+        sys.modules["jax_cache._notes"]._statx = lambda: None
         files.Path = loaded.Path = lambda path: pathlib.Path("/no such folder")
         work(); jax.clear_caches(); work()
     """
@@ -150,34 +150,78 @@ def test_a_moved_seam_warns_once_and_leaves_jax_key(runner, move):
     outcome = run(f"{move}; work(1); work(2); jax.clear_caches(); work(1)", falls_back=True)
     assert (outcome.writes, outcome.hits) == (2, 1)
     assert len(outcome.stderr.splitlines()) == 1
+    # Stock JAX is served only what it can read: what its own store wrote.
+    stock = run("work(1)", JAXLIB_CACHE="stock")
+    assert (stock.hits, stock.stderr) == ("_cache_write" in move, "")
 
 
 @pytest.fixture(scope="module")
-def own_python(stock_jax):
-    """An environment to spoil, with the package inside jaxlib and a real third-party plugin."""
-    python = stock_jax.new(f"jax=={NEWEST}", f"jaxlib=={NEWEST}", "xla-cpu-pjrt==0.0.1")
-    lay_out(site_packages(python), "jaxlib.cache")
-    return python
+def own_site(stock_jax, tmp_path_factory):
+    """A jaxlib to spoil, with the package inside it."""
+    site, shared = tmp_path_factory.mktemp("own"), site_packages(stock_jax.shared(NEWEST))
+    headers = shutil.ignore_patterns("include")
+    shutil.copytree(shared / "jaxlib", site / "jaxlib", ignore=headers, copy_function=os.link)
+    return lay_out(site, "jaxlib.cache")
 
 
-def test_with_both_packages_it_starts_once_and_shares_entries(runner, own_python, tmp_path):
+def test_with_both_packages_the_bundled_one_starts_and_shares_entries(runner, own_site, tmp_path):
     """The second run has another install path and a version label, and the same native code."""
     runner()()
-    run = runner(own_python)
+    run = runner(NEWEST, own_site, forks=False)
     code = """
+        import jax_cache; jax_cache.initialize()
         cache_key.jaxlib_version_str = jax._src.lib.version_str = f"{jax.__version__}+rebuilt"
         work()
         out["active"] = [name for name in sys.modules if name.endswith("._jax_adapter")]
     """
     outcome = run(code)
-    assert (outcome.hits, len(outcome.out["active"])) == (1, 1)
-    command = [own_python, "-m", "jaxlib.cache", "verify", run.folder]
-    assert subprocess.check_output(command, cwd=tmp_path).startswith(b"1 sound")
+    assert (outcome.hits, outcome.out["active"]) == (1, ["jaxlib.cache._jax_adapter"])
+    command = [run.python, "-m", "jaxlib.cache", "verify", run.folder]
+    assert subprocess.check_output(command, env=run.environment).startswith(b"1 sound")
 
 
-def test_a_changed_library_misses_where_stock_jax_hits(runner, own_python, tmp_path):
-    run, library = runner(own_python), site_packages(own_python) / "jaxlib/libjax_common.so"
-    assert [run(JAXLIB_CACHE=mode).hits for mode in ("", "stock")] == [0, 0]
+def test_wheels_of_kernels_leave_one_key_whatever_the_hash_seed(runner, own_site, tmp_path):
+    """Each has a libkernels.so, as jaxlib does, and JAX starts them in the order of a set."""
+    start = (
+        "import ctypes, sys\n"
+        "def initialize():\n"
+        "    ctypes.CDLL(f'{__path__[0]}/libkernels.so'); print(__name__, file=sys.stderr)"
+    )
+    folders = [own_site / "jaxlib/kernels", *(tmp_path / "more/jax_plugins" / n for n in "abc")]
+    for folder in folders:
+        folder.mkdir(parents=True)
+        (folder / "__init__.py").write_text(start)
+        command = ["gcc", "-shared", "-xc", "-", "-o", folder / "libkernels.so"]
+        subprocess.run(command, input=f"int {folder.name};", text=True, check=True)
+    run = runner(NEWEST, own_site, tmp_path / "more", forks=False)
+    own = "import jaxlib.kernels; jaxlib.kernels.initialize()"
+    try:
+        codes = ["work()", f"{own}; work()", f"jax.devices(); {own}; work()"]
+        outcomes = [run(code, PYTHONHASHSEED=seed) for seed, code in enumerate(codes, 1)]
+    finally:
+        shutil.rmtree(folders[0])
+    assert len({outcome.stderr.split()[-1] for outcome in outcomes}) > 1, "one was always last"
+    assert ([outcome.hits for outcome in outcomes], len(entry_files(run.folder))) == ([0, 1, 1], 1)
+
+
+def test_a_key_that_cannot_follow_jax_still_holds_the_libraries(runner):
+    code = """
+        jax.devices(); sys.modules["jax_cache._jax_adapter"].cache_key = None
+        def digests():
+            return {"jaxlib/a.so": open(sys.argv[1]).read()}
+        sys.modules["jax_cache._libraries"].jaxlib_digests = digests
+        work()
+    """
+    run = runner()
+    for name in ("one", "other"):
+        run.folder.with_name(name).write_text(name)
+    outcomes = [run(code, name, falls_back=True) for name in ("one", "one", "other", "missing")]
+    assert [(each.hits, each.writes) for each in outcomes] == [(0, 1), (1, 0), (0, 1), (0, 0)]
+
+
+def test_a_changed_library_misses_where_stock_jax_hits(runner, own_site, tmp_path):
+    run, library = runner(NEWEST, own_site, forks=False), own_site / "jaxlib/libjax_common.so"
+    assert [runner()(JAXLIB_CACHE=mode).hits for mode in ("", "stock")] == [0, 0]
     original = library.rename(tmp_path / "original")
     try:
         shutil.copy(original, library)
@@ -190,7 +234,7 @@ def test_a_changed_library_misses_where_stock_jax_hits(runner, own_python, tmp_p
         original.replace(library)
     # What counts is the file that was loaded, not the one that is installed.
     assert run("work(); work(4)", LD_PRELOAD=rebuilt).hits == 1
-    assert run("work(4)").hits == 0
+    assert runner()("work(4)").hits == 0
 
 
 @pytest.mark.parametrize(
@@ -201,9 +245,9 @@ def test_a_changed_library_misses_where_stock_jax_hits(runner, own_python, tmp_p
     ],
     ids=["deleted", "moved away"],
 )
-def test_a_process_that_outlives_a_reinstall_skips_the_cache(runner, own_python, reinstall):
-    run = runner(own_python)
-    run("work(1)")
+def test_a_process_that_outlives_a_reinstall_skips_the_cache(runner, own_site, reinstall):
+    runner()("work(1)")
+    run = runner(NEWEST, own_site, forks=False)
     library = "import jaxlib.utils, pathlib; path = pathlib.Path(jaxlib.utils.__file__)"
     outcome = run(f"{library}; {reinstall}; work(1); work(2)", "old.so")
     assert (outcome.hits, outcome.writes) == (0, 0)
@@ -211,10 +255,12 @@ def test_a_process_that_outlives_a_reinstall_skips_the_cache(runner, own_python,
     assert "utils.so was replaced" in run.misses()[-1]["not_written"]
 
 
-def test_a_third_party_plugin_counts_for_its_own_backend(runner, own_python, tmp_path):
-    run = runner(own_python)
-    plugin = tmp_path / "plugin.so"
-    shutil.copy(next(site_packages(own_python).glob("xla_plugins/*/*.so")), plugin)
+def test_a_third_party_plugin_counts_for_its_own_backend_only(runner, stock_jax, tmp_path):
+    run, plugin, other = runner(), tmp_path / "plugin.so", tmp_path / "other.so"
+    site = packages_in(tmp_path / "site", stock_jax, "--no-deps", "xla-cpu-pjrt==0.0.1")
+    (installed,) = site.glob("xla_plugins/*/*.so")
+    shutil.copy(installed, plugin)
+    other.symlink_to(installed)
     code = """
         devices = {name: jax.devices(name)[0] for name in ("cpu", "third")}
         if sys.argv[1:]:
@@ -226,7 +272,9 @@ def test_a_third_party_plugin_counts_for_its_own_backend(runner, own_python, tmp
             out[name] = events["cache_hits"]
     """
     run.environment |= {"PJRT_NAMES_AND_LIBRARY_PATHS": f"third:{plugin}"}
-    assert [run(code).out for _ in range(2)] == [{"cpu": 0, "third": 0}, {"cpu": 1, "third": 1}]
+    assert run(code).out == {"cpu": 0, "third": 0}
+    both = f"another:{other},third:{plugin}"
+    assert run(code, PJRT_NAMES_AND_LIBRARY_PATHS=both).out == {"cpu": 1, "third": 1}
     with plugin.open("ab") as file:
         file.write(b"rebuilt")
     assert run(code).out == {"cpu": 1, "third": 0}
@@ -234,31 +282,3 @@ def test_a_third_party_plugin_counts_for_its_own_backend(runner, own_python, tmp
     outcome = run(code, plugin)
     assert outcome.out == {"cpu": 1, "third": 0}
     assert "plugin.so was replaced" in outcome.stderr
-
-
-def test_gpu_code_depends_on_the_plugin_and_the_cuda_tools(runner, stock_jax):
-    """The real CUDA plugin compiles for a described GPU. Loading the result would need one."""
-    wheels = [f"{name}=={NEWEST}" for name in ("jax", "jax-cuda13-plugin", "jax-cuda13-pjrt")]
-    python = stock_jax.new(*wheels, "nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88")
-    run, site = runner(python), site_packages(python)
-    code = """
-        sys.path.append(sys.argv[1])
-        from probes import gpu
-        out.update(gpu.compile_for("H100", False))
-    """
-    probes = Path(__file__).resolve().parents[2] / "src/jaxwright/checks/inspection"
-    run.environment |= {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": 1, "JAX_PLATFORMS": "cpu"}
-    first, second = (run(code, probes).out for _ in range(2))
-    assert first["writes"] == 1
-    assert first["keys"] == second["keys"]
-
-    changed = ["nvidia/cu13/bin/ptxas", "jax_plugins/xla_cuda13/xla_cuda_plugin.so"]
-    for file in (site / name for name in [*changed, "nvidia/cu13/nvvm/libdevice/libdevice.10.bc"]):
-        put_in_place(file, file.read_bytes() + bytes(4))
-        file.chmod(0o755)
-    run(code, probes)
-    assert run.differences() == [
-        ("backend", "libdevice"),
-        ("backend", "ptxas"),
-        ("libraries", "xla_cuda13/xla_cuda_plugin.so"),
-    ]

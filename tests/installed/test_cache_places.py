@@ -11,22 +11,30 @@ from pathlib import Path
 
 import pytest
 
-from cache_package import entry_files
-from cache_runs import NEWEST
-from jaxwright.checks.shipped_cache import damaged_entries
+from cache_package import damaged_entries, entry_files
+from cache_runs import NEWEST, packages_in
 
 BUCKET = """
 import s3fs
 bucket = s3fs.S3FileSystem()
-names = lambda: bucket.find("cache", refresh=True)
+def round(name, *sizes):
+    events.clear(); jax.clear_caches(); compilation_cache.reset_cache()
+    for size in sizes:
+        work(size)
+    files = [path.removeprefix("cache/jax/") for path in bucket.find("cache", refresh=True)]
+    out[name] = {"hits": events["cache_hits"], "writes": events["cache_misses"], "files": files}
+    return [f"cache/jax/{name}" for name in files]
 """
 
 
-def test_eight_writers_and_two_hundred_kills(tmp_path):
-    command = [sys.executable, Path(__file__).parents[1] / "cache_stress.py", tmp_path, "200"]
-    result = json.loads(subprocess.check_output(command, timeout=120))
+@pytest.mark.parametrize("drafts", ["unnamed", "named"])
+def test_eight_writers_and_two_hundred_kills(tmp_path, drafts):
+    folder, program = tmp_path / "folder", Path(__file__).parents[1] / "cache_stress.py"
+    command, env = [sys.executable, program, folder, "200", drafts], {"HOME": tmp_path}
+    result = json.loads(subprocess.check_output(command, env=env, timeout=120))
     assert min(result["hits"], result["writes"]) > 500
-    assert (result["wrong"], result["errors"], damaged_entries(tmp_path)) == (0, 0, [])
+    assert (result["wrong"], result["errors"], result["entries_without_atime"]) == (0, 0, 0)
+    assert damaged_entries(folder) == []
     assert 0.9 < result["final_of_cap"] <= result["peak_of_cap"] < 1.1
 
 
@@ -35,7 +43,7 @@ def test_a_full_disk_and_a_read_only_one_lose_nothing(runner, tmp_path):
     private = ["unshare", "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], capture_output=True, check=False).returncode:
         pytest.skip("this machine lets no user make a mount namespace")
-    run = runner()
+    run = runner(forks=False)
     run.folder.mkdir()
     run.prefix = private
     code = """
@@ -56,18 +64,19 @@ def test_a_full_disk_and_a_read_only_one_lose_nothing(runner, tmp_path):
             round("full", 3, 3, 1, 2)
         mount("remount,ro")
         round("read-only", 4, 1, 2)
-        out["drafts"] = os.listdir(f"{folder}/jaxlib-v1/drafts")
+        out["files"] = sorted(name.rpartition("-")[2] for name in os.listdir(folder))
     """
     # Room for two entries, so a third that was written would evict one.
     outcome = run(code, JAX_COMPILATION_CACHE_MAX_SIZE=13_000)
-    assert outcome.out == {"empty": 0, "full": 2, "read-only": 2, "drafts": []}
+    files = [".lockfile", "atime", "atime", "ballast", "cache", "cache"]
+    assert outcome.out == {"empty": 0, "full": 2, "read-only": 2, "files": files}
     assert "No space left on device" in outcome.stderr
     assert "Read-only file system" in outcome.stderr
 
 
 @pytest.fixture(scope="module")
-def bucket_python(stock_jax):
-    return stock_jax.new(f"jax=={NEWEST}", "etils[epath]", "s3fs")
+def bucket_client(stock_jax, tmp_path_factory):
+    return packages_in(tmp_path_factory.mktemp("client"), stock_jax, "etils[epath]", "s3fs")
 
 
 def bucket_settings(port):
@@ -117,30 +126,38 @@ def s3_port(test_tools, tmp_path):
             Path(path).unlink(missing_ok=True)
 
 
-def test_a_bucket_round_trips_mends_and_keeps_its_cap(runner, bucket_python, s3_port, tmp_path):
-    run = runner(bucket_python)
-    run.environment |= bucket_settings(s3_port)
-    first = run(f"{BUCKET}bucket.mkdir('cache'); work(1); work(2); out['names'] = names()")
-    assert (first.writes, len(first.out["names"]), first.stderr) == (2, 2, "")
-
-    again = "work(1); work(2); jax.clear_caches(); work(1); work(2)"
-    mended = run(f"{BUCKET}bucket.pipe(names()[0], b'torn'); {again}")
-    assert (mended.hits, mended.writes) == (3, 1)
-    assert "cut short" in mended.stderr
-
-    other = "bucket.pipe('cache/jax/jaxlib-v1/entries/notes', b'mine')"
-    code = f"{BUCKET}{other}; work(3); out['names'] = names()"
-    capped = run(code, JAX_COMPILATION_CACHE_MAX_SIZE=8000)
-    assert len(capped.out["names"]) == 2
-    assert not set(capped.out["names"]) & set(first.out["names"])
+def test_a_bucket_round_trips_mends_and_keeps_its_cap(runner, bucket_client, s3_port, tmp_path):
+    run = runner(NEWEST, bucket_client)
+    code = """
+bucket.mkdir("cache")
+one, other = round("first", 1, 2)
+bucket.pipe(one, b"torn")
+round("mending", 1, 2)
+bucket.mv(other, other.replace("jit_", "jaxlib-v1/entries/jit_").replace("-cache", ".entry"))
+round("with one in the old layout", 1, 2)
+bucket.pipe("cache/jax/notes-cache", b"mine")
+jax.config.update("jax_compilation_cache_max_size", 8000)
+round("capped", 3)
+"""
+    outcome = run(BUCKET + code, **bucket_settings(s3_port))
+    first, mending, old, capped = outcome.out.values()
+    assert [(r["hits"], r["writes"]) for r in (first, mending, old)] == [(0, 2), (1, 1), (2, 0)]
+    assert [name[:11] + name[-6:] for name in first["files"]] == ["jit_double--cache"] * 2
+    assert outcome.stderr.count("Error") == 2  # One warning, which names the error's type.
+    assert "cut short" in outcome.stderr
+    atime, entry, notes = capped["files"]
+    assert (atime, notes) == (entry.replace("-cache", "-atime"), "notes-cache")
+    assert entry not in first["files"]
     assert not entry_files(run.folder)
     assert not (tmp_path / "s3:").exists()
 
 
-def test_a_bucket_that_never_answers_is_waited_for_once(runner, bucket_python):
+def test_a_bucket_that_never_answers_is_waited_for_once(runner, bucket_client):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         settings = bucket_settings(silent.getsockname()[1])
-        outcome = runner(bucket_python)("work(1); work(2)", JAXLIB_CACHE_TIMEOUT=1, **settings)
+        outcome = runner(NEWEST, bucket_client)(
+            "work(1); work(2)", JAXLIB_CACHE_TIMEOUT=1, **settings
+        )
     assert outcome.stderr.count("did not answer in 1 s") == 1
 
 
