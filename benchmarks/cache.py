@@ -1,6 +1,6 @@
 """Times our compilation cache against stock JAX's, in one run.
 
-    python benchmarks/cache.py --python PYTHON [--only start program writes kills] [--json FILE]
+    python benchmarks/cache.py --python PYTHON [--only GROUP...] [--json FILE]
 
 PYTHON is that of an environment with stock jax, and with filelock, which JAX's size cap needs.
 It is left as it is. Run this file with the tool environment's Python.
@@ -22,7 +22,6 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 PAYLOAD = os.urandom(2000)
-COUNTS = (1000, 3000, 100_000)
 
 
 def seconds_of(action: Callable[..., object], *arguments: object) -> float:
@@ -38,40 +37,67 @@ def key_of(index: int) -> str:
 # These run under JAX, each in a process of its own.
 
 
-def stock_writes(folder: str, entries: str) -> list[float]:
-    """Seconds for each of a few writes to a full cache."""
-    from jax._src.lru_cache import LRUCache
-
-    count = int(entries)
-    cache = LRUCache(folder, max_size=count * len(PAYLOAD))
-    for index in range(count):  # By hand: through JAX, this would take minutes.
-        Path(folder, f"{key_of(index)}-cache").write_bytes(PAYLOAD)
-        Path(folder, f"{key_of(index)}-atime").write_bytes(index.to_bytes(8, "little"))
-    return [seconds_of(cache.put, key_of(count + index), PAYLOAD) for index in range(20)]
-
-
-def our_writes(folder: str) -> dict[int, list[float]]:
-    """Seconds for each write to full caches, which take turns so as to share the machine's moods.
-
-    There are enough writes to replace all of the largest, so its survey counts in full.
-    """
+def full_cache(folder: str, count: int) -> Any:
+    """Ours, with a cap that its entries just fill."""
     import jax
 
     jax.devices()
-    open_cache, caches = jax._src.compilation_cache.get_file_cache, {}
-    for count in COUNTS:
-        jax.config.update("jax_compilation_cache_max_size", -1)
-        cache = open_cache(f"{folder}/{count}")[0]
-        for index in range(count):
-            cache.put(key_of(index), PAYLOAD)
-        size = sum(path.stat().st_size for path in Path(folder, str(count)).rglob("*.entry"))
-        jax.config.update("jax_compilation_cache_max_size", size)
-        caches[count] = open_cache(f"{folder}/{count}")[0]
-    seconds: dict[int, list[float]] = {count: [] for count in COUNTS}
-    for index in range(max(COUNTS)):
-        for count in COUNTS if index % 10 == 0 else [max(COUNTS)]:
-            seconds[count].append(seconds_of(caches[count].put, key_of(count + index), PAYLOAD))
+    open_cache = jax._src.compilation_cache.get_file_cache
+    jax.config.update("jax_compilation_cache_max_size", 2**60)
+    cache = open_cache(folder)[0]
+    for index in range(count):
+        cache.put(key_of(index), PAYLOAD)
+    size = sum(path.stat().st_size for path in Path(folder).glob("*-cache"))
+    jax.config.update("jax_compilation_cache_max_size", size)
+    return open_cache(folder)[0]
+
+
+def writes_in_turn(caches: list[Any], every: list[int], steps: int) -> list[list[float]]:
+    """Seconds for each write. The caches take turns, so as to share the machine's moods."""
+    seconds: list[list[float]] = [[] for _ in caches]
+    for index in range(steps):
+        for cache, period, taken in zip(caches, every, seconds, strict=True):
+            if index % period == 0:
+                taken.append(seconds_of(cache.put, key_of(10**6 + index), PAYLOAD))
     return seconds
+
+
+def capped_writes(folder: str) -> list[list[float]]:
+    """Stock JAX's and ours, at 3,000 entries. Ours turns over three times, so its surveys count."""
+    from jax._src.lru_cache import LRUCache
+
+    stock = LRUCache(f"{folder}/stock", max_size=3000 * len(PAYLOAD))
+    for index in range(3000):  # By hand: through JAX, this would take minutes.
+        Path(stock.path, f"{key_of(index)}-cache").write_bytes(PAYLOAD)
+        Path(stock.path, f"{key_of(index)}-atime").write_bytes(index.to_bytes(8, "little"))
+    return writes_in_turn([stock, full_cache(f"{folder}/ours", 3000)], [100, 1], 9001)
+
+
+def growing_writes(folder: str) -> list[list[float]]:
+    """Ours at 1,000 entries and at 100,000, until all of the larger has been replaced."""
+    caches = [full_cache(f"{folder}/{count}", count) for count in (1000, 100_000)]
+    return writes_in_turn(caches, [10, 1], 100_001)
+
+
+def entries_of_one_name(folder: str, count: str) -> None:
+    """Copies of a real entry, each as if for another shape, and then 20 misses."""
+    import jax
+    import numpy as np
+
+    def compile_for(size: int) -> None:
+        jax.jit(lambda x: x * 2).lower(np.ones(size)).compile()
+
+    jax.config.update("jax_compilation_cache_dir", folder)
+    compile_for(1)
+    store = importlib.import_module("jax_cache._folder_store").FolderStore(Path(folder))
+    real = store.read(next(Path(folder).iterdir()).name.removesuffix("-cache"))
+    for index in range(int(count) - 1):
+        computation = {"program": f"{index:010x}", "signature": f"tensor<{index}x2xf32>"}
+        description = real.label.description | {"computation": computation}
+        key = f"{real.label.key[:-64]}{index:064x}"
+        store.write(real._replace(label=real.label._replace(key=key, description=description)))
+    for size in range(2, 22):
+        compile_for(size)
 
 
 def large_program() -> dict[str, float]:
@@ -180,29 +206,63 @@ def program_figures(bench: Bench) -> dict[str, float]:
 
 
 def write_figures(bench: Bench) -> dict[str, float]:
-    stock = statistics.mean(bench.under_jax("stock", stock_writes, bench.scratch / "full", 3000))
-    writes = bench.under_jax("ours", our_writes, bench.scratch / "capped")
-    mean = {int(count): statistics.mean(seconds) for count, seconds in writes.items()}
+    writes = bench.under_jax("ours", capped_writes, bench.scratch / "capped")
+    stock, ours = map(statistics.mean, writes)
     return {
         "capped write at 3,000 entries, stock (ms)": stock * 1e3,
-        **{f"capped write at {n:,} entries, ours (ms)": s * 1e3 for n, s in mean.items()},
-        "capped write at 3,000 entries, times faster": stock / mean[3000],
-        "capped write, 100,000 entries over 1,000": mean[100_000] / mean[1000],
-        "slowest capped write at 100,000 entries (ms)": max(writes["100000"]) * 1e3,
+        "capped write at 3,000 entries, ours (ms)": ours * 1e3,
+        "capped write at 3,000 entries, times faster": stock / ours,
+    }
+
+
+def growth_figures(bench: Bench) -> dict[str, float]:
+    few, many = bench.under_jax("ours", growing_writes, bench.scratch / "growing")
+    return {
+        "capped write at 100,000 entries, ours (ms)": statistics.mean(many) * 1e3,
+        "capped write, 100,000 entries over 1,000": statistics.mean(many) / statistics.mean(few),
+        "slowest capped write at 100,000 entries (ms)": max(many) * 1e3,
     }
 
 
 def kill_figures(bench: Bench) -> dict[str, float]:
     command = [sys.executable, REPOSITORY / "tests/cache_stress.py", bench.scratch / "kills", "200"]
-    result = json.loads(subprocess.check_output(list(map(str, command))))
+    environment = os.environ | {"XDG_CACHE_HOME": str(bench.scratch / "xdg")}
+    result = json.loads(subprocess.check_output(list(map(str, command)), env=environment))
     return {f"200 kills, {name.replace('_', ' ')}": value for name, value in result.items()}
+
+
+def explain_figures(bench: Bench) -> dict[str, float]:
+    """The baseline is `verify`, which reads each entry once."""
+
+    def cost_of(command: str, folder: Path) -> tuple[float, float]:
+        environment = {"PYTHONPATH": str(bench.site), "XDG_CACHE_HOME": str(bench.scratch / "xdg")}
+        arguments = [str(bench.python), "-m", "jax_cache", command, str(folder)]
+        started = time.perf_counter()
+        with subprocess.Popen(arguments, env=environment, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{arguments} failed")
+        return time.perf_counter() - started, usage.ru_maxrss / 1e3
+
+    few, many = bench.scratch / "few", bench.scratch / "many"
+    for folder, count in (few, 1000), (many, 100_000):
+        bench.under_jax("ours", entries_of_one_name, folder, count)
+    seconds, megabytes = cost_of("explain", many)
+    return {
+        "explain, 100,000 entries of one name (s)": seconds,
+        "explain, times as long as verify": seconds / cost_of("verify", many)[0],
+        "explain, peak memory (MB)": megabytes,
+        "explain, memory at 100,000 entries over 1,000": megabytes / cost_of("explain", few)[1],
+    }
 
 
 GROUPS = {
     "start": start_figures,
     "program": program_figures,
     "writes": write_figures,
+    "growth": growth_figures,
     "kills": kill_figures,
+    "explain": explain_figures,
 }
 
 
