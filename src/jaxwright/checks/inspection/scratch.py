@@ -24,8 +24,9 @@ def folder(context: Context) -> Iterator[Path]:
 def bytecode_option(context: Context, installation: Installation, scratch: Path) -> str:
     """Python's option for where bytecode goes. Without any, `import jax` takes thrice as long."""
     if installation.python.is_relative_to(scratch):
-        return f"-Xpycache_prefix={scratch / 'bytecode'}"
-    if any(installation.packages["jax"].root.glob("jax/_src/__pycache__/api.*.pyc")):
+        return "-Xpycache_prefix="  # The usual place: the environment is ours.
+    jax = installation.packages.get("jax")
+    if not jax or any(jax.root.glob("jax/_src/__pycache__/api.*.pyc")):
         return "-B"
     kept = _tidied_parent(context) / f"bytecode-{short_digest(str(installation.python))}"
     kept.mkdir(exist_ok=True)
