@@ -123,6 +123,7 @@ def jax_checkouts(home, small_set, xla_url):
     }
     yield made
     for checkout in made.values():
+        checkout.reset()
         checkout.shut_down()
 
 

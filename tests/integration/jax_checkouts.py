@@ -22,6 +22,7 @@ RELEASE_COMMIT = json.loads((REPOSITORY / f"src/jaxwright/locks/jax-{RELEASE}.js
 ]
 
 
+IGNORED = "bazel-* .bazelrc.user .jax_configure.bazelrc MODULE.bazel.lock __pycache__ *.egg-info"
 NEXT = f"{RELEASE.rpartition('.')[0]}.9"  # Its main branch has a number that is not released.
 
 
@@ -120,7 +121,7 @@ class JaxCheckout:
         write(
             root,
             {
-                ".gitignore": "bazel-*\n.bazelrc.user\n.jax_configure.bazelrc\nMODULE.bazel.lock\n__pycache__\n*.egg-info",
+                ".gitignore": "\n".join(IGNORED.split()),
                 "jax/version.py": f'_version = "{RELEASE}"\n',
                 "jaxlib/init.py": init,
                 "jaxlib/lapack.py": lapack,

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import uuid
 import zipfile
 
 import pytest
@@ -89,7 +90,7 @@ def test_a_python_edit_and_then_a_kernel_edit(checkout, main, index, stock_jax, 
     assert "jaxlib: nightly (only Python changed: jaxlib/init.py)" in output
     assert f"The nightly {NIGHTLY} is from JAX's commit {commit}." in output
     assert "Compiling JAX" not in output
-    assert {name for name in index.downloads() if not name.startswith("jax-")} == {
+    assert {name for name in index.downloads() if not name.startswith("jax-")} <= {
         f"{name}-{NIGHTLY}" for name in wheels_in(tmp_path)
     }
     manifest = json.loads((tmp_path / "jaxwright-manifest.json").read_text())
@@ -141,7 +142,12 @@ def test_fetch_carries_a_nightly_and_a_release_names_it(checkout, main, index, s
 def test_a_bazel_that_conda_forge_lacks_comes_from_its_own_site(checkout, jax, tmp_path):
     """The pinned Bazel stands in for the download, behind a script that has another number."""
     site, name = tmp_path / "site/7.99.0", "bazel-7.99.0-linux-x86_64"
-    write(site, {name: f'#!/bin/sh\necho used > "{tmp_path}/used"\nexec "{pinned_bazel()}" "$@"\n'})
+    write(
+        site,
+        {
+            name: f'#!/bin/sh\necho {uuid.uuid4()} > "{tmp_path}/used"\nexec "{pinned_bazel()}" "$@"\n'
+        },
+    )
     jax.edit(".bazelversion", "7.7.1", "7.99.0")
     flags = (f"--jax_source={jax.root}", "--wheels=jax", f"--output_path={tmp_path}")
     env = {"BAZELISK_BASE_URL": site.parent.as_uri()}

@@ -11,7 +11,7 @@ from jaxwright.checks.inspection.installation import Installation, installation_
 from jaxwright.checks.inspection.prober import seconds_in
 from jaxwright.checks.inspection.scheduler import Check, run_checks, select
 from jaxwright.checks.report import CheckFailed, Report, Result
-from jaxwright.checks.smoke import install
+from jaxwright.checks.smoke import install, nightly
 from jaxwright.checks.smoke.catalogue import catalogue, device_group
 from jaxwright.checks.smoke.context import (
     SmokeContext,
@@ -84,7 +84,7 @@ def _install(
     context: Context, wheels: Sequence[WheelInfo], python: Path | None, device: str, folder: Path
 ) -> tuple[Path | None, Result]:
     interpreter = install.interpreter_for(context, wheels, python)
-    wanted = install.WheelSet.of(wheels)
+    wanted = install.WheelSet.of([*wheels, *nightly.companions(context, wheels, interpreter)])
     on_gpu = device in ("auto", "gpu") and not lack_of_gpu(context)
     try:
         python = install.create(context, wanted, interpreter, folder, on_gpu=on_gpu)

@@ -9,7 +9,7 @@ _NAMES = [
 
 def _settings_impl(ctx):
     values = {name: ctx.getenv(name, "") for name in _NAMES}
-    values["version"] = ctx.read(Label("//:jax/version.py")).split('"')[1]
+    values["version"] = ctx.read(Label("//jax:version.py")).split('_version = "')[1].split('"')[0]
     ctx.file("BUILD.bazel")
     ctx.file("values.bzl", "SETTINGS = " + repr(values))
 

@@ -71,3 +71,5 @@ jax_wheel = rule(
     },
     fragments = ["cpp"],
 )
+
+string_flag = rule(lambda ctx: [], build_setting = config.string(flag = True))

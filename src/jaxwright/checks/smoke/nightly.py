@@ -1,0 +1,43 @@
+"""Completes a set that is built on a nightly with that day's other wheels, which PyPI lacks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from jaxwright.bazel.workspace import Workspace
+from jaxwright.downloads import nightlies, pins, wheels
+from jaxwright.downloads.locks import Locks
+from jaxwright.host.context import Context
+from jaxwright.host.pythons import Interpreter
+from jaxwright.wheel.info import WheelInfo
+from jaxwright.wheel.machines import NATIVE
+from jaxwright.wheel.projects import Kind, Project
+
+
+def companions(context: Context, given: Sequence[WheelInfo], interpreter: Path) -> list[WheelInfo]:
+    of_jax = {wheel.project: wheel for wheel in given if wheel.project}
+    version = next((Version(wheel.base_version.public) for wheel in of_jax.values()), None)
+    if not (version and version.dev):  # What is compiled on no nightly is .dev0.
+        return []
+    majors = {project.cuda_major for project in of_jax if project.cuda_major}
+    whole = {Project(Kind.JAXLIB), *(Project.of(kind, major) for major in majors for kind in Kind)}
+    has_jax = any(wheel.name == "jax" for wheel in given)
+    if has_jax and whole <= of_jax.keys():
+        return []
+
+    locks = Locks.read([*pins.folders(context), *Workspace.find(context).lock_folders])
+    lock = locks.find_release(version)
+    if lock is None and context.nightly_index and not context.offline:  # Built on another machine.
+        if version not in (index := nightlies.Index.read(context)).days:
+            return []
+        pins.save(lock := index.pin(version, locks), context.cache)
+    lacking, python = whole - of_jax.keys(), Interpreter.at(context, interpreter).python
+    found = [
+        wheel
+        for wheel in (lock.wheels if lock else ())
+        if (wheel.is_jax and not has_jax) or any(wheel.fits(p, python, NATIVE) for p in lacking)
+    ]
+    for wheel in found:
+        wheels.prepare(context, wheel)
+    return [WheelInfo.of(wheels.path_of(context, wheel)) for wheel in found]
