@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import uuid
 import zipfile
 
@@ -42,10 +41,16 @@ setup(name="jax", version="{NEXT}.dev1", packages=["jax"], install_requires=need
 """
 
 
+def forget_nightlies(store):
+    for path in (*store.glob(f"locks/jax-{NEXT}.*"), *store.glob(f"bases/*/*-{NEXT}.*")):
+        path.unlink()
+
+
 @pytest.fixture(scope="module")
-def index(jax_checkouts, small_set, home, tmp_path_factory):
+def index(jax_checkouts, small_set, home, store, tmp_path_factory):
     """The 21st has a wrong hash, the 22nd is whole, the 23rd is missing and the 24th lacks PJRT."""
     jax, jax_wheel = jax_checkouts["workspace"], wheels_in(home)["jax"]
+    forget_nightlies(store)  # A cache folder that is kept has another run's.
     jax.reset()
     jax.git("switch", "--detach", "main")
     with zipfile.ZipFile(jax_wheel) as wheel:
@@ -90,7 +95,7 @@ def test_a_python_edit_and_then_a_kernel_edit(checkout, main, index, stock_jax, 
     assert "jaxlib: nightly (only Python changed: jaxlib/init.py)" in output
     assert f"The nightly {NIGHTLY} is from JAX's commit {commit}." in output
     assert "Compiling JAX" not in output
-    assert {name for name in index.downloads() if not name.startswith("jax-")} <= {
+    assert {name for name in index.downloads() if not name.startswith("jax-")} == {
         f"{name}-{NIGHTLY}" for name in wheels_in(tmp_path)
     }
     manifest = json.loads((tmp_path / "jaxwright-manifest.json").read_text())
@@ -125,9 +130,7 @@ def test_with_no_checkout_that_days_jax_serves(checkout, main, index, tmp_path):
 def test_fetch_carries_a_nightly_and_a_release_names_it(checkout, main, index, store, tmp_path):
     flags = ("--wheels=jax-cuda-pjrt", f"--jax_source={main.root}", "--nosmoke")
     checkout.run("fetch", "release", *flags, cwd=tmp_path)
-    for pinned in store.glob(f"locks/jax-{NEXT}.*"):
-        pinned.unlink()
-    shutil.rmtree(next(store.glob(f"bases/*/jax_cuda12_pjrt-{NIGHTLY}-*")).parent)
+    forget_nightlies(store)
     index.requests.clear()
     checkout.run("release", *flags, "--offline", cwd=tmp_path)
     assert index.requests == []
@@ -142,12 +145,8 @@ def test_fetch_carries_a_nightly_and_a_release_names_it(checkout, main, index, s
 def test_a_bazel_that_conda_forge_lacks_comes_from_its_own_site(checkout, jax, tmp_path):
     """The pinned Bazel stands in for the download, behind a script that has another number."""
     site, name = tmp_path / "site/7.99.0", "bazel-7.99.0-linux-x86_64"
-    write(
-        site,
-        {
-            name: f'#!/bin/sh\necho {uuid.uuid4()} > "{tmp_path}/used"\nexec "{pinned_bazel()}" "$@"\n'
-        },
-    )
+    script = f'#!/bin/sh\necho {uuid.uuid4()} > "{tmp_path}/used"\nexec "{pinned_bazel()}" "$@"\n'
+    write(site, {name: script})
     jax.edit(".bazelversion", "7.7.1", "7.99.0")
     flags = (f"--jax_source={jax.root}", "--wheels=jax", f"--output_path={tmp_path}")
     env = {"BAZELISK_BASE_URL": site.parent.as_uri()}
