@@ -137,7 +137,7 @@ def plan(flags: all_flags.BuildFlags) -> Plan:
         PlannedWheel(key.name, fields.text(key.python), *origin_of(recipe))
         for key, recipe in made.recipes.items()
     )
-    return Plan(wheels, made.notes, made.warnings, text)
+    return Plan(wheels, tuple(context.console.notes), tuple(context.console.warnings), text)
 
 
 @_taking(all_flags.BuildFlags)
@@ -219,6 +219,8 @@ def fetch(
     """
     from jaxwright.execution.fetch import fetch
 
+    if command not in all_flags.MAKERS:
+        raise UsageError(f"`fetch` is for {', '.join(all_flags.MAKERS)}, and not for {command}.")
     flags = all_flags.MAKERS[command](**keywords)
     if flags.dry_run:
         raise UsageError("`fetch` does not take --dry_run.")
@@ -279,11 +281,12 @@ def _make(command: str, flags: all_flags.MakeFlags) -> BuildResult:
             delivered = _release(context, made, flags)
         else:
             delivered = deliver(context, made, execute(context, made))
+    console = context.console
     wheels = tuple(
         Wheel(path, entry.name, str(entry.version), entry.sha256, entry.origin, entry.reason)
         for entry, path in delivered.wheels
     )
-    return BuildResult(wheels, delivered.report, made.notes, made.warnings)
+    return BuildResult(wheels, delivered.report, tuple(console.notes), tuple(console.warnings))
 
 
 def _release(context: Context, made: "planning.Plan", flags: all_flags.ReleaseFlags) -> "Delivered":
@@ -315,6 +318,9 @@ def _planned(
 @contextlib.contextmanager
 def _session(command: str, flags: all_flags.CommonFlags) -> Iterator[Context]:
     """Make the context of one call, with its log."""
+    for name, flag in fields.flags_of(flags).items():
+        if flag.kind == "switch" and getattr(flags, name) not in (None, True, False):
+            raise UsageError(f"{name} takes True or False, not {getattr(flags, name)!r}.")
     timestamps = bool(getattr(flags, "detailed_timestamped_log", False))
     console = Console(quiet=flags.quiet, verbose=bool(flags.verbose), timestamps=timestamps)
     context = Context(console)

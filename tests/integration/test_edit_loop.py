@@ -68,6 +68,9 @@ def test_install_writes_only_what_changed(mixed, user, mine, tmp_path):
     build(env=active)
     assert not list(user.site_packages.glob("jaxlib/**/mine*"))
 
+    output = mixed.build(tmp_path / "out", f"--install={user.root}", "--version_suffix=.post1")
+    assert f"still has jax-cuda12-pjrt {RELEASE}+jw" in output
+
     shadow = tmp_path / "shadow/jaxlib"
     shadow.mkdir(parents=True)
     (shadow / "__init__.py").touch()

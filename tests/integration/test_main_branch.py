@@ -103,6 +103,7 @@ def test_a_python_edit_and_then_a_kernel_edit(checkout, main, index, stock_jax, 
         ("nightly", commit)
     }
     run("sh", "-c", re.search(r"checkout's jax, once:\n(.*)", output)[1])
+    assert "nvidia-cuda-runtime-cu12" in user.pip("list")
     running = f"{main.root}/jax/__init__.py 1 2.0\n"
     assert user.script(REPORT, JAX_PLATFORMS="cpu").endswith(running)
 

@@ -104,6 +104,8 @@ def test_failures_are_ours_with_the_commands_status(tmp_path):
     with pytest.raises(api.UsageError, match="no wheel called 'jaxlb'") as raised:
         api.plan(wheels="jaxlb")
     assert raised.value.exit_status == 2
+    with pytest.raises(api.UsageError, match="takes True or False"):
+        api.plan(enable_cuda="false")
     with pytest.raises(TypeError, match="enable_coda"):
         api.build(enable_coda=True)
     (tmp_path / "file").touch()

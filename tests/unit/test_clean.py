@@ -15,6 +15,7 @@ GCC = f"toolchains/{Locks.read([BUNDLED_LOCKS]).toolchain('gcc').folder_name}"
 OLD_GCC = "toolchains/gcc-12.1-0123456789ab"
 LIVE, ORPHAN = "bazel/" + "a" * 32, "bazel/" + "b" * 32
 USERS = ["notes.txt", "bases/mine", "toolchains/clang", "tools/mine.py", "logs/mine.log", "x/y"]
+USERS += ["scratch-analysis/mine", "fetch-datasets/mine"]
 
 
 @pytest.fixture
@@ -25,7 +26,10 @@ def cache(tmp_path):
         f"{LIVE}/DO_NOT_BUILD_HERE": str(tmp_path / "checkout"),
         f"{ORPHAN}/DO_NOT_BUILD_HERE": str(tmp_path / "gone"),
         f"{ORPHAN}/execroot/out": "x" * 300_000,
-        **{f"{name}/file": "" for name in (GCC, OLD_GCC, "bases/" + "0" * 16, "scratch-abcd1234")},
+        **{
+            f"{name}/file": ""
+            for name in (GCC, OLD_GCC, "bases/" + "0" * 16, "scratch-jaxwright-abcd1234")
+        },
         **dict.fromkeys(USERS, "mine"),
     }
     for name, text in files.items():
@@ -48,7 +52,7 @@ def removed(cache, **flags):
 @pytest.mark.parametrize("dry_run", [False, True])
 def test_what_is_unused_goes(cache, dry_run):
     assert removed(cache, dry_run=dry_run) == {
-        *(ORPHAN, OLD_GCC, "bases/" + "0" * 16, "scratch-abcd1234")
+        *(ORPHAN, OLD_GCC, "bases/" + "0" * 16, "scratch-jaxwright-abcd1234")
     }
 
 

@@ -105,6 +105,7 @@ def test_a_build_pins_its_nightly_and_then_needs_no_network(main, index, monkeyp
     assert {name.partition("-")[2] for name in index.downloads() if name[:4] != "jax-"} == {day(24)}
 
     index.requests.clear()
+    assert not [item for item in api.clean() if item.removed]
     main.upstream("docs/index.md")
     assert origins(api.build(**flags)) == ["nightly"] * 3
     main.write("jaxlib/gpu/solver.cc")
@@ -162,7 +163,71 @@ def test_a_nightly_that_is_newer_than_the_clone_is_not_trusted(main, index):
 def test_an_edit_that_reaches_everything_asks_no_index(main, index):
     main.upstream(nightly=24)
     main.write("third_party/xla/revision.bzl")
-    assert (origins(planned(main)), index.requests) == (["source"] * 3, [])
+    plan = planned(main)
+    assert (origins(plan), index.requests) == (["source"] * 3, [])
+    assert plan.wheels[0].reason.startswith("third_party/xla/revision.bzl changed")
+    assert origins(planned(main, base_version="nightly", from_source="all")) == ["source"] * 3
+
+
+def test_a_day_serves_for_the_wheels_that_it_has(main):
+    main.upstream(nightly=24, wheels=main.bases[:2])
+    assert origins(plan := planned(main)) == ["nightly", "nightly", "source"]
+    assert "has no jax-cuda12-plugin" in plan.warnings[0]
+    main.write("jaxlib/gpu/solver.cc")
+    assert (origins(plan := planned(main)), plan.warnings) == (["nightly", "nightly", "source"], ())
+
+
+def test_commits_that_are_newer_than_the_last_fetch_are_not_the_users(main):
+    fetched = main.upstream(nightly=23)
+    main.upstream(nightly=24)
+    main.git("update-ref", "refs/remotes/origin/main", fetched)
+    assert origins(planned(main)) == ["nightly"] * 3
+
+
+@pytest.mark.parametrize("remote", ["upstream", None])
+def test_commits_on_a_forks_main_are_the_users(main, remote):
+    commit = main.upstream(nightly=24)
+    main.write("jaxlib/gpu/solver.cc")
+    main.git("commit", "--all", "-m", "mine", "--author=me <me@example.invalid>")
+    main.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    if remote:
+        main.git("update-ref", f"refs/remotes/{remote}/main", commit)
+    else:
+        main.git("config", "user.email", "me@example.invalid")
+    assert (origins(plan := planned(main)), plan.warnings) == (["nightly", "nightly", "source"], ())
+
+
+def test_a_shallow_clone_finds_the_next_days_nightly(main, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2026-12-23T18:00:00Z")
+    for number in range(15, 25):
+        main.upstream(nightly=number)
+    main.git("clone", "--depth=1", main.root.as_uri(), tmp_path / "shallow")
+    assert f"nightly {day(24)}" in planned(main, jax_source=tmp_path / "shallow").text
+
+
+def test_a_clone_in_the_cache_folder_shows_added_files(main, monkeypatch):
+    fake_executor.install(monkeypatch.setattr)
+    main.upstream(nightly=24)
+    main.upstream("jaxlib/gpu/new.cc")
+    flags = {"enable_cuda": True, "python_version": "3.11"}
+    result = api.build(jax_source=f"{main.root.as_uri()}@main", **flags)
+    assert origins(result) == ["nightly", "nightly", "source"]
+    assert origins(planned(main, output_path=main.root.parent)) == origins(result)
+
+
+def test_a_few_failed_downloads_end_the_search(main, index):
+    for number in range(10, 25):
+        main.upstream(nightly=number)
+    index.hashes = dict.fromkeys(index.hashes, "0" * 64)
+    assert origins(planned(main)) == ["source"] * 3
+    assert len(index.downloads()) == 3
+
+
+@pytest.mark.parametrize("password", ["s3cr/et", "s3cr et", "s3cr#et"])
+def test_a_password_that_breaks_the_url_is_not_quoted(password):
+    with pytest.raises(UsageError, match="Percent-encode") as raised:
+        api.plan(nightly_index=f"http://me:{password}@127.0.0.1:9/")
+    assert "s3cr" not in str(raised.value)
 
 
 @pytest.mark.parametrize(
@@ -263,6 +328,8 @@ def test_a_release_that_we_have_not_pinned_is_pinned_on_first_use(main, index, m
 @given(st.text(), st.sampled_from(["", "../", "file:///", "//other/", "https://other/"]))
 def test_any_page_gives_links_that_stay_off_the_disk(text, start):
     page = f'{text}<a href="{start}a%2Bb.whl#sha256=AB">x</a><a data-yanked href="y.whl">'
-    for link in nightlies.links_in(page, "http://me:pw@index/simple/jax/"):
+    for link in nightlies.links_in(
+        page, "http://index/moved/jax/", "http://me:pw@index/simple/jax/"
+    ):
         assert (link.file, link.sha256) == ("a+b.whl", "ab")
         assert link.url.startswith(("http://me:pw@index/", "http://other/", "https://other/"))

@@ -44,6 +44,8 @@ ALL = "jaxlib pjrt kernels"
         ("earlier/jaxwright-manifest.json", ""),
         ("jaxlib/BUILD", ALL),
         ("jax/version.py", ALL),
+        *((name, "") for name in ("jaxlib/.init.py.swp", "jaxlib/jit.cc.orig", "BUILD_NOTES.txt")),
+        ("jaxlib/mosaic/dialect/gpu/mosaic_gpu.td", "jaxlib pjrt"),
         ("third_party/xla/revision.bzl", ALL),
         ("third_party/never heard of it", ALL),
         *((name, ALL) for name in ("jax/BUILD", "jax/tools/toolchains/BUILD", "jax/_src/a.bzl")),
@@ -228,3 +230,8 @@ def test_wheels_that_jaxs_tests_will_read_get_a_note(tree):
     tree.write("MODULE.bazel", 'local_wheels = {"jaxlib": "dist/jaxlib-*.whl"}')
     assert "reads the wheels in dist/" in tree.plan(f"--output_path={tree.root}/dist").notes[0]
     assert tree.plan().notes == ()
+
+
+def test_a_wheel_that_was_compiled_with_changes_takes_no_commit_from_its_set(tree, tmp_path):
+    tree.bases[1:] = [base_wheel(tmp_path, name, "0.10.2+selfbuilt") for name in NAMES[1:]]
+    assert tree.compiled() == "pjrt kernels"

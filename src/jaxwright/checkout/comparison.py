@@ -16,7 +16,8 @@ class Comparison:
     def __init__(self, context: Context, checkout: Checkout, ignored: Collection[Path]) -> None:
         """`ignored` are our own inputs and outputs, which may lie in the checkout."""
         self.checkout, self.git = checkout, Repository(context, checkout.root)
-        self._ignored = [path.resolve() for path in ignored if path.resolve() != checkout.root]
+        inside = (path.resolve() for path in ignored)
+        self._ignored = [path for path in inside if checkout.root in path.parents]
         self._reach = Reach(checkout.root)
         self._changes: dict[str, list[Change]] = {}
         self._asked_for: set[str] = set()
@@ -61,6 +62,18 @@ class Comparison:
     def fork_point(self) -> str:
         """The last commit that is upstream's, after which the user's own work begins."""
         return self.git.fork_point()
+
+    def learn_upstream_has(self, commit: str) -> None:
+        """A nightly's commit is upstream's, even if the remote's branches are older than it."""
+        if self.git.is_ancestor(self.fork_point, commit) and self.git.is_ancestor(commit, "HEAD"):
+            self.fork_point = commit
+
+    def uncommitted_cause(self, kinds: Collection[Kind]) -> str:
+        with contextlib.suppress(CannotCompare):
+            for change in self._native(self.changes("HEAD")):
+                if not self._kinds(change).isdisjoint(kinds):
+                    return f"{change.path} changed, so no nightly would serve"
+        return ""
 
     def upstream_files(self, commit: str, kinds: Collection[Kind]) -> list[str]:
         """List the differences between `commit` and the fork point that need a compile."""

@@ -15,11 +15,12 @@ from jaxwright.downloads.failures import download_failure
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host import process
 from jaxwright.host.context import Context
+from jaxwright.wheel.overlay import is_clutter
 
 _READ_ONLY = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
 _FOUND_BY_BAZEL = re.compile(
-    r"BUILD.*|WORKSPACE.*|[^/]*(\.bzl|\.bazel.*|\.cfg|bazelrc)|tools/bazel.*"
+    r"BUILD|WORKSPACE(\.bzlmod)?|[^/]*(\.bzl|\.bazel\w*|bazelrc|bazel.*\.cfg)|tools/bazel.*"
 )
 _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
@@ -59,22 +60,41 @@ class Repository:
     def changes_between(self, commit: str, later: str) -> list[Change]:
         return self._with_strays_marked(commit, self._diff(commit, later))
 
+    @functools.cached_property
+    def upstream(self) -> str | None:
+        """The remote that is JAX's own repository, by its address or else its name."""
+        remotes = self._words("config", "--get-regexp", r"^remote\..*\.url$")
+        for key, url in zip(remotes[::2], remotes[1::2], strict=False):
+            if re.search(r"[:/](jax-ml|google)/jax(\.git)?/?$", url):
+                return key.removeprefix("remote.").removesuffix(".url")
+        return "upstream" if self.has("refs/remotes/upstream/main") else None
+
     def fork_point(self) -> str:
-        """Return the last commit that HEAD shares with a remote's main, or else the local one."""
-        for pattern in ("refs/remotes/*/main", "refs/heads/main"):
-            refs = self._words("for-each-ref", "--format=%(objectname)", pattern)
-            if refs and (shared := self._words("merge-base", "HEAD", *refs)):
-                return shared[0]
-        return self.head() or "HEAD"
+        """Return the last commit that HEAD shares with upstream's main branch."""
+        for branch in (f"remotes/{self.upstream}/main", "remotes/*/main", "heads/main", None):
+            refs = self._words("for-each-ref", "--format=%(objectname)", f"refs/{branch}")
+            if shared := self._words("merge-base", "HEAD", *(refs if branch else ["HEAD"])):
+                return shared[0] if self.upstream else self._before_own_commits(shared[0])
+        return "HEAD"
+
+    def _before_own_commits(self, commit: str) -> str:
+        """The main branch of a fork, or a local one, may end in commits of the user's."""
+        user = self._words("config", "user.email")
+        log = self._words("log", "--first-parent", "--format=%H <%ae>", "--max-count=200", commit)
+        others = (h for h, by in zip(log[::2], log[1::2], strict=False) if [by[1:-1]] != user)
+        return next(others, commit)
+
+    @functools.cached_property
+    def is_shallow(self) -> bool:
+        """Or no repository at all, which has even less history."""
+        return self._words("rev-parse", "--show-cdup", "--is-shallow-repository") != ["false"]
 
     def is_ancestor(self, commit: str, of: str) -> bool:
         return self._ask("merge-base", "--is-ancestor", commit, of) is not None
 
     def may_descend_from(self, commit: str) -> bool:
         """Whether HEAD does, or there is not enough history to say that it does not."""
-        if self.is_ancestor(commit, "HEAD"):
-            return True
-        if self._words("rev-parse", "--show-cdup", "--is-shallow-repository") != ["false"]:
+        if self.is_ancestor(commit, "HEAD") or self.is_shallow:
             return True
         # A vendored copy has the same files under a commit of its own.
         tree = self._words("rev-parse", "--verify", "--quiet", f"{commit}^{{tree}}")
@@ -104,7 +124,7 @@ class Repository:
     def _not_in_diffs(self) -> list[str]:
         """Any tag but H is untracked, or a file that Git was told not to look at."""
         listing = self._names("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard")
-        entries = (e for e in listing if e[0] != "H" and e != "? MODULE.bazel.lock")  # Bazel's own.
+        entries = (e for e in listing if e[0] != "H" and not (e[0] == "?" and _is_litter(e[2:])))
         return [entry[2:] for entry in entries if os.path.lexists(self.root / entry[2:])]
 
     def _with_strays_marked(self, commit: str, changes: list[Change]) -> list[Change]:
@@ -182,3 +202,8 @@ class Repository:
 
     def _run(self, *arguments: str) -> process.Result:
         return self.context.run(["git", *arguments], cwd=self.root, env=_NO_PROMPT)
+
+
+def _is_litter(untracked: str) -> bool:
+    """Whether it is Bazel's own notes, or what an editor or `patch` left."""
+    return untracked == "MODULE.bazel.lock" or any(map(is_clutter, untracked.split("/")))

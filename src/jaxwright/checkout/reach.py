@@ -52,9 +52,11 @@ class Reach:
         home = _home(path)
         if path.endswith((".py", ".pyi")) or path == "jaxlib/gpu/triton.proto":
             return home
+        if dialect := re.fullmatch(r"jaxlib/mosaic/dialect/(gpu|tpu)/.*\.td", path):
+            return home | {Kind.PJRT} if dialect[1] == "gpu" else home
         if path.endswith(_NATIVE):
             return home | {kind for kind in Kind if _unit(path) in self._units_in[kind]}
-        # BUILD files, TableGen and the like: no include says who uses them.
+        # BUILD files and the like: no include says who uses them.
         folder = f"{PurePosixPath(path).parent}/"
         in_jaxlib = Kind.JAXLIB in home or any(
             unit.startswith(folder) for unit in self._units_in[Kind.JAXLIB]

@@ -81,7 +81,8 @@ def _unpack(context: Context, plan: Plan, built: Built) -> Delivered:
     if environment:
         _install(context, plan, environment, folders)
     else:
-        context.console.say("Install once:", f"  {editable.install_command(folders.values())}")
+        jax = None if plan.facts.checkout else _nightly_jax(context, plan)
+        context.console.say("Install once:", f"  {editable.install_command(folders.values(), jax)}")
     return Delivered(delivered)
 
 
@@ -89,13 +90,12 @@ def _install(
     context: Context, plan: Plan, environment: Interpreter, files: Mapping[Path, Path | None]
 ) -> None:
     installed = install.install_wheels(context, environment, files)
-    if not (of_jax := [wheel for wheel in installed if wheel.project]):
+    if not any(wheel.project for wheel in installed):
         return
     if checkout := plan.facts.checkout:
-        has_jax = any(wheel.name == "jax" for wheel in installed)
-        install.check_checkouts_jax(context, environment, checkout, of_jax[0].version, has_jax)
+        install.check_checkouts_jax(context, environment, installed, checkout)
     else:
-        install.check_jax(context, environment, of_jax[0].version, _nightly_jax(context, plan))
+        install.check_jax(context, environment, installed, _nightly_jax(context, plan))
 
 
 def _nightly_jax(context: Context, plan: Plan) -> Path | None:

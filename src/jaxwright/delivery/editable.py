@@ -107,8 +107,9 @@ def unpack(context: Context, wheel: WheelInfo, output: Path) -> Path:
     return folder
 
 
-def install_command(folders: Iterable[Path]) -> str:
-    return shlex.join(["pip", "install", *(word for f in folders for word in ("-e", str(f)))])
+def install_command(folders: Iterable[Path], jax: Path | None) -> str:
+    words = [word for folder in folders for word in ("-e", str(folder))]
+    return shlex.join(["pip", "install", *words, *([str(jax)] if jax else [])])
 
 
 def _members(wheel: WheelInfo) -> dict[str, Member]:

@@ -1,10 +1,9 @@
 """`--install`: brings an environment up to date, and proves that it imports the new build."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-from packaging.version import Version
 
 from jaxwright.checkout.checkout import Checkout
 from jaxwright.delivery import site_packages
@@ -14,6 +13,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest
 from jaxwright.host.pythons import Interpreter
 from jaxwright.wheel.info import WheelInfo
+from jaxwright.wheel.projects import PROJECTS, Kind
 
 _IMPORT = """\
 import importlib, sys
@@ -32,6 +32,7 @@ try:
 except ModuleNotFoundError as error:
     if error.name.startswith("jax"):
         raise
+    print("missing", error.name)
     sys.exit({_NOT_INSTALLED})
 """
 
@@ -48,7 +49,22 @@ def install_wheels(
             context.console.say(f"{wheel.name} {wheel.version}: {how}")
             places.append((wheel, folder or root))
         _confirm(context, environment, places)
-    return [wheel for wheel, _ in places]
+    installed = [wheel for wheel, _ in places]
+    _warn_of_others(context, environment, installed)
+    return installed
+
+
+def _warn_of_others(context: Context, environment: Interpreter, new: Sequence[WheelInfo]) -> None:
+    """JAX compares only the leading numbers, so it would load another nightly's plugin."""
+    versions = {wheel.version.public for wheel in new if wheel.project}
+    for project in PROJECTS if versions else ():
+        for found in environment.installed(project.name):
+            if found.version.partition("+")[0] not in versions:
+                flag = "--enable_cuda" if project.cuda_major else "jaxlib in --wheels"
+                context.console.warn(
+                    f"The environment still has {project.name} {found.version}, which does not "
+                    f"fit {min(versions)}. Build with {flag}, or uninstall it."
+                )
 
 
 def _confirm(
@@ -80,11 +96,12 @@ def _confirm(
 
 
 def check_jax(
-    context: Context, environment: Interpreter, version: Version, nightly: Path | None
+    context: Context, environment: Interpreter, wheels: Sequence[WheelInfo], nightly: Path | None
 ) -> None:
     """`nightly` is the `jax` wheel of the nightly that the wheels are built on."""
+    version = next(wheel.version for wheel in wheels if wheel.project)
     jax, release = next(iter(environment.installed("jax")), None), version.base_version
-    command = _pip_install(environment, str(nightly or f"jax=={release}"))
+    command = _pip_install(environment, str(nightly or f"jax=={release}"), *_with_cuda(wheels))
     if jax is None:
         context.console.warn(f"The environment has no jax. Run: {command}")
     elif jax.version.partition("+")[0].partition(".dev")[0] != release:
@@ -95,29 +112,31 @@ def check_jax(
 
 
 def check_checkouts_jax(
-    context: Context, environment: Interpreter, checkout: Checkout, version: Version, has_jax: bool
+    context: Context, environment: Interpreter, wheels: Sequence[WheelInfo], checkout: Checkout
 ) -> None:
-    """Say whether `import jax` runs the checkout's. With `has_jax` its wheel has been installed."""
-    command = [
-        str(environment.executable),
-        "-c",
-        _IMPORT_JAX,
-        "" if has_jax else str(checkout.root),
-    ]
+    """Say whether `import jax` runs the checkout's code, in place or from a wheel among these."""
+    root = "" if any(wheel.name == "jax" for wheel in wheels) else str(checkout.root)
+    command = [str(environment.executable), "-c", _IMPORT_JAX, root]
     result = context.run(command, cwd=environment.executable.parent, timeout=300)
     if result.status == 0:
         context.console.say("`import jax` works, and runs the checkout's code.")
-    elif result.status == _NOT_INSTALLED:
-        # pip would replace a jaxlib that the checkout's setup.py does not accept.
-        is_refused = checkout.oldest_jaxlib and version < checkout.oldest_jaxlib
-        words = [*["--no-deps"] * bool(is_refused), "-e", str(checkout.root)]
-        context.console.say(
-            "To run the checkout's jax, once:", f"  {_pip_install(environment, *words)}"
-        )
-    else:
+        return
+    if result.status != _NOT_INSTALLED:
         raise JaxwrightError(
             f"The wheels are installed, but `import jax` fails:\n{result.last_lines(4)}"
         )
+    words = ["-e", str(checkout.root), *_with_cuda(wheels)]
+    version = next(wheel.version for wheel in wheels if wheel.project)
+    if checkout.oldest_jaxlib and version < checkout.oldest_jaxlib:
+        # pip would replace a jaxlib that the checkout's setup.py does not accept.
+        missing = re.findall(r"(?m)^missing (\w+)", result.output)
+        words = missing or ["--no-deps", *words[:2]]
+    context.console.note(f"To run the checkout's jax, once:\n  {_pip_install(environment, *words)}")
+
+
+def _with_cuda(wheels: Sequence[WheelInfo]) -> list[str]:
+    """The installed wheel meets this, so pip adds only NVIDIA's libraries."""
+    return [f"{w.name}[with-cuda]" for w in wheels if w.project and w.project.kind is Kind.KERNELS]
 
 
 def _pip_install(environment: Interpreter, *words: str) -> str:

@@ -34,21 +34,34 @@ class Client:
             for scheme in ("http", "https")
             if (proxy := settings.get(f"{scheme.upper()}_PROXY") or settings.get(f"{scheme}_proxy"))
         }
-        tls = ssl.create_default_context(cafile=settings.get("SSL_CERT_FILE") or None)
-        if certificate := settings.get("SSL_CLIENT_CERT"):
-            tls.load_cert_chain(certificate)
+        authorities, own = settings.get("SSL_CERT_FILE") or None, settings.get("SSL_CLIENT_CERT")
+        try:
+            is_folder = authorities and Path(authorities).is_dir()
+            tls = ssl.create_default_context(
+                cafile=None if is_folder else authorities, capath=authorities if is_folder else None
+            )
+            if own:
+                tls.load_cert_chain(own)
+        except OSError as error:
+            raise JaxwrightError(
+                f"The certificates in {' or '.join(filter(None, [authorities, own]))} cannot be "
+                f"read: {error.strerror}.",
+                "Check SSL_CERT_FILE, and the certificates in pip's configuration.",
+            ) from None
         self._opener = urllib.request.build_opener(
             urllib.request.ProxyHandler(proxies), urllib.request.HTTPSHandler(context=tls)
         )
 
-    def page(self, url: str) -> str:
-        return b"".join(self._chunks(url, MAX_PAGE)).decode(errors="replace")
+    def page(self, url: str) -> tuple[str, str]:
+        """Return the text, and the address that it came from after any redirect."""
+        with _explained(redact(url)), self._open(url) as response:
+            return b"".join(_chunks(response, MAX_PAGE)).decode(errors="replace"), response.url
 
     def download(self, url: str, sha256: str, path: Path, scratch: Path) -> None:
         """`path` appears only if the file has that hash. `scratch` is on the same file system."""
         digest, partial = hashlib.sha256(), scratch / path.name
         with naming(path), partial.open("wb") as file:
-            for chunk in self._chunks(url, MAX_FILE):
+            for chunk in self._body(url):
                 digest.update(chunk)
                 file.write(chunk)
         if digest.hexdigest() != sha256:
@@ -58,12 +71,9 @@ class Client:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.replace(path)
 
-    def _chunks(self, url: str, limit: int) -> Iterator[bytes]:
+    def _body(self, url: str) -> Iterator[bytes]:
         with _explained(redact(url)), self._open(url) as response:
-            while chunk := response.read(1 << 20):
-                if (limit := limit - len(chunk)) < 0:
-                    raise ValueError("it is too large")
-                yield chunk
+            yield from _chunks(response, MAX_FILE)
 
     def _open(self, url: str) -> Any:
         parts = urlsplit(url)
@@ -74,6 +84,13 @@ class Client:
             token = base64.b64encode(unquote(credentials).encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {token}")
         return self._opener.open(request, timeout=TIMEOUT)
+
+
+def _chunks(response: Any, limit: int) -> Iterator[bytes]:
+    while chunk := response.read(1 << 20):
+        if (limit := limit - len(chunk)) < 0:
+            raise ValueError("it is too large")
+        yield chunk
 
 
 @contextlib.contextmanager

@@ -44,7 +44,7 @@ class Index:
         def links(project: str) -> list[Link]:
             url = f"{context.nightly_index.rstrip('/')}/{project}/"
             with contextlib.suppress(*([] if project == "jax" else [NotServedError])):
-                return links_in(client.page(url + "index.html" * url.startswith("file:")), url)
+                return links_in(*client.page(url + "index.html" * url.startswith("file:")), url)
             return []
 
         names = ["jax", *(project.name for project in PROJECTS)]
@@ -93,22 +93,25 @@ class Index:
         return UsageError(f"The nightly {version} has no {what}.")
 
 
-def links_in(page: str, url: str) -> list[Link]:
-    """Parse a page of a simple repository (PEP 503), leaving out what is yanked."""
+def links_in(page: str, url: str, asked: str) -> list[Link]:
+    """Parse a page of a simple repository (PEP 503), but for what is yanked.
+
+    It is at `url`, and `asked` is the address that led there, with any credentials.
+    """
     found = []
 
     class Anchors(HTMLParser):
         def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
             if tag == "a" and "data-yanked" not in dict(attrs):
                 with contextlib.suppress(ValueError):
-                    found.append(_link(url, dict(attrs).get("href") or ""))
+                    found.append(_link(urljoin(url, dict(attrs).get("href") or ""), asked))
 
     Anchors().feed(page)
     return found
 
 
-def _link(page: str, href: str) -> Link:
-    address, fragment = urldefrag(urljoin(page, href))
+def _link(href: str, page: str) -> Link:
+    address, fragment = urldefrag(href)
     index, target = urlsplit(page), urlsplit(address)
     if target.scheme not in (index.scheme, "https"):
         raise ValueError("a server's page may not lead to a local file")

@@ -10,7 +10,7 @@ from pathlib import Path
 from jaxwright.downloads import pip
 from jaxwright.downloads.failures import download_failure
 from jaxwright.errors import JaxwrightError
-from jaxwright.host.cache import REQUIREMENTS, is_complete, mark_complete, python_in
+from jaxwright.host.cache import REQUIREMENTS, SCRATCH, is_complete, mark_complete, python_in
 from jaxwright.host.context import Context
 
 # Bazel's actions cannot write bytecode, and the pips of a first build would each compile their
@@ -25,7 +25,7 @@ def install(context: Context, marker: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (
         context.console.step("Setting up the build tools"),
-        tempfile.TemporaryDirectory(prefix="scratch-", dir=folder.parent) as scratch,
+        tempfile.TemporaryDirectory(prefix=SCRATCH, dir=folder.parent) as scratch,
     ):
         venv.create(staged := Path(scratch, "tools"), symlinks=sys.platform != "win32")
         python = python_in(staged)

@@ -14,12 +14,12 @@ from jaxwright.bazel import rcfile, servers
 from jaxwright.bazel.workspace import ORIGIN_FILE, SOURCE, Workspace
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import JaxwrightError
-from jaxwright.host.cache import in_use, tools_folder
+from jaxwright.host.cache import SCRATCH, in_use, tools_folder
 from jaxwright.host.console import table
 from jaxwright.host.context import Context
 from jaxwright.host.files import readable_size
 
-UNUSED_AFTER_DAYS = 30
+UNUSED_AFTER_DAYS, NIGHTLY_UNUSED_AFTER_DAYS = 30, 7
 _DIGEST, _TEMPORARY = "[0-9a-f]{12}", "[a-z0-9_]{8}"
 #: Every name that we give in the cache folder, by kind. Anything else there is somebody else's.
 _KINDS = {
@@ -31,7 +31,7 @@ _KINDS = {
     "JAX clones": rf"sources/{_DIGEST}(\.lock)?",
     "packages for smoke": r"uv/([a-z-]+-v[0-9]+|CACHEDIR\.TAG|\.gitignore|\.lock|\.tmp\w{6})",
     "scratch": (
-        rf"((tools/)?scratch-|fetch-){_TEMPORARY}|toolchains/[\w.-]+-{_DIGEST}\.download"
+        rf"(tools/)?{SCRATCH}{_TEMPORARY}|toolchains/[\w.-]+-{_DIGEST}\.download"
         rf"|checks/(tmp{_TEMPORARY}|bytecode-{_DIGEST})|events/{_DIGEST}\.json"
     ),
     "logs": r"logs/jaxwright-[0-9a-f-]+\.log",
@@ -126,7 +126,7 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
         for file in filter(Path.is_file, [root / rcfile.GENERATED]):
             configured += os.fsdecode(file.read_bytes())
     pinned = tools_folder(context.cache).name
-    lock_folders = (*Workspace.find(context).lock_folders, *context.cache.glob("locks/*"))
+    lock_folders = (*Workspace.find(context).lock_folders, *context.cache.glob("locks/**"))
     for lock in (path for folder in lock_folders for path in folder.glob("*.json")):
         with contextlib.suppress(JaxwrightError):
             is_toolchain = lock.name.startswith("conda-")
@@ -143,7 +143,8 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
         # Each use sets the folder's date.
         age = time.time() - folder.stat().st_mtime if folder.exists() else float("inf")
         is_pinned = folder.name in pinned or folder.name.startswith("bazel-release-")
-        is_current = is_pinned and age < UNUSED_AFTER_DAYS * 24 * 3600
+        days = NIGHTLY_UNUSED_AFTER_DAYS if any(folder.glob("*.dev*.whl")) else UNUSED_AFTER_DAYS
+        is_current = is_pinned and age < days * 24 * 3600
         return not (is_current or folder.name in configured)
 
     return is_unused

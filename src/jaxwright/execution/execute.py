@@ -14,6 +14,7 @@ from jaxwright.execution.built import Built, BuiltWheel
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host import process
+from jaxwright.host.cache import mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.native import plugin_library
@@ -82,6 +83,7 @@ def _build_set(
         built.wheels[recipe.key] = wheel
     if one.nightly and one.nightly.jax and not plan.request.is_release:  # For the install line.
         wheels.prepare(context, one.nightly.jax)
+        mark_used(wheels.path_of(context, one.nightly.jax).parent)
     if plan.request.is_release:
         built.bases += [(base, HashedFile.of(path)) for base, path in paths.items()]
         built.bazel_locks += [b.lock for b in (workspace_bazel, checkout_bazel) if b and b.lock]

@@ -20,6 +20,7 @@ if sys.platform != "win32":
     import fcntl
 
 LISTING_SCHEMA = 1
+SCRATCH = "scratch-jaxwright-"  # How our temporary folders begin, and no user's.
 #: The pins of the tool environment. Only a checkout has them.
 REQUIREMENTS = PACKAGE.parents[1] / "build/requirements.txt"
 

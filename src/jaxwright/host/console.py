@@ -30,6 +30,8 @@ class Console:
         self.verbose = verbose or timestamps
         self._quiet = quiet and not self.verbose
         self.log_path: Path | None = None
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
         self._timestamps = timestamps
         self._log: TextIO | None = None
         self._lock = threading.RLock()
@@ -56,9 +58,11 @@ class Console:
         self._show("\n".join(lines), sys.stdout)
 
     def note(self, text: str) -> None:
+        self.notes.append(redact(text))
         self.say(f"note: {text}")
 
     def warn(self, text: str) -> None:
+        self.warnings.append(redact(text))
         self._show(f"warning: {text}", sys.stderr)
 
     def detail(self, text: str) -> None:

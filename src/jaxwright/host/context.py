@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jaxwright.host.cache import cache_folder
+from jaxwright.host.cache import SCRATCH, cache_folder
 from jaxwright.host.console import Console
 from jaxwright.host.process import Children, Command, Result, pasteable
 
@@ -94,7 +94,7 @@ class Context:
     def scratch(self) -> Iterator[Path]:
         """Make a temporary folder in the cache folder, since the system's may be held in memory."""
         self.cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.cache) as folder:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=self.cache) as folder:
             yield Path(folder)
 
 

@@ -1,8 +1,6 @@
 """Settles which release or nightly the prebuilt bases are of, and pins it if it is new to us."""
 
-import itertools
-import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -15,7 +13,8 @@ from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.planning.bases import default_version
-from jaxwright.planning.nightly_search import Match, Search
+from jaxwright.planning.nightly_advice import advice_on
+from jaxwright.planning.nightly_search import Search
 from jaxwright.request.request import Request
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.projects import CUDA_KINDS, Kind, Project
@@ -23,12 +22,12 @@ from jaxwright.wheel.projects import CUDA_KINDS, Kind, Project
 if TYPE_CHECKING:  # Most builds ask no index, and these are slow to import.
     from jaxwright.downloads.nightlies import Index
 
-_ON_DISK_TRIED = 5
+_PINS_READ, _ON_DISK_TRIED = 30, 5
 
 
 @dataclass
 class VersionChooser:
-    """Afterwards, `locks` has what was pinned, and the last two fields what was learnt."""
+    """Afterwards, `locks` has what was pinned, and the last three fields what was learnt."""
 
     context: Context  # In a dry run, one whose cache folder is thrown away.
     on_disk: Context  # The one whose cache folder has the bases.
@@ -40,6 +39,7 @@ class VersionChooser:
     warnings: list[str] = field(default_factory=list)
     #: What compiled wheels are labelled, unless a prebuilt one in their set decides that.
     compiled_version: Version | None = None
+    why_no_nightly: str = ""  # The change that makes every one of them useless.
 
     def choose(self, files: Sequence[WheelInfo]) -> Version | None:
         """Return None if the user's files, or else each set's Python, are to decide."""
@@ -65,31 +65,39 @@ class VersionChooser:
 
     def _for_the_checkout(self, comparison: Comparison) -> Version | None:
         request, number = self.request, comparison.checkout.version
+        if not self._reusable():
+            return number
         search = Search(comparison, self._kinds, self.forced)
         if not request.nightly:
-            if comparison.git.has(f"refs/tags/jax-v{number}") and self._reusable():
+            if comparison.git.has(f"refs/tags/jax-v{number}"):
                 self._pin_release(number)
-            if release := self.locks.find_release(number):
-                if self.compiled_version == number:
-                    return number
-                search.consider(release)
-
-        is_auto = request.from_source is None and not request.nightly
-        if self._reusable() and not search.is_done:
-            self._search_nightlies(search, is_auto)
-        is_open = self._reusable() and not (search.is_done or request.nightly)
-        if is_open and not (is_auto and search.is_futile) and self._pin_release(number):
-            search.consider(self.locks.release(number))  # A clone may have no tags.
             if self.compiled_version == number:
                 return number
+            if release := self.locks.find_release(number):
+                search.consider(release)
+
+        may_compile = request.from_source is None
+        if not search.is_done:
+            self._search_disk(search, number)
+        if not search.is_done and may_compile and not request.nightly and search.is_futile:
+            self.why_no_nightly = comparison.uncommitted_cause(self._kinds)
+        elif not search.is_done:
+            if all(comparison.checkout.supports(python) for _, python in self.wanted):
+                self._tolerating(lambda: self._search_index(search, number))
+            if not (search.is_done or request.nightly) and self._pin_release(number):
+                if self.compiled_version == number:  # A clone may have no tags.
+                    return number
+                search.consider(self.locks.release(number))
 
         if not (best := search.best):
             if request.nightly:
                 raise UsageError("No nightly can be had for this build.", "\n".join(self.warnings))
             return None if request.from_source == () else number
         version = Version(best.lock.version)
-        if version.is_devrelease and not search.is_done:
-            self.warnings.append(_moved_past(comparison, best))
+        self.locks = self.locks.including(best.lock, pins.folders(self.context)[0])
+        is_upstreams = best.upstream_files != [] and best.to_compile - search.unavoidable
+        if version.is_devrelease and (is_upstreams or best.upstream_files is None):
+            self.warnings.append(advice_on(comparison, best))
         if version.base_version == str(number) and best.to_compile != self._kinds:
             self.compiled_version = version
         return version
@@ -102,45 +110,56 @@ class VersionChooser:
         is_released = release and self.comparison.may_descend_from(release.commit)
         return number if is_released else Version(f"{number}.dev0")
 
-    def _search_nightlies(self, search: Search, is_auto: bool) -> None:
-        assert self.comparison is not None
-        checkout = self.comparison.checkout
+    def _search_disk(self, search: Search, number: Version) -> None:
         if not (self.context.nightly_index or self.context.offline or self.request.nightly):
             return
-        pinned = [d for d in self.locks.nightlies() if d.release <= checkout.version.release]
-        here = (
-            lock
-            for lock in map(self.locks.release, search.nearest_first(pinned))
-            if self._has(lock)
+        pinned = search.nearest_first(
+            d for d in self.locks.nightlies() if d.release <= number.release
         )
-        for lock in itertools.islice(here, _ON_DISK_TRIED):
-            if self._has_all(lock, search.to_compile(lock.commit)):
-                search.consider(lock)
-                if search.is_done:
-                    return
-        is_supported = all(checkout.supports(python) for _, python in self.wanted)
-        if is_supported and not (self.context.offline or (is_auto and search.is_futile)):
-            self._tolerating(lambda: self._search_index(search, checkout.version))
+        here = [self._usable(self.locks.release(day)) for day in pinned[:_PINS_READ]]
+        for lock in sorted(here, key=lambda lock: -len(lock.wheels))[:_ON_DISK_TRIED]:
+            self._consider(search, lock)
+            if search.is_done:
+                return
 
     def _search_index(self, search: Search, number: Version) -> None:
+        if self.context.offline or not (self.context.nightly_index or self.request.nightly):
+            return
         index = self._index()
         days = [day for day in index.days if day.release <= number.release]
-        complete = [day for day in days if not self._lacking(index.wheels_of(day))]
 
-        def pin(day: Version) -> ReleaseLock | None:
-            is_pinned = self._tolerating(lambda: self._keep(index.pin(day, self.locks)))
-            return self.locks.release(day) if is_pinned else None
+        def try_day(day: Version) -> str | None:
+            if not self._tolerating(lambda: self._keep(index.pin(day, self.locks))):
+                return None
+            self._consider(
+                search, lock := self._usable(self.locks.release(day), index.wheels_of(day))
+            )
+            return lock.commit
 
-        search.among(complete, pin)
+        search.among([day for day in days if any(w.is_jax for w in index.wheels_of(day))], try_day)
         if not days:
             self.warnings.append(f"The nightly index has no nightly of JAX {number}.")
         elif not search.is_done:
-            for day in (day for day in search.nearest_first(days)[:2] if day not in complete):
-                self.warnings.append(index.lacks(day, self._lacking(index.wheels_of(day))).message)
+            best = [Version(match.lock.version) for match in [search.best] if match]
+            for day in (day for day in (*search.nearest_first(days)[:2], *best) if day in days):
+                if lacking := self._lacking(index.wheels_of(day)):
+                    self.warnings.append(index.lacks(day, lacking).message)
+
+    def _consider(self, search: Search, lock: ReleaseLock) -> None:
+        """What a day lacks can be compiled, if --from_source allows that."""
+        lacking = {project.kind for project, _ in self._missing(lock.wheels)}
+        if lacking != self._kinds and not (lacking and self.request.from_source is not None):
+            search.consider(lock, lacking)
+
+    def _usable(self, lock: ReleaseLock, listed: Collection[LockedWheel] = ()) -> ReleaseLock:
+        """Return the lock with only the wheels that are on disk or `listed` by the index."""
+        return lock.with_wheels(
+            w for w in lock.wheels if w in listed or wheels.is_here(self.on_disk, w)
+        )
 
     def _newest_nightly(self) -> Version:
         pinned = map(self.locks.release, reversed(self.locks.nightlies()))
-        here = next((lock for lock in pinned if self._has_all(lock, ())), None)
+        here = next((lock for lock in pinned if not self._missing(self._usable(lock).wheels)), None)
         if self.context.offline and not here:
             raise offline.missing(self.context, "a nightly with these wheels")
         try:
@@ -203,7 +222,9 @@ class VersionChooser:
         try:
             step()
         except JaxwrightError as error:
-            self.warnings.append(f"{error.message} The build goes on without it.")
+            self.warnings.append(
+                f"{error.message} The build goes on without it. {error.hint or ''}".strip()
+            )
             return False
         return True
 
@@ -216,44 +237,16 @@ class VersionChooser:
     def _reusable(self) -> bool:
         return not self._kinds.issubset(self.forced)
 
-    def _needed(
-        self, listed: Iterable[LockedWheel], compiled: Collection[Kind] = ()
-    ) -> Iterator[tuple[str, LockedWheel | None]]:
-        listed, machine = list(listed), self.request.machine
-        for project, python in self.wanted:
-            if project.kind not in (*compiled, *self.forced):
-                fitting = (w for w in listed if w.fits(project, python, machine))
-                yield f"{project.name} for Python {python} on {machine.title}", next(fitting, None)
+    def _missing(self, listed: Sequence[LockedWheel]) -> list[tuple[Project, Python]]:
+        return [
+            (project, python)
+            for project, python in self.wanted
+            if project.kind not in self.forced
+            and not any(wheel.fits(project, python, self.request.machine) for wheel in listed)
+        ]
 
     def _lacking(self, listed: Sequence[LockedWheel]) -> str:
         """Name a wheel that the build needs and that is not listed."""
-        if not any(wheel.is_jax for wheel in listed):
-            return "jax"
-        return next((what for what, wheel in self._needed(listed) if wheel is None), "")
-
-    def _has(self, lock: ReleaseLock) -> bool:
-        return any(wheels.is_here(self.on_disk, wheel) for wheel in lock.wheels)
-
-    def _has_all(self, lock: ReleaseLock, compiled: Collection[Kind]) -> bool:
-        needed = self._needed(lock.wheels, compiled if self.request.from_source is None else ())
-        return all(wheel and wheels.is_here(self.on_disk, wheel) for _, wheel in needed)
-
-
-def _moved_past(comparison: Comparison, nearest: Match) -> str:
-    lock, git = nearest.lock, ["git", "-C", str(comparison.checkout.root)]
-    if nearest.upstream_files is None:
-        fetch = shlex.join([*git, "fetch", "origin", lock.commit])
-        return (
-            f"No nightly is from a commit that the checkout has. The nearest is {lock.version}. "
-            f"To compare with it:\n  {fetch}"
-        )
-    files = nearest.upstream_files
-    listing = ", ".join(files[:5]) + f" and {len(files) - 5} more" * (len(files) > 5)
-    # On a new branch, so that the one that the user is on keeps all of its commits.
-    switch = [*git, "switch", "--create", f"nightly-{Version(lock.version).dev}"]
-    rebase = [*git, "rebase", "--autostash", "--onto", lock.commit, comparison.fork_point]
-    return (
-        f"The checkout has moved past every nightly. The nearest is {lock.version}, and upstream "
-        f"differs from it in {listing}. To compile only your own changes, put them on its commit:\n"
-        f"  {shlex.join(switch)} && {shlex.join(rebase)}"
-    )
+        title = self.request.machine.title
+        names = (f"{p.name} for Python {python} on {title}" for p, python in self._missing(listed))
+        return next(names, "") if any(wheel.is_jax for wheel in listed) else "jax"

@@ -100,21 +100,46 @@ def find_prebuilt(
     files: Sequence[WheelInfo],
     asked_version: Version | None,
     locks: Locks,
-) -> dict[Project, Base]:
+) -> tuple[dict[Project, Base], NoBaseError | None]:
+    """Return the bases that there are, and why the first of the others has none."""
     bases = {}
     for project in projects:
         if candidates := [file for file in files if file.project == project]:
             file = _one_that_fits(candidates, python, machine)
             file.check_is_whole(project)
-            bases[project] = Base(project, file.base_version, UsersFile(file.archive.path))
+            bases[project] = Base(
+                project,
+                file.base_version,
+                UsersFile(file.archive.path),
+                commit=_commit_among(file, files),
+            )
 
     version = _common_version(bases.values(), asked_version) or default_version(python)
-    # The PJRT wheel records no commit, so it is taken to be from that of the rest of its set.
-    of_the_release = (file for file in files if file.base_version.public == version.public)
-    commits = {commit_of(file.archive, file.project) for file in of_the_release} - {None}
-    commit = commits.pop() if len(commits) == 1 else None
-    bases = {project: replace(base, commit=commit) for project, base in bases.items()}
-    return {p: bases.get(p) or _released(p, version, python, locks, machine) for p in projects}
+    errors = []
+    for project in (project for project in projects if project not in bases):
+        try:
+            bases[project] = _released(project, version, python, locks, machine)
+        except NoBaseError as error:
+            errors.append(error)
+    return {p: bases[p] for p in projects if p in bases}, next(iter(errors), None)
+
+
+def _commit_among(file: WheelInfo, files: Sequence[WheelInfo]) -> str | None:
+    """An official wheel that records no commit, as PJRT's, is from that of the rest of its set.
+
+    One that was compiled with changes records none on purpose, so it is given none.
+    """
+    if commit := commit_of(file.archive, file.project):
+        return commit
+    others = [
+        f for f in files if f.project and f.base_version == file.base_version and f is not file
+    ]
+    commits = {commit_of(other.archive, other.project) for other in others}
+    if not file.base_version.local:
+        commits.discard(None)
+    elif file.project and file.project.kind is not Kind.PJRT:
+        return None
+    return commits.pop() if len(commits) == 1 else None
 
 
 def compiled(checkout: Checkout, project: Project, reason: str) -> Base:

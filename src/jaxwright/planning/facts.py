@@ -49,7 +49,7 @@ class SetFacts:
     gpus: tuple[str, ...]  # The architectures that were asked for, if any.
     #: A prebuilt base for each wheel that no flag sends to the compiler.
     candidates: Mapping[Project, Candidate]
-    no_base: bases.NoBaseError | None  # Why there are none, if that is so.
+    no_base: bases.NoBaseError | None  # Why one is missing, if that is so.
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Facts:
     clang: Clang | None
     compiled_version: Version | None  # Unless a prebuilt wheel of the same set decides it.
     clean_head: str | None  # The checkout's commit, if no wheel differs from it.
+    why_no_nightly: str
     warnings: tuple[str, ...]  # From the search for a base.
     base_files: tuple[WheelInfo, ...]
     overlay_files: tuple[OverlayFile, ...]
@@ -146,13 +147,9 @@ def _read(
     sets = []
     for (python, major), projects in wanted.items():
         reusable = [project for project in projects if project.kind not in forced]
-        try:
-            found = bases.find_prebuilt(reusable, python, request.machine, files, version, locks)
-        except bases.NoBaseError as error:
-            sets.append(SetFacts(python, major, projects, asked[major], {}, error))
-        else:
-            candidates = reader.read(list(found.values()), bool(asked[major]))
-            sets.append(SetFacts(python, major, projects, asked[major], candidates, None))
+        found, error = bases.find_prebuilt(reusable, python, request.machine, files, version, locks)
+        candidates = reader.read(list(found.values()), bool(asked[major]))
+        sets.append(SetFacts(python, major, projects, asked[major], candidates, error))
 
     folders_of = _OUR_KERNELS if request.kinds else {}
     return Facts(
@@ -166,6 +163,7 @@ def _read(
         clang=Clang.find(context, request.native_flags.get("clang_path")) if checkout else None,
         compiled_version=chooser.compiled_version,
         clean_head=comparison.clean_head() if comparison and _may_compile(request, sets) else None,
+        why_no_nightly=chooser.why_no_nightly,
         warnings=tuple(chooser.warnings),
         base_files=files,
         overlay_files=overlay_files,
@@ -190,7 +188,7 @@ def _own_paths(context: Context, request: Request, workspace: Workspace) -> list
 
 def _may_compile(request: Request, sets: Iterable[SetFacts]) -> bool:
     found = [one.candidates.get(project) for one in sets for project in one.projects]
-    return bool(request.pass_through) or any(
+    return bool(request.pass_through or request.compute_capabilities) or any(
         not c or c.not_comparable or c.other_changes for c in found
     )
 

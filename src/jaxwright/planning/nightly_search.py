@@ -1,6 +1,7 @@
 """Looks for the nightly that leaves least to compile. Dates guide the search; commits decide it."""
 
 import datetime
+import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,12 +15,14 @@ from jaxwright.wheel.projects import Kind
 #: The other two hold XLA.
 _COST = {Kind.JAXLIB: 10, Kind.PJRT: 10, Kind.KERNELS: 1}
 _NEIGHBOURS = 2  # Tried on each side of the tree's own place, since a day may be out of order.
+_BY_DATE = 3  # The date is nearly always right to within a day. If it is not, the search bisects.
+_FAILURES_ALLOWED = 2
 
 
 @dataclass(frozen=True)
 class Match:
     lock: ReleaseLock
-    to_compile: frozenset[Kind]
+    to_compile: frozenset[Kind]  # What differs from it, and what it lacks.
     upstream_files: Sequence[str] | None  # That need a compile. None if the commit is not here.
 
     @property
@@ -42,51 +45,64 @@ class Search:
 
     @property
     def is_done(self) -> bool:
-        """Whether no base could leave less than the best one does."""
+        """Whether the best base leaves only what the user's own work reaches.
+
+        If that is everything, their commits may be upstream's, newer than their last fetch.
+        """
         best = self.best
         if best is None or best.upstream_files is None:
             return False
-        return not best.to_compile or best.to_compile <= self.unavoidable
+        return not best.to_compile or self._kinds != best.to_compile <= self.unavoidable
 
     @property
     def is_futile(self) -> bool:
-        return self.unavoidable == self._kinds
+        """Whether flags and changes that are not even committed reach every wheel."""
+        return self.to_compile("HEAD") == self._kinds
 
     @property
     def unavoidable(self) -> frozenset[Kind]:
         """What flags and the user's own changes reach."""
         return self.to_compile(self._comparison.fork_point)
 
-    def consider(self, lock: ReleaseLock) -> Match:
+    def consider(self, lock: ReleaseLock, lacking: Collection[Kind] = ()) -> None:
         files: list[str] | None = []
-        if to_compile := self.to_compile(lock.commit):
+        if differing := self.to_compile(lock.commit):
+            self._comparison.learn_upstream_has(lock.commit)
             try:
                 files = self._comparison.upstream_files(lock.commit, self._kinds)
             except CannotCompare:
                 files = None
-        return self._matches.setdefault(lock.version, Match(lock, to_compile, files))
+        self._matches[lock.version] = Match(lock, differing.union(lacking), files)
 
     def nearest_first(self, days: Iterable[Version]) -> list[Version]:
-        date = self._git.date_of(self._comparison.fork_point)
-        return sorted(days, key=lambda day: (abs(_date_of(day) - date), _date_of(day) > date))
+        return sorted(days, key=lambda day: (abs(_date_of(day) - self._date), day))
 
-    def among(self, days: Sequence[Version], pin: Callable[[Version], ReleaseLock | None]) -> None:
-        """Find where the tree lies among `days`, which are in order, by their commits' ancestry."""
+    @functools.cached_property
+    def _date(self) -> datetime.date:
+        return self._git.date_of(self._comparison.fork_point)
+
+    def among(self, days: Sequence[Version], try_day: Callable[[Version], str | None]) -> None:
+        """Find where the tree lies among `days`, which are in order, by their commits' ancestry.
+
+        `try_day` has a day considered and returns its commit, or None if it cannot be had.
+        """
         remaining, is_before = list(days), dict[Version, bool]()
         while not self.is_done and (day := next(self._to_try(remaining, is_before), None)):
-            if lock := pin(day):
-                self.consider(lock)
-                is_before[day] = self._git.is_ancestor(lock.commit, self._comparison.fork_point)
-            else:
+            if (commit := try_day(day)) is None:
                 remaining.remove(day)
+                if len(days) - len(remaining) > _FAILURES_ALLOWED:
+                    return
+            elif self._git.is_shallow:  # It has no ancestry to go by.
+                is_before[day] = _date_of(day) <= self._date
+            else:
+                is_before[day] = self._git.is_ancestor(commit, "HEAD")
 
     def _to_try(self, days: list[Version], is_before: dict[Version, bool]) -> Iterator[Version]:
         low = max((days.index(day) + 1 for day in is_before if is_before[day]), default=0)
         high = next((n for n in range(low, len(days)) if days[n] in is_before), len(days))
         if between := days[low:high]:
-            # The date is nearly always right to within a day or two. If it is not, bisect.
-            guess = self.nearest_first(between)[0]
-            yield guess if len(is_before) < 3 else between[len(between) // 2]
+            is_early = len(is_before) < _BY_DATE
+            yield self.nearest_first(between)[0] if is_early else between[len(between) // 2]
         neighbours = days[max(low - _NEIGHBOURS, 0) : high + _NEIGHBOURS]
         yield from (day for day in neighbours if day not in is_before)
 

@@ -27,7 +27,9 @@ def choose(request: Request, facts: Facts, on_offer: SetFacts) -> dict[Project, 
     if on_offer.no_base:
         if not (checkout and is_auto):
             raise on_offer.no_base
-        reasons.append(SourceBuildReason(on_offer.no_base.message.removesuffix(".")))
+        cause = ". ".join(filter(None, [facts.why_no_nightly, on_offer.no_base.message]))
+        kinds = frozenset(project.kind for project in projects if project not in candidates)
+        reasons.append(SourceBuildReason(cause.removesuffix("."), kinds))
     reasons += _missing_gpus(candidates, on_offer)
 
     chosen = {}

@@ -83,8 +83,12 @@ def nightly_index_of(flags: NightlyFlags, environ: Mapping[str, str]) -> str:
     url = flags.nightly_index
     if url is None:
         url = environ.get("JAXWRIGHT_NIGHTLY_INDEX", _JAX_NIGHTLIES)
-    if url and not re.match("(https?|file)://", url):
-        raise UsageError(f"The nightly index {url} is not an http, https or file URL.")
+    # It is not quoted, since in such a URL we could not tell which part is the password.
+    if url and not re.fullmatch(r"https?://([^\s/?#]*@)?[^\s@/?#]+(/[^\s@#]*)?|file://.*", url):
+        raise UsageError(
+            "The nightly index is not an http, https or file URL.",
+            "Check --nightly_index and JAXWRIGHT_NIGHTLY_INDEX. Percent-encode a password.",
+        )
     return url
 
 

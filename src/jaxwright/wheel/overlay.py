@@ -29,7 +29,7 @@ _CLUTTER = """
     .DS_Store ._* __MACOSX Thumbs.db desktop.ini *:Zone.Identifier .directory .nfs* .fuse_hidden*
     .git .gitattributes .gitignore .gitkeep .hg .hgignore .jj .svn
 """
-_is_clutter = re.compile("|".join(map(fnmatch.translate, _CLUTTER.split()))).match
+is_clutter = re.compile("|".join(map(fnmatch.translate, _CLUTTER.split()))).match
 #: They mark a tool's cache, and a virtual environment.
 _NOT_SOURCE = {"CACHEDIR.TAG", "pyvenv.cfg"}
 
@@ -80,7 +80,7 @@ def _walk(folder: Path, prefix: str, parents: tuple[Path, ...]) -> Iterator[Over
         return
     for entry in entries:
         # A hidden name can be a package's, as .libs is, but no wheel has one at its top.
-        if (name := prefix + entry.name).startswith(".") or _is_clutter(entry.name):
+        if (name := prefix + entry.name).startswith(".") or is_clutter(entry.name):
             continue
         path = folder / entry.name
         if entry.is_dir():
