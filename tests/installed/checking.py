@@ -15,6 +15,7 @@ import pytest
 from uv import find_uv_bin
 
 from fake_wheels import LINUX, record_hash
+from jaxwright.checks.inspection.prober import PROBES
 from jaxwright.cli import main
 from jaxwright.downloads.uv import Uv
 from jaxwright.host.context import Context
@@ -22,8 +23,11 @@ from jaxwright.host.context import Context
 NEWEST = "0.12.1"
 
 COMPUTE = "import jax; assert jax.jit(lambda x: x + 1)(1) == 2"
-# Imports what the checks do, so that it is compiled to bytecode once.
-_WARM_UP = f"{COMPUTE}; import jax.experimental.topologies; jax.numpy.linalg.inv(jax.numpy.eye(2))"
+# What the checks import, beyond what the doctor's session does.
+_MORE_IMPORTS = """
+import faulthandler, importlib.metadata, pkgutil
+import jax.experimental.topologies, jax.export, jax.ffi, jax._src.export.serialization
+"""
 _SETTINGS = ("JAX_", "XLA_", "CUDA_", "LD_LIBRARY_PATH", "PYTHON")
 
 _templates = {}
@@ -56,7 +60,7 @@ def environment(stock_jax, *requirements):
     if not (template := _templates.get(requirements)):
         template = Environment(stock_jax.new(*requirements), stock_jax.folder)
         if requirements[0].startswith(("jax=", "jax[")):
-            template.execute(template.python, "-c", _WARM_UP, JAX_PLATFORMS="cpu")
+            template.warm_up()
         _templates[requirements] = template
     root = Path(tempfile.mkdtemp(dir=stock_jax.folder), "my env")
     subprocess.run(["cp", "-al", template.root, root], check=True)
@@ -92,6 +96,12 @@ class Environment:
         result = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
+
+    def warm_up(self):
+        """Writes bytecode, for the copies of this environment to share."""
+        session = (PROBES / "session.py").read_text()
+        code = f"{session}\ntry: exec({_MORE_IMPORTS!r})\nexcept ImportError: pass"
+        self.execute(self.python, "-c", code, "callback", JAX_PLATFORMS="cpu")
 
     def pip(self, verb, *arguments):
         self.execute(find_uv_bin(), "pip", verb, f"--python={self.python}", *arguments)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from checking import COMPUTE, NEWEST, compiled, environment, wheel
+from jaxwright.cli import main
 
 PJRT_API = """
 struct {{ long size, extension, version_size, version_extension; int major, minor;
@@ -265,13 +266,17 @@ def test_a_flag_that_crashes_in_a_file_of_flags(stock_jax):
 def test_a_damaged_cache_entry_and_its_fix(env, tmp_path):
     settings = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
     env.execute(env.python, "-Bc", COMPUTE, JAX_COMPILATION_CACHE_DIR=tmp_path, **settings)
+    env.variables = {"PATH": ""}  # No jaxwright is on it.
     arguments = ("cache.entries", f"--cache_dir={tmp_path}")
     assert env.doctor(*arguments, status=0).with_status("pass") == ["cache.entries"]
     (entry,) = tmp_path.glob("jit__lambda*-cache")
     entry.write_bytes(entry.read_bytes()[:100])
     result = env.doctor(*arguments, status=0)["cache.entries"]
     assert (result["status"], result["detail"]) == ("warn", f"{entry} is damaged")
-    env.execute("bash", "-c", result["fix"], PYTHONPATH=Path(__file__).resolve().parents[2] / "src")
+    python, launcher, *arguments = shlex.split(result["fix"])
+    assert Path(python).is_file()
+    assert launcher.endswith("build/build.py")
+    assert main(arguments) == 0
     assert not entry.exists()
 
 

@@ -26,7 +26,7 @@ def template(stock_jax, test_tools, store):
     env = Environment(root / "bin/python", stock_jax.folder, variables)
     options = ("--yes", f"--prefix={root}", "--channel=conda-forge", "--no-pyc")
     env.execute("micromamba", "create", *options, "python=3.12", *JAX)
-    env.execute(env.python, "-c", "import jax")
+    env.warm_up()
     return env
 
 

@@ -26,9 +26,17 @@ def variation(*values):
     return pytest.param(*values, marks=pytest.mark.thorough)
 
 
+@pytest.fixture(scope="module")
+def unused_libraries(tmp_path_factory):
+    """Empty wheels in place of a gigabyte that only several GPUs would load."""
+    folder = tmp_path_factory.mktemp("unused")
+    versions = {"nvidia_nccl_cu12": "2.99", "nvidia_nvshmem_cu12": "3.99"}
+    return [wheel(folder, name, {}, version) for name, version in versions.items()]
+
+
 @pytest.fixture
-def env(stock_jax):
-    return environment(stock_jax, f"jax[cuda12]=={RELEASE}")
+def env(stock_jax, unused_libraries):
+    return environment(stock_jax, f"jax[cuda12]=={RELEASE}", *unused_libraries)
 
 
 @pytest.fixture
