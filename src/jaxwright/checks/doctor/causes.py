@@ -29,7 +29,7 @@ _REMOVED_NAME = re.compile(r"(?:module|cannot import name '\w+' from) '(numpy|sc
 
 
 def of_session(doctor: DoctorContext, what: str, run: Run) -> Finding:
-    """For a failure of the user's own Python. It is run again without each thing of theirs."""
+    """For a failure of the user's own Python. It is run again without each suspect."""
     try:
         culprits = doctor.session.culprits()
         found = [_outside(doctor, culprit, culprits) for culprit in culprits]

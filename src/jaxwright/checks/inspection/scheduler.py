@@ -42,7 +42,7 @@ def select(checks: Sequence[Check[S]], only: Sequence[str], *others: str) -> lis
     return [check for check in checks if not only or matches(check.id, only)]
 
 
-def run_checks(context: Context, subject: S, checks: Sequence[Check[S]]) -> dict[str, Outcome]:
+def run_checks(context: Context, under_test: S, checks: Sequence[Check[S]]) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
     blamed: dict[str, str] = {}  # For a check that failed or was held back, what went wrong first.
     settled = {check.id: threading.Event() for check in checks}
@@ -58,7 +58,7 @@ def run_checks(context: Context, subject: S, checks: Sequence[Check[S]]) -> dict
             blamed[check.id] = cause
             return CheckSkipped(cause)
         try:
-            return check.run(subject)
+            return check.run(under_test)
         except Verdict as verdict:
             if verdict.status == "fail":
                 how = "ran out of time" if isinstance(verdict, TimedOut) else "failed"

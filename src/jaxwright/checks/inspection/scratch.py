@@ -24,7 +24,7 @@ def folder(context: Context) -> Iterator[Path]:
 def bytecode_option(context: Context, installation: Installation, scratch: Path) -> str:
     """Python's option for where bytecode goes. Without any, `import jax` takes thrice as long."""
     if installation.python.is_relative_to(scratch):
-        return "-Xpycache_prefix="  # The usual place: the environment is ours.
+        return "-Xpycache_prefix="  # The usual place, since we made the environment.
     jax = installation.packages.get("jax")
     if not jax or any(jax.root.glob("jax/_src/__pycache__/api.*.pyc")):
         return "-B"
