@@ -98,9 +98,17 @@ def test_pip_takes_the_index_and_gdb_the_symbols(released, dist, test_tools, tmp
     assert '"tridiagonal_solve_perturbed_ffi" is at 0x' in run(*ask)
 
 
-def test_the_gpu_job_passes_only_on_a_gpu(checkout, released):
+def test_the_gpu_job_passes_only_on_a_gpu(checkout, released, dist, tmp_path):
     script, env = checkout.root / "ci/test_on_gpu.sh", {"PYTHON": sys.executable}
-    output = run(script, released, 12, "--only=gpu.backend", env=env, status=1)
+    assert "0 wheels called jax_cuda12_plugin" in run(script, released, 12, env=env, status=2)
+
+    folder = tmp_path / "the set"
+    folder.mkdir()
+    for wheel in wheels_in(dist).values():
+        (folder / wheel.name).hardlink_to(wheel)
+    sums = run("sha256sum", *(wheel.name for wheel in folder.iterdir()), cwd=folder)
+    (folder / "SHA256SUMS").write_text(sums)
+    output = run(script, folder, 12, "--only=gpu.backend", env=env, status=1)
     assert "--device=gpu, but" in output
 
 

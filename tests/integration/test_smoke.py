@@ -154,7 +154,7 @@ def test_the_doctor_finds_nothing_wrong_with_our_wheels(checkout, environment):
     # This environment has none of NVIDIA's libraries, so their check is left out.
     only = "--only=packages,runtime,plugin,cuda.compiler"
     output = checkout.run("doctor", f"--python={environment.python}", only)
-    assert "doctor: 10 passed, 0 failed, 1 skipped\n" in output
+    assert "doctor: 11 passed, 0 failed, 0 skipped\n" in output
 
 
 def test_wrong_requests(checkout, dist, tmp_path):

@@ -13,6 +13,7 @@ from jaxwright.delivery import editable, manifest
 from jaxwright.downloads.locks import Locks
 from jaxwright.host.cache import is_complete, mark_complete
 from jaxwright.host.context import Context
+from jaxwright.wheel import provenance
 from jaxwright.wheel.info import WheelInfo
 
 SAMPLES = Path(__file__).parent / "stored" / "schema-1"
@@ -76,3 +77,9 @@ def test_a_wheels_record(tmp_path):
     record = {"jaxlib-0.10.2.dist-info/jaxwright.json": (SAMPLES / "jaxwright.json").read_text()}
     wheel = WheelInfo.of(base_wheel(tmp_path, files=record))
     assert_nothing_lost("jaxwright.json", wheel.provenance.dumps())
+
+
+def test_a_wheels_list_of_its_bases_files():
+    name = provenance.BASE_FILES_NAME
+    files = provenance.base_files_in((SAMPLES / name).read_text(), name)
+    assert files == ["jaxlib/__init__.py", "jaxlib/version.py"]
