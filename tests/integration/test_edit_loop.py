@@ -43,7 +43,7 @@ def rewritten(before, after):
     return {name for name, _ in after.items() - before.items() if "dist-info/" not in name}
 
 
-def test_install_writes_only_what_changed(mixed, user, mine, tmp_path):
+def test_install_writes_only_what_changed(checkout, mixed, user, mine, tmp_path):
     def build(*flags, **options):
         return mixed.build(tmp_path / "out", *CUDA, "--install", *flags, **options)
 
@@ -68,7 +68,7 @@ def test_install_writes_only_what_changed(mixed, user, mine, tmp_path):
     build(env=active)
     assert not list(user.site_packages.glob("jaxlib/**/mine*"))
 
-    output = mixed.build(tmp_path / "out", f"--install={user.root}", "--version_suffix=.post1")
+    output = checkout.build(tmp_path / "out", f"--install={user.root}", "--version_suffix=.post1")
     assert f"still has jax-cuda12-pjrt {RELEASE}+jw" in output
 
     shadow = tmp_path / "shadow/jaxlib"

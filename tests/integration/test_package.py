@@ -69,7 +69,7 @@ def test_it_works_in_an_empty_folder(
 
     try:
         run(user.root / "bin/jaxwright", *wheels, cwd=empty)
-        (jax.root / ".bazelrc.user").write_text("build --config=mkl_open_source_only")
+        (jax.root / ".bazelrc.user").write_text("build --config=debug")
         assert "jaxlib: source" in run(user.root / "bin/jaxwright", cwd=jax.root)
     finally:
         shut_down_copies(store)

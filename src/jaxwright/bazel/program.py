@@ -75,7 +75,8 @@ class Bazel:
         conda.install(context, self.lock)
         prefix = conda.prefix_of(context, self.lock)
         mark_used(prefix)
-        command = conda_command(prefix)
+        # Resolved, since cache folders that share their toolchains by a link share the script.
+        command = conda_command(prefix.resolve())
         if command is None:
             raise UsageError(f"The Bazel in {prefix} is damaged.", "Run: jaxwright clean --all")
         _keep_dated_ahead(prefix / "share" / "bazel" / "install")
