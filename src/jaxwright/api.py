@@ -148,7 +148,7 @@ def build(flags: all_flags.BuildFlags) -> BuildResult:
 
 @_taking(all_flags.KernelsFlags)
 def kernels(flags: all_flags.KernelsFlags) -> BuildResult:
-    """Make a wheel of a folder of XLA FFI kernels, for stock JAX."""
+    """Make wheels of XLA FFI kernels for stock JAX: of a project, its sdist or a folder."""
     return _make("kernels", flags)
 
 
@@ -176,12 +176,17 @@ def release(flags: all_flags.ReleaseFlags) -> BuildResult:
 @_taking(all_flags.SmokeFlags)
 def smoke(flags: all_flags.SmokeFlags) -> Report:
     """Install wheels into a new environment, and check them. A failed check is in the report."""
+    from jaxwright.checks.smoke.kernel_wheels import Tests
     from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
+    from jaxwright.request.from_flags import tests_of
 
     with _session("smoke", flags) as context:
         files, only = _report_files("smoke", flags), tuple(fields.words(flags.only))
         wheels = _wheel_paths(flags.wheels or ([] if flags.python else "dist"))
-        request = SmokeRequest(wheels, fields.text(flags.python), flags.device, only, flags.timeout)
+        command, requires = tests_of(flags)
+        tests = Tests(command, requires, Path.cwd()) if command else None
+        python = fields.text(flags.python)
+        request = SmokeRequest(wheels, python, flags.device, only, flags.timeout, tests)
         return files.save(run_smoke(context, request))
 
 
@@ -308,9 +313,15 @@ def _planned(
     from jaxwright.planning.planner import make_plan
     from jaxwright.request.from_flags import request_of
 
-    request = request_of(flags, context.environ)
-    with facts.gathered(context, request, clone_into or context.offline or context.cache) as found:
-        made = make_plan(request, found)
+    with contextlib.ExitStack() as held:
+        if isinstance(flags, all_flags.KernelsFlags) and flags.name is None:
+            from jaxwright.native import sdist
+
+            if (file := fields.path("DIR", flags.folder)).is_file():
+                flags = replace(flags, folder=held.enter_context(sdist.unpacked(file)))
+        request = request_of(flags, context.environ)
+        clones = clone_into or context.offline or context.cache
+        made = make_plan(request, held.enter_context(facts.gathered(context, request, clones)))
         announce(context, made)
         yield made
 

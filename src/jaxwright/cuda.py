@@ -1,7 +1,7 @@
 """What we know of CUDA: its releases, GPU architectures, drivers and libraries."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from jaxwright.errors import UsageError
 
@@ -28,6 +28,19 @@ LIBRARIES = {
     "nvrtc": ("nvrtc", "cuda-nvrtc"),
     "cuda": ("cuda", None),  # The driver, which no package brings.
 }
+#: NVIDIA's project for each of its libraries that a wheel may load, by the name in lib<name>.so.
+PROJECTS = {
+    **{name: project for name, project in LIBRARIES.values() if project},
+    "cudart": "cuda-runtime",
+    "cupti": "cuda-cupti",
+    "nvJitLink": "nvjitlink",
+    "cufftw": "cufft",
+    "cusolverMg": "cusolver",
+    "cudnn": "cudnn",
+    "nccl": "nccl",
+}
+SONAMES = tuple(f"lib{name}.so*" for name in PROJECTS)
+EXTRA = "with-cuda"  # The extra of a wheel that requires them.
 #: The first CUDA release that can compile for each of the newer architectures.
 FIRST_RELEASE_FOR = {100: (12, 8), 101: (12, 8), 120: (12, 8), 103: (12, 9), 121: (12, 9)}
 #: What the pinned nvcc of each CUDA release can compile for.
@@ -84,6 +97,46 @@ def runs_on(held: Iterable[str], gpu: str) -> bool:
 
 def pip_package(project: str, cuda_major: int) -> tuple[str, str]:
     """Return the pip package of one of NVIDIA's projects, and the folder of its libraries."""
-    if cuda_major == 12:
-        return f"nvidia-{project}-cu12", f"nvidia/{project.replace('-', '_')}/lib"
+    if cuda_major == 12 or project in ("cudnn", "nccl"):
+        return f"nvidia-{project}-cu{cuda_major}", f"nvidia/{project.replace('-', '_')}/lib"
     return f"nvidia-{project}", f"nvidia/cu{cuda_major}/lib"  # Its -cu13 names are empty.
+
+
+def project_of(soname: str) -> str | None:
+    return PROJECTS.get(soname.removeprefix("lib").partition(".so")[0])
+
+
+def is_nvidias(library: str) -> bool:
+    others = "cuda|cublas|cufft|cufile|cusolver|cusparse|cutensor|cudss|npp|nvshmem|nvjpeg|nvTools"
+    return bool(re.match(f"lib({others})", library))
+
+
+def requirement(project: str, cuda_major: int, linked: Mapping[str, str]) -> str:
+    """Return that on a project's pip package. `linked` has conda packages' versions, by name."""
+    spellings = (f"lib{project}-dev", f"{project.replace('runtime', 'cudart')}-dev", project)
+    wanted = ""
+    if version := next(filter(None, map(linked.get, spellings)), None):
+        major, minor = version.split(".")[:2]  # No older than the headers.
+        wanted = f">={major}.{minor},<{int(major) + 1}"
+    return f'{pip_package(project, cuda_major)[0]}{wanted}; extra == "{EXTRA}"'
+
+
+def gencode(architecture: str) -> str:
+    """Return nvcc's option. As in XLA, sm_90 is machine code, and compute_90 adds PTX."""
+    kind, _, number = architecture.partition("_")
+    code = f"sm_{number}" if kind == "sm" else f"[sm_{number},compute_{number}]"
+    return f"--generate-code=arch=compute_{number},code={code}"
+
+
+def cmake_architecture(architecture: str) -> str:
+    kind, _, number = architecture.partition("_")
+    return f"{number}-real" if kind == "sm" else number
+
+
+def label(cuda_major: int) -> str:
+    """Return the local version that tells a project's wheels apart."""
+    return f"cu{cuda_major}"
+
+
+def major_of_label(local: str | None) -> int | None:
+    return next((m for m in MAJORS if label(m) in (local or "").split(".")), None)

@@ -14,7 +14,7 @@ Builds jaxlib and its CUDA plugin wheels.
 
 commands (each has its own --help):
   build    make wheels; the default
-  kernels  make a wheel of FFI kernels for stock JAX
+  kernels  make wheels of a project's or a folder's FFI kernels, for stock JAX
   plugin   make a plugin wheel of a PJRT library
   release  build, audit and smoke-test, then write checksums and an index
   smoke    install wheels into a new environment and check them
@@ -33,7 +33,11 @@ Gathers all that a build downloads, into ./jaxwright-offline or --output_path.
 Put `fetch` before the arguments of build, release, kernels or plugin."""
 _COMMANDS = {
     "build": (flags.BuildFlags, _BUILD),
-    "kernels": (flags.KernelsFlags, "Makes a wheel of XLA FFI kernels for stock JAX."),
+    "kernels": (
+        flags.KernelsFlags,
+        "Makes wheels of XLA FFI kernels for stock JAX.\n"
+        "For a project, --python_version and --cuda_major_version take lists.",
+    ),
     "plugin": (flags.PluginFlags, "Makes a jax_plugins wheel of a PJRT library."),
     "release": (
         flags.ReleaseFlags,

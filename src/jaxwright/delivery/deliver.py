@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.report import ChecksFailedError, Report
-from jaxwright.delivery import editable, install, manifest, publish, site_packages, summary
+from jaxwright.delivery import (
+    editable,
+    install,
+    kernel_checks,
+    manifest,
+    publish,
+    site_packages,
+    summary,
+)
 from jaxwright.delivery.publish import Published
 from jaxwright.downloads import wheels as downloaded
 from jaxwright.execution.built import Built
@@ -14,6 +22,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
 from jaxwright.planning.bases import UsersFile
 from jaxwright.planning.plan import Plan
+from jaxwright.request.request import KernelsRequest, OwnBuildRequest
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
 
@@ -57,7 +66,11 @@ def deliver(context: Context, plan: Plan, execution: Execution) -> Delivered:
             )
         # Before the install, so that a broken build stays out of the environment.
         is_run = request.smoke and request.machine == NATIVE
-        report = _smoke(context, plan, published) if is_run else None
+        if isinstance(request.own_wheel, KernelsRequest | OwnBuildRequest):
+            paths = {key: published.folder / w.output.path.name for key, w in built.wheels.items()}
+            report = kernel_checks.check(context, plan, paths)
+        else:
+            report = _smoke(context, plan, published) if is_run else None
         if environment:
             say()
             wheels = dict.fromkeys(to_install(published, environment))

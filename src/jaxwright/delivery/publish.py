@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from jaxwright import cuda
 from jaxwright.delivery import manifest
 from jaxwright.delivery.manifest import Entry
 from jaxwright.errors import UsageError
@@ -187,7 +188,10 @@ def _clash(first: str, second: str) -> bool:
     except InvalidWheelFilename:
         return False
     if not all(map(_OF_JAX.fullmatch, names)):
-        return bool(names[0] == names[1])
+        # A project has a wheel for each Python and CUDA release.
+        majors = {cuda.major_of_label(version.local) for version in versions} - {None}
+        pythons = set(map(Python.required_by, tags)) - {None}
+        return names[0] == names[1] and len(majors) < 2 and len(pythons) < 2
     return (
         names[0] == names[1]
         or not any(all(map(machine.runs, tags)) for machine in machines.BY_NAME.values())

@@ -12,7 +12,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import readable_size
 from jaxwright.planning.bases import Compiled, Nightly
 from jaxwright.planning.origins import STALE
-from jaxwright.planning.plan import NO_BASE, KernelsWheel, Plan, PluginWheel
+from jaxwright.planning.plan import NO_BASE, KernelsWheel, Plan, PluginWheel, ProjectWheel
 from jaxwright.wheel.names import module_of
 from jaxwright.wheel.projects import Kind, Project
 from jaxwright.wheel.provenance import CompiledLibrary
@@ -39,6 +39,12 @@ def announce(context: Context, plan: Plan) -> None:
 
 def contents(plan: Plan, built: Built, published: Published) -> Iterator[str]:
     recipe, entry = next(iter(plan.recipes.values())), published.built[0]
+    if isinstance(recipe, ProjectWheel):
+        details = {wheel.output.path.name: wheel.details for wheel in built.wheels.values()}
+        for entry in published.built:
+            yield f"Wrote {published.folder / entry.file} ({readable_size(entry.size)})."
+            yield from (f"  {line}" for line in details[entry.file])
+        return
     if not isinstance(recipe, KernelsWheel | PluginWheel):
         yield from _of_the_set(published)
         return
@@ -77,6 +83,9 @@ def how_to_install(
     published: Published, accepted_by_jax: bool, nightly_jax: Path | None = None
 ) -> Iterator[str]:
     entries = [*published.built, *published.kept]
+    if len({entry.name for entry in entries}) < len(entries):
+        yield "Install the one for your Python and CUDA beside JAX, with pip install."
+        return
     yield from _first_install(published.folder, entries, accepted_by_jax, nightly_jax)
     if published.changed:
         # Without --no-deps, pip would swap our PJRT wheel for the index's.

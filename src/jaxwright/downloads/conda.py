@@ -71,9 +71,10 @@ def solve(context: Context, lock: CondaLock) -> CondaLock:
         write_if_changed(path := scratch / lock.file_name, lock.dumps())
         result = context.run(_worker("solve", path, context.cache / "repodata"))
         if "Cannot solve" in result.output:
-            raise UsageError(
-                f"conda-forge has no {lock.name} {lock.version} that can be installed."
-            )
+            is_users = lock.is_made_on_first_use
+            what = " ".join(lock.specs) if is_users else f"{lock.name} {lock.version}"
+            why = result.last_lines(8) if is_users else None
+            raise UsageError(f"conda-forge has no {what} that can be installed.", why)
         if result.status:
             what = "conda-forge's index"
             raise download_failure(context, what, result.output, scratch, _SETTINGS)

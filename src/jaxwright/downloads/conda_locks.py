@@ -61,6 +61,11 @@ class CondaLock:
     def file_name(self) -> str:
         return f"conda-{self.name}.json"
 
+    @property
+    def is_made_on_first_use(self) -> bool:
+        """Those of a Python or of the user's packages are. The others come with jaxwright."""
+        return self.name.startswith(("packages-", "python"))
+
     def dumps(self) -> str:
         return dump_document(SCHEMA, asdict(self))
 

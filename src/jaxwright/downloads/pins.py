@@ -5,6 +5,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright.downloads import offline
+from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.locks import Locks, ReleaseLock
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.context import Context
@@ -15,7 +16,7 @@ def folders(context: Context) -> list[Path]:
     return [root / offline.LOCKS for root in (context.cache, context.offline) if root]
 
 
-def save(lock: ReleaseLock, root: Path) -> None:
+def save(lock: ReleaseLock | CondaLock, root: Path) -> None:
     write_if_changed(root / offline.LOCKS / lock.file_name, lock.dumps())
 
 

@@ -1,8 +1,10 @@
-"""Has auditwheel copy into a wheel the libraries that its plugin needs."""
+"""Has auditwheel copy into a wheel the libraries that its native code needs."""
 
 import os
+import re
 import sys
 import sysconfig
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,16 +17,30 @@ from jaxwright.wheel.standalone import Standalone
 
 
 def bundle(context: Context, wheel: Standalone, library: Library, scratch: Path) -> Standalone:
-    folder, found = scratch / "bundled", scratch / "found"
-    found.mkdir()
+    (found := scratch / "found").mkdir()
     # The library's own RPATH may be relative to where it was built.
     for name, path in library.to_bundle.items():
         (found / Path(name).name).symlink_to(path)
     bare = replace(wheel, platform=f"linux_{tags.ARCHITECTURE}").write(scratch)
-    command: list[str | Path] = [sys.executable, "-I", "-m", "auditwheel", "repair", bare]
-    command += [f"--wheel-dir={folder}", *(f"--exclude={name}" for name in library.excluded)]
+    repaired, platform = repair(context, bare, [found], library.excluded, scratch)
+    # auditwheel writes with the user's umask.
+    members = [
+        replace(member, mode=0o755 if ".so" in name else 0o644)
+        for name, member in repaired.archive.payload().items()
+    ]
+    return replace(wheel, platform=platform, payload=members)
+
+
+def repair(
+    context: Context, wheel: Path, search: Iterable[Path], excluded: Iterable[str], scratch: Path
+) -> tuple[WheelInfo, str]:
+    """Return the wheel with its libraries in it, and its platform tag."""
+    folder = scratch / "bundled"
+    command: list[str | Path] = [sys.executable, "-I", "-m", "auditwheel", "repair", wheel]
+    command += [f"--wheel-dir={folder}", *(f"--exclude={name}" for name in excluded)]
+    folders = [*map(str, search), context.environ.get("LD_LIBRARY_PATH")]
     environment = {
-        "AUDITWHEEL_LD_LIBRARY_PATH": str(found),
+        "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders)),
         "AUDITWHEEL_PLAT": "auto",
         "PATH": os.pathsep.join(
             [sysconfig.get_path("scripts"), *os.get_exec_path(context.environ)]
@@ -32,14 +48,14 @@ def bundle(context: Context, wheel: Standalone, library: Library, scratch: Path)
         "TMPDIR": str(scratch),
     }
     result = context.run(command, env=environment)
+    if missing := re.search(r'required library "(.*)" could not be located', result.output):
+        raise JaxwrightError(
+            f"The wheel needs {missing[1]}, which cannot be found in order to bundle it.",
+            "Add its folder to LD_LIBRARY_PATH.",
+        )
     if result.status:
         raise JaxwrightError(f"auditwheel could not bundle the libraries:\n{result.last_lines(3)}")
     (path,) = folder.glob("*.whl")
     repaired = WheelInfo.of(path)
     loosest = min((tag.platform for tag in repaired.tags), key=lambda p: tags.glibc_floor(p) or ())
-    # auditwheel writes with the user's umask.
-    members = [
-        replace(member, mode=0o755 if ".so" in name else 0o644)
-        for name, member in repaired.archive.payload().items()
-    ]
-    return replace(wheel, platform=tags.for_own_wheel([loosest]), payload=members)
+    return repaired, tags.for_own_wheel([loosest])

@@ -29,6 +29,7 @@ _KINDS = {
     "Bazel's output": rf"bazel/[0-9a-f]{{32}}|workspaces/{_DIGEST}",
     "Bazel's caches": "bazel/(cache|install)|disk-cache/(ac|cas|gc|tmp)",
     "JAX clones": rf"sources/{_DIGEST}(\.lock)?",
+    "projects' wheels": rf"projects/{_DIGEST}(\.lock)?",
     "packages for smoke": r"uv/([a-z-]+-v[0-9]+|CACHEDIR\.TAG|\.gitignore|\.lock|\.tmp\w{6})",
     "scratch": (
         rf"(tools/)?{SCRATCH}{_TEMPORARY}|toolchains/[\w.-]+-{_DIGEST}\.download"
@@ -38,12 +39,13 @@ _KINDS = {
     "notes and indexes": (
         rf"(checked|installs|jaxwright-ffi-headers)/{_DIGEST}(\.json)?"
         r"|locks/(jax-)?[0-9]+\.[0-9][\w.-]*"
+        rf"|locks/conda-(python3\.[0-9]+t?|packages-{_DIGEST})\.json"
         r"|repodata/([0-9a-f]{8}\.[\w.-]+|shards-v[0-9]+)"
         r"|placeholders/(apple_support|buildozer|platforms|protobuf|rules_\w+|zlib)"
     ),
 }
 _FOLDERS = """bases bazel checked checks disk-cache events installs jaxwright-ffi-headers locks logs
-    placeholders repodata sources toolchains tools uv workspaces"""
+    placeholders projects repodata sources toolchains tools uv workspaces"""
 
 
 @dataclass(frozen=True)
@@ -137,12 +139,14 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
     def is_unused(path: Path, kind: str) -> bool:
         if kind == "Bazel's output":
             return _is_orphan(path)
-        if kind not in ("tools", "toolchains", "bases"):
+        if kind not in ("tools", "toolchains", "bases", "projects' wheels"):
             return kind == "scratch"
         folder = path.with_name(re.sub(r"\.(lock|json)$", "", path.name))
         # Each use sets the folder's date.
         age = time.time() - folder.stat().st_mtime if folder.exists() else float("inf")
-        is_pinned = folder.name in pinned or folder.name.startswith("bazel-release-")
+        # The lock of a project's packages may lie where we cannot see it.
+        is_pinned = folder.name in pinned or folder.name.startswith(("bazel-release-", "packages-"))
+        is_pinned |= kind == "projects' wheels"
         days = NIGHTLY_UNUSED_AFTER_DAYS if any(folder.glob("*.dev*.whl")) else UNUSED_AFTER_DAYS
         is_current = is_pinned and age < days * 24 * 3600
         return not (is_current or folder.name in configured)

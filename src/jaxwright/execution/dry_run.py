@@ -6,13 +6,24 @@ from jaxwright.bazel import caches, locate, rcfile
 from jaxwright.bazel.program import Bazel, BazelRelease
 from jaxwright.bazel.run import build_command
 from jaxwright.downloads import conda, wheels
+from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.console import table
 from jaxwright.host.context import Context, leaving_nothing
 from jaxwright.host.process import pasteable
 from jaxwright.planning.bases import Released
-from jaxwright.planning.plan import CacheWheel, Layered, PassedThrough, Plan, Recipe, SetPlan
+from jaxwright.planning.own_builds import ProjectBuild
+from jaxwright.planning.plan import (
+    CacheWheel,
+    Layered,
+    PassedThrough,
+    Plan,
+    ProjectWheel,
+    Recipe,
+    SetPlan,
+)
+from jaxwright.wheel import ffi
 from jaxwright.wheel.projects import Kind
 
 
@@ -34,6 +45,8 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
     for folder in plan.facts.users_kernels:
         sources = [s.name for s in folder.sources if s.platform in one.kernels.destinations]
         yield f"  Kernels from {folder.path}: {', '.join(sources)}"
+    for build in one.projects:
+        yield from _describe_project(context, build)
     for base in one.guessed:
         yield f"  This could change once {base.project.name} is downloaded and read."
     for builder in (checkout, workspace):
@@ -58,6 +71,22 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
         yield from _bazel_commands(plan, workspace, one.workspace_targets)
 
 
+def _describe_project(context: Context, build: ProjectBuild) -> Iterator[str]:
+    source, python = build.source, build.interpreter
+    which = f"conda-forge's {python.version}" if isinstance(python, CondaLock) else python
+    yield f"  {source.pyproject.backend} builds a copy of its {len(source.files)} files."
+    yield f"  Python: {which}"
+    oldest = f"the project's pin, or else the oldest that it allows from {ffi.OLDEST_JAXLIB}"
+    yield f"  jaxlib: {build.min_jaxlib or oldest}"
+    for lock in build.toolchains.values():
+        yield f"  From conda-forge: {' '.join(lock.specs)}"
+    for key, value in build.config_settings.items():
+        yield f"  Setting: {key}={value}"
+    if missing := [lock for lock in build.locks if not conda.is_ready(context, lock)]:
+        yield "\nCommands:"
+        yield from (f"  {pasteable(conda.install_command(context, lock))}" for lock in missing)
+
+
 def _row(one: SetPlan, recipe: Recipe) -> tuple[str, str, str, str]:
     gpus = {"cuda": f" ({' '.join(one.kernels.architectures)})"}
     kernels = {p: f"{p.upper()} kernels{gpus.get(p, '')}" for p in one.kernels.destinations}
@@ -69,6 +98,14 @@ def _row(one: SetPlan, recipe: Recipe) -> tuple[str, str, str, str]:
         return str(version), str(base), compiled, str(len(recipe.overlay))
     if isinstance(recipe, PassedThrough):
         return str(one.version or "+selfbuilt"), "source", "everything", "0"
+    if isinstance(recipe, ProjectWheel):
+        build = recipe.build
+        how = "" if build.has_asked_architectures else "by default "
+        compiled = (
+            f"its own build, with CUDA {build.cuda_major} ({how}{' '.join(build.architectures)})"
+        )
+        version = build.source.pyproject.version or "its own"
+        return version, "none", compiled if build.cuda_major else "its own build", "0"
     if isinstance(recipe, CacheWheel):
         return "its own", "none", "nothing", "0"
     compiled = ", ".join(kernels.values()) or "nothing"

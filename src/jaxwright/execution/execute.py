@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
 from jaxwright.bazel import caches, rcfile
 from jaxwright.bazel.program import Bazel
 from jaxwright.downloads import wheels
@@ -19,7 +21,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.native import plugin_library
 from jaxwright.planning.bases import Nightly
-from jaxwright.planning.plan import Layered, PassedThrough, Plan, origin_of
+from jaxwright.planning.plan import Layered, PassedThrough, Plan, ProjectWheel, origin_of
 from jaxwright.wheel import versions
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
@@ -78,6 +80,8 @@ def _build_set(
             # The checkout's Bazel may use another hash function for its events.
             path = _with_whole_version(compiled[recipe.target], scratch, plan.timestamp)
             wheel = BuiltWheel(HashedFile.of(path), *origin_of(recipe))
+        elif isinstance(recipe, ProjectWheel):
+            wheel = _project_wheel(context, plan, recipe, built, scratch)
         else:
             wheel = standalone_wheels.write(context, plan, one, recipe, outputs, scratch)
         built.wheels[recipe.key] = wheel
@@ -87,6 +91,19 @@ def _build_set(
     if plan.request.is_release:
         built.bases += [(base, HashedFile.of(path)) for base, path in paths.items()]
         built.bazel_locks += [b.lock for b in (workspace_bazel, checkout_bazel) if b and b.lock]
+
+
+def _project_wheel(
+    context: Context, plan: Plan, recipe: ProjectWheel, built: Built, scratch: Path
+) -> BuiltWheel:
+    from jaxwright.execution.project import wheel  # Other builds do without.
+
+    for key, earlier in built.wheels.items():
+        # One that is tagged abi3 or py3 serves later Pythons too.
+        tags = parse_wheel_filename(earlier.output.path.name)[3]
+        if key.name == recipe.key.name and recipe.build.python.runs(tags):
+            return earlier
+    return wheel.make(context, recipe.build, plan.timestamp, scratch)
 
 
 def _with_whole_version(path: Path, scratch: Path, timestamp: int) -> Path:

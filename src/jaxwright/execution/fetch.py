@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,18 +13,23 @@ from jaxwright.bazel import locate
 from jaxwright.bazel.program import BazelRelease
 from jaxwright.bazel.workspace import IS_CHECKOUT, SOURCE
 from jaxwright.checks.smoke.install import EXPORT_TOOLS
-from jaxwright.downloads import conda, offline, pins, pip, wheels
+from jaxwright.downloads import conda, conda_pins, offline, pins, pip, wheels
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.downloads.environment import Environment
 from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel
+from jaxwright.downloads.uv import Uv
 from jaxwright.errors import UsageError
 from jaxwright.execution.checkout_build import CheckoutBuilder
-from jaxwright.execution.execute import reachable_remotes
+from jaxwright.execution.execute import execute, reachable_remotes
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import naming, sha256_of, write_if_changed
 from jaxwright.planning.bases import Released
-from jaxwright.planning.plan import Layered, Plan, SetPlan
+from jaxwright.planning.own_builds import ProjectBuild
+from jaxwright.planning.plan import Layered, Plan, ProjectWheel, SetPlan
+from jaxwright.request.request import KernelsRequest, OwnBuildRequest
+from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.projects import Kind
 
 
@@ -37,6 +43,9 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
 
         def download_packages() -> None:
             toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
+            toolchains += [lock for one in plan.sets for b in one.projects for lock in b.locks]
+            for lock in (lock for lock in toolchains if lock.is_made_on_first_use):
+                pins.save(lock, folder)
             # One at a time, here and for pip below: they share files.
             for lock in dict.fromkeys([*toolchains, *_bazels(context, plan, folder)]):
                 conda.download(context, lock, folder / offline.CHANNEL)
@@ -50,9 +59,12 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
         copies = [functools.partial(_copy_base, context, wheel, folder) for wheel in pinned]
         context.children.in_parallel([download_packages, *copies])
         for what, python, wanted in _requirements(context, plan):
-            command = [*pip.PIP, "download", "--only-binary=:all:", *wanted]
-            if python != plan.facts.tools.python:
-                command += [f"--python-version=3.{python.minor}", f"--abi={python.abi}"]
+            if isinstance(python, Path):  # pip runs under it, and so reads markers as it would.
+                command = [*pip.PIP, f"--python={python}", "download", *wanted]
+            else:
+                command = [*pip.PIP, "download", "--only-binary=:all:", *wanted]
+                if python != plan.facts.tools.python:
+                    command += [f"--python-version=3.{python.minor}", f"--abi={python.abi}"]
             with context.console.step(f"Downloading {what}"), context.scratch() as scratch:
                 result = pip.run(context, [*command, f"--dest={folder / offline.WHEELS}"], scratch)
                 if result.status:
@@ -100,13 +112,48 @@ def _copy(source: Path, final: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _requirements(context: Context, plan: Plan) -> Iterator[tuple[str, Python, list[str]]]:
+def _requirements(context: Context, plan: Plan) -> Iterator[tuple[str, Python | Path, list[str]]]:
     if IS_CHECKOUT:
         tools = ["--require-hashes", "--no-deps", f"-r{SOURCE}/build/requirements.txt"]
         for python in sorted({plan.facts.tools.python, *(one.python for one in plan.sets)}):
             yield f"the build tools for Python {python}", python, tools
-    for one in plan.sets if plan.request.smoke else ():
+    for build in (build for one in plan.sets for build in one.projects):
+        program = conda_pins.program_of(context, build.interpreter)
+        yield f"what builds {build.title}", program, ["--no-deps", *_for_project(context, build)]
+    for one in plan.sets if plan.request.smoke and not plan.facts.project else ():
         yield "what --smoke installs", one.python, [*_for_smoke(context, one), *EXPORT_TOOLS]
+    if plan.request.smoke and isinstance(plan.request.own_wheel, KernelsRequest | OwnBuildRequest):
+        yield from _for_kernel_checks(context, plan)
+
+
+def _for_project(context: Context, build: ProjectBuild) -> list[str]:
+    from jaxwright.execution.project import backend
+
+    with backend.opened(context, build) as hooks:
+        hooks.install_requirements()
+    # These backends ask for their tools only on a machine that lacks them.
+    tools = {"scikit-build-core": ("cmake", "ninja"), "meson-python": ("ninja", "patchelf")}
+    more = {tool for name in tools.keys() & hooks.installed.keys() for tool in tools[name]}
+    return [*hooks.installed.values(), *sorted(more - hooks.installed.keys())]
+
+
+def _for_kernel_checks(context: Context, plan: Plan) -> Iterator[tuple[str, Path, list[str]]]:
+    """Only the built wheel says what it requires."""
+    from jaxwright.checks.smoke import kernel_wheels
+
+    request, uv = plan.request, Uv.configured(context)
+    with execute(context, plan) as built, context.scratch() as scratch:
+        tests = kernel_wheels.Tests(request.test_command, request.test_requires, scratch)
+        for number, (key, recipe) in enumerate(plan.recipes.items()):
+            python = recipe.build.interpreter if isinstance(recipe, ProjectWheel) else None
+            program = conda_pins.program_of(context, python or Path(sys.executable))
+            environment = Environment.create(uv, program, scratch / str(number))
+            wheel = WheelInfo.of(built.wheels[key].output.path)
+            for end in kernel_wheels.ENDS:
+                exact = kernel_wheels.resolve(
+                    environment, [wheel], end, tests if tests.command else None, on_gpu=False
+                )
+                yield f"the {end} JAX for --smoke", program, ["--no-deps", *exact.values()]
 
 
 def _for_smoke(context: Context, one: SetPlan) -> Iterator[str]:

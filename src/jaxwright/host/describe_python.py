@@ -18,6 +18,15 @@ def _version(package: str) -> str | None:
         return None
 
 
+def _has_headers(folder: str) -> bool:
+    """Debian's pyconfig.h only includes one that its own compiler knows where to find."""
+    try:
+        with open(f"{folder}/pyconfig.h", "rb") as file:  # noqa: PTH123
+            return b"#define SIZEOF_" in file.read() and os.path.exists(f"{folder}/Python.h")  # noqa: PTH110
+    except OSError:
+        return False
+
+
 def describe(packages: Iterable[str]) -> dict[str, Any]:
     paths = sysconfig.get_paths()
     is_marked = os.path.exists(f"{paths['stdlib']}/EXTERNALLY-MANAGED")  # noqa: PTH110
@@ -26,6 +35,7 @@ def describe(packages: Iterable[str]) -> dict[str, Any]:
         "free_threaded": "t" in getattr(sys, "abiflags", ""),
         "build": sys.version,
         "packages": {package: _version(package) for package in packages},
+        "has_headers": _has_headers(paths["include"]),
         "site_packages": paths["platlib"],
         "is_externally_managed": is_marked and sys.prefix == sys.base_prefix,
         # Without this script's own folder.

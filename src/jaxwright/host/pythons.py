@@ -34,6 +34,7 @@ class Interpreter:
     site_packages: str
     is_externally_managed: bool
     search_path: Sequence[str]
+    has_headers: bool  # Whether our compiler can build extension modules for it.
 
     @classmethod
     def at(

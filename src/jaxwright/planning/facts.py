@@ -17,6 +17,7 @@ from jaxwright.checkout import finding
 from jaxwright.checkout.checkout import Checkout
 from jaxwright.checkout.comparison import Comparison
 from jaxwright.downloads import offline, pins
+from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
 from jaxwright.host import pythons
@@ -25,12 +26,12 @@ from jaxwright.host.context import Context, leaving_nothing
 from jaxwright.host.pythons import Interpreter
 from jaxwright.native import plugin_library
 from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
-from jaxwright.planning import bases, overlays
+from jaxwright.planning import bases, conda_packages, overlays, own_builds
 from jaxwright.planning.base_version import VersionChooser
 from jaxwright.planning.candidates import Candidate, CandidateReader
 from jaxwright.planning.checkout_build import Clang
 from jaxwright.planning.source_reasons import SortedOptions, sort_options
-from jaxwright.request.request import KernelsRequest, PluginRequest, Request
+from jaxwright.request.request import KernelsRequest, OwnBuildRequest, PluginRequest, Request
 from jaxwright.wheel import manylinux
 from jaxwright.wheel.info import WheelInfo, wheel_paths
 from jaxwright.wheel.overlay import OverlayFile
@@ -50,6 +51,7 @@ class SetFacts:
     #: A prebuilt base for each wheel that no flag sends to the compiler.
     candidates: Mapping[Project, Candidate]
     no_base: bases.NoBaseError | None  # Why one is missing, if that is so.
+    packages: CondaLock | None = None  # What --conda_packages names.
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Facts:
     package_needs: tuple[str, ...]
     plugin: plugin_library.Library | None
     sets: tuple[SetFacts, ...]
+    project: own_builds.ProjectFacts | None
 
 
 @contextlib.contextmanager
@@ -81,7 +84,11 @@ def gathered(context: Context, request: Request, clone_into: Path) -> Iterator[F
     """Read the facts, and hold the JAX checkout for as long as they are in use."""
     workspace = Workspace.find(context)
     locks = Locks.read([*pins.folders(context), *workspace.lock_folders])
-    if request.kinds or request.pass_through or isinstance(request.own_wheel, KernelsRequest):
+    if (
+        request.kinds
+        or request.pass_through
+        or isinstance(request.own_wheel, KernelsRequest | OwnBuildRequest)
+    ):
         bazel_run.check_machine(context)
     keep_in = None if request.dry_run else clone_into
     rc_files = bazel_options.ambient_rc_files(request.bazel_startup_options, context.environ)
@@ -126,11 +133,19 @@ def _read(
     has_cuda = request.gpu_platform == "CUDA"
     if isinstance(own, KernelsRequest):
         has_cuda = CUDA in users_kernels[0].platforms and own.with_cuda is not False
+    own_build, for_pythons = None, request.pythons or ((install_into or tools).python,)
+    with leaving_nothing(context) if request.dry_run else contextlib.nullcontext(context) as asking:
+        if isinstance(own, OwnBuildRequest):
+            known = [*filter(None, [install_into]), tools]
+            own_build = own_builds.read(context, asking, request, own, locks, known)
+            has_cuda, for_pythons = own_build.has_cuda, tuple(own_build.interpreters)
+            majors = majors if has_cuda else majors[:1]
+        packages = conda_packages.read(context, asking, request, locks, majors)
     gpus = _asked_gpus(context, request, options, checkout) if has_cuda else None
     forced = {kind for reason in options.reasons for kind in reason.kinds}
     wanted = {
         (python, major): tuple(Project.of(kind, major) for kind in request.kinds)
-        for python in request.pythons or [(install_into or tools).python]
+        for python in for_pythons
         for major in majors
     }
     asked = {major: cuda.parse_architectures(gpus, major) if gpus else () for major in majors}
@@ -149,7 +164,9 @@ def _read(
         reusable = [project for project in projects if project.kind not in forced]
         found, error = bases.find_prebuilt(reusable, python, request.machine, files, version, locks)
         candidates = reader.read(list(found.values()), bool(asked[major]))
-        sets.append(SetFacts(python, major, projects, asked[major], candidates, error))
+        sets.append(
+            SetFacts(python, major, projects, asked[major], candidates, error, packages.get(major))
+        )
 
     folders_of = _OUR_KERNELS if request.kinds else {}
     return Facts(
@@ -172,6 +189,7 @@ def _read(
         package_needs=tuple(filter(None, needs)),
         plugin=plugin,
         sets=tuple(sets),
+        project=own_build,
     )
 
 

@@ -6,7 +6,7 @@ from jaxwright.checkout.checkout import USER_RC
 from jaxwright.planning import kernels
 from jaxwright.planning.facts import Facts
 from jaxwright.planning.plan import PassedThrough, SetPlan
-from jaxwright.request.request import Request
+from jaxwright.request.request import KernelsRequest, Request
 from jaxwright.wheel import versions
 from jaxwright.wheel.machines import NATIVE
 from jaxwright.wheel.projects import Kind
@@ -51,6 +51,15 @@ def _idle_flags(
         one.kernels.architectures or (one.checkout_build and one.checkout_build.compiles_cuda)
         for one in sets
     )
+    if facts.project:
+        compiles_gpu_code = facts.project.has_cuda
+        yield "the project's own backend builds it", f"{_FOR_BAZEL} version"
+    elif isinstance(request.own_wheel, KernelsRequest):
+        yield "it is for a project with its own build", "config_setting"
+    if not request.conda_packages:
+        yield "no --conda_packages are named", "conda_lock"
+    if not request.test_command:
+        yield "--nosmoke is given", "test_command test_requires"
     if request.own_wheel and not compiles_gpu_code:
         yield "no .cu file is being compiled", "cuda_major_version cuda_compute_capabilities"
     elif not request.own_wheel and request.gpu_platform != "CUDA":
@@ -63,11 +72,12 @@ def _idle_flags(
         yield "no wheel is built on a prebuilt base", "base_version"
     if not layered:
         yield "it applies only to jaxlib and the CUDA wheels", "strip target_cpu python_bin_path"
-    if not any(one.workspace_targets or one.checkout_targets for one in sets):
+    if not (facts.project or any(one.workspace_targets or one.checkout_targets for one in sets)):
         yield "this wheel is made without Bazel", f"{_FOR_BAZEL} jax_source from_source"
     elif not facts.checkout:
         yield "there is no JAX checkout", "from_source"
-    if not (request.smoke or request.kinds or request.pass_through):
+    runs_python = request.smoke and not request.own_wheel
+    if not (runs_python or request.kinds or request.pass_through or facts.project):
         yield "this wheel suits any Python", "python_version"
     if not facts.overlay_files:
         yield "it holds no files", "overlay"

@@ -13,6 +13,7 @@ from jaxwright.planning.bases import Base, Compiled
 from jaxwright.planning.checkout_build import CheckoutBuild
 from jaxwright.planning.facts import Facts
 from jaxwright.planning.kernels import KernelPlan
+from jaxwright.planning.own_builds import ProjectBuild
 from jaxwright.request.request import KernelsRequest, PluginRequest, Request
 from jaxwright.wheel.overlay import OverlayFile
 from jaxwright.wheel.projects import Kind
@@ -58,6 +59,14 @@ class KernelsWheel:
 
 
 @dataclass(frozen=True)
+class ProjectWheel:
+    """What a project's own build backend makes."""
+
+    key: WheelKey
+    build: ProjectBuild
+
+
+@dataclass(frozen=True)
 class PluginWheel:
     key: WheelKey
     request: PluginRequest
@@ -73,7 +82,7 @@ class CacheWheel:
 
 
 StandaloneRecipe = KernelsWheel | PluginWheel | CacheWheel
-Recipe = Layered | PassedThrough | StandaloneRecipe
+Recipe = Layered | PassedThrough | ProjectWheel | StandaloneRecipe
 NO_BASE = "none"  # The origin of a stand-alone wheel.
 
 
@@ -108,6 +117,10 @@ class SetPlan:
     @property
     def layered(self) -> list[Layered]:
         return [recipe for recipe in self.to_build if isinstance(recipe, Layered)]
+
+    @property
+    def projects(self) -> list[ProjectBuild]:
+        return [recipe.build for recipe in self.to_build if isinstance(recipe, ProjectWheel)]
 
     @property
     def bases(self) -> list[Base]:

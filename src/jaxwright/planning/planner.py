@@ -5,7 +5,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from jaxwright.errors import NeedsSourceError
-from jaxwright.planning import bases, kernels, origins, overlays
+from jaxwright.planning import bases, kernels, origins, overlays, own_builds
 from jaxwright.planning.bases import JAXLIB
 from jaxwright.planning.checkout_build import pass_through_target, plan_checkout_build
 from jaxwright.planning.facts import Facts, SetFacts
@@ -17,11 +17,12 @@ from jaxwright.planning.plan import (
     PassedThrough,
     Plan,
     PluginWheel,
+    ProjectWheel,
     Recipe,
     SetPlan,
     WheelKey,
 )
-from jaxwright.request.request import KernelsRequest, PluginRequest, Request
+from jaxwright.request.request import KernelsRequest, OwnBuildRequest, PluginRequest, Request
 from jaxwright.request.selection import JAX_CACHE
 from jaxwright.wheel import names, versions
 from jaxwright.wheel.machines import NATIVE
@@ -36,7 +37,9 @@ def make_plan(request: Request, facts: Facts) -> Plan:
 
     sets: list[SetPlan] = []
     for on_offer in facts.sets:
-        if request.own_wheel:
+        if isinstance(request.own_wheel, OwnBuildRequest):
+            whole = _project(request, request.own_wheel, facts, on_offer)
+        elif request.own_wheel:
             whole = _own_wheel(request, request.own_wheel, facts, on_offer)
         else:
             whole = _jax_wheels(request, facts, on_offer, suffix)
@@ -58,6 +61,24 @@ def make_plan(request: Request, facts: Facts) -> Plan:
         notes=tuple(dict.fromkeys(notes_on(request, facts, sets))),
         warnings=tuple(dict.fromkeys([*facts.warnings, *warnings])),
     )
+
+
+def _project(request: Request, own: OwnBuildRequest, facts: Facts, on_offer: SetFacts) -> SetPlan:
+    assert facts.project is not None
+    python, major = on_offer.python, on_offer.cuda_major
+    names = {"cxx": "gcc"}
+    if facts.project.has_cuda:
+        names |= {"nvcc": f"cuda{major}", "nvidia": f"cuda{major}-libraries"}
+    toolchains = {role: facts.locks.toolchain(name) for role, name in names.items()}
+    toolchains |= {"packages": on_offer.packages} if on_offer.packages else {}
+    is_labelled = len({one.cuda_major for one in facts.sets}) > 1
+    build = own_builds.plan(
+        own, facts.project, python, major, on_offer.gpus, toolchains, is_labelled=is_labelled
+    )
+    name = "+".join(filter(None, [own.pyproject.name, build.label]))
+    recipes = (ProjectWheel(WheelKey(name, python), build),)
+    compiles = kernels.plan_kernels(request, facts, on_offer, {})
+    return SetPlan(python, recipes, recipes, compiles, None, None, None, True)
 
 
 def _own_wheel(

@@ -205,23 +205,43 @@ class ReleaseFlags(JaxWheelFlags, _Budget, ReportFlags):
 class _OwnWheel(MakeFlags, _Install):
     """the wheel"""
 
-    name: str = value(
-        "N", "its name; for a plugin, also its name in JAX_PLATFORMS", default=MISSING
+    version: str | None = value("V", "with --name; default: 0.0.0+<fingerprint>")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Tests:
+    """a kernel wheel's own tests"""
+
+    test_command: str | None = value(
+        "COMMAND", "run it on the oldest and the newest JAX that the wheel claims"
     )
-    version: str | None = value("V", "default: 0.0.0+<fingerprint>")
+    test_requires: Words = repeated("REQUIREMENT", "for that, besides the wheel's test extra")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OwnBuild:
+    """a project with its own build"""
+
+    python_version: Words = repeated("LIST", "such as 3.12,3.13; default: this Python", "python")
+    config_setting: Words = repeated("KEY=VALUE", "for its build backend")
+    exclude: Words = repeated("SONAME", "a library not to bundle, such as MPI's; may hold *")
 
 
 @dataclass(frozen=True)
-class KernelsFlags(_OwnWheel, CompileFlags):
+class KernelsFlags(_Tests, _OwnBuild, _OwnWheel, CompileFlags):
     """the wheel"""
 
-    folder: PathLike = Flag("argument", "DIR", "a folder of .cc and .cu files").field(MISSING)
-    min_jaxlib: str = value(
+    folder: PathLike = Flag(
+        "argument", "DIR", "a project or its sdist; with --name, a folder of .cc and .cu files"
+    ).field(MISSING)
+    name: str | None = value("N", "its name, for a folder that has no build of its own")
+    min_jaxlib: str | None = value(
         "V",
-        "the release whose FFI headers are used; default: 0.6.0",
+        "the release whose FFI headers are used; default: the oldest allowed, from 0.6.0",
         "base_version",
-        default="0.6.0",
     )
+    conda_packages: Words = repeated("SPEC", "from conda-forge, for the build, such as fftw=3.3")
+    conda_lock: PathLike | None = value("FILE", "pin those here; default: in the cache folder")
     enable_cuda: bool | None = switch("compile the .cu files; default: if there are any")
 
 
@@ -230,6 +250,7 @@ class PluginFlags(_OwnWheel):
     """the wheel"""
 
     library: PathLike = Flag("argument", "LIBRARY", "a shared library").field(MISSING)
+    name: str = value("N", "its name, which JAX_PLATFORMS takes too", default=MISSING)
     priority: int | str = value(
         "N", "the highest is JAX's default; the CPU has 0, CUDA 500; default: 400", default=400
     )
@@ -238,7 +259,7 @@ class PluginFlags(_OwnWheel):
 
 
 @dataclass(frozen=True)
-class SmokeFlags(NightlyFlags, _Offline, ReportFlags):
+class SmokeFlags(_Tests, NightlyFlags, _Offline, ReportFlags):
     """what to check"""
 
     wheels: Paths = Flag("arguments", "WHEEL|DIR", "default: dist").field(())

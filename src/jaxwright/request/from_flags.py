@@ -2,11 +2,13 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from jaxwright import cuda
@@ -16,6 +18,7 @@ from jaxwright.errors import RequirementsUpdateError, UsageError
 from jaxwright.host.abi import Python
 from jaxwright.host.files import expand_home
 from jaxwright.native.plugin_description import PluginDescription
+from jaxwright.native.pyproject import Pyproject
 from jaxwright.request import selection
 from jaxwright.request.fields import command_line, flags_of, listed, path, paths, text, words
 from jaxwright.request.flags import (
@@ -27,9 +30,10 @@ from jaxwright.request.flags import (
     NightlyFlags,
     PluginFlags,
     ReleaseFlags,
+    SmokeFlags,
 )
-from jaxwright.request.request import KernelsRequest, PluginRequest, Request
-from jaxwright.wheel import machines, names
+from jaxwright.request.request import KernelsRequest, OwnBuildRequest, PluginRequest, Request
+from jaxwright.wheel import ffi, machines, names
 from jaxwright.wheel.machines import NATIVE, Machine
 from jaxwright.wheel.projects import Kind
 
@@ -75,8 +79,26 @@ def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
         )
     if isinstance(flags, JaxWheelFlags):
         return _with_jax_wheels(request, flags, environ)
-    assert isinstance(flags, KernelsFlags | PluginFlags)
-    return replace(request, own_wheel=_own_wheel(flags))
+    if isinstance(flags, KernelsFlags):
+        return _with_kernels(request, flags)
+    assert isinstance(flags, PluginFlags)
+    return replace(request, own_wheel=_plugin(flags))
+
+
+def tests_of(flags: KernelsFlags | SmokeFlags) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the words of --test_command, and its requirements."""
+    requires = tuple(listed(flags.test_requires))
+    try:
+        command = tuple(shlex.split(flags.test_command or ""))
+        [*map(Requirement, requires)]
+    except ValueError as error:
+        flag = "--test_requires" if isinstance(error, InvalidRequirement) else "--test_command"
+        raise UsageError(f"{flag}: {error}") from None
+    if operator := next((word for word in command if word in ("&&", "||", "|", ";", ">")), None):
+        raise UsageError(f"--test_command is not run by a shell, so it cannot hold {operator}.")
+    if requires and not command:
+        raise UsageError("--test_requires is for --test_command, which is not given.")
+    return command, requires
 
 
 def nightly_index_of(flags: NightlyFlags, environ: Mapping[str, str]) -> str:
@@ -99,12 +121,55 @@ def version_of(flag: str, given: object, example: str = "0.12.1") -> Version:
         raise UsageError(f"{flag}{given} is not a version such as {example}.") from None
 
 
-def _own_wheel(flags: KernelsFlags | PluginFlags) -> KernelsRequest | PluginRequest:
+def _with_kernels(request: Request, flags: KernelsFlags) -> Request:
+    folder, specs = path("DIR", flags.folder), tuple(map(str, listed(flags.conda_packages)))
+    oldest = version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0") if flags.min_jaxlib else None
+    own: KernelsRequest | OwnBuildRequest
+    if flags.name is not None:
+        names.check_distribution(flags.name)
+        oldest = oldest or ffi.OLDEST_JAXLIB
+        own = KernelsRequest(flags.name, _own_version(flags), folder, oldest, flags.enable_cuda)
+    elif not folder.is_dir():
+        raise UsageError(f"There is no folder or sdist at {folder}.")
+    else:
+        settings, exclude = _config_settings(flags), tuple(listed(flags.exclude))
+        own = OwnBuildRequest(Pyproject.read(folder), oldest, flags.enable_cuda, settings, exclude)
+    # A comma before a name parts two packages. Before an operator it is within one's version.
+    specs = tuple(one.strip() for spec in specs for one in re.split(r",(?=\s*[A-Za-z_])", spec))
+    for spec in (spec for spec in specs if not re.fullmatch(r"\w[\w.*+!<>=~|, -]*", spec)):
+        raise UsageError(f"--conda_packages: {spec!r} is not like fftw or eigen>=3.4.")
+    command, requires = tests_of(flags)
+    if command and flags.smoke is False:
+        command = ()
+    return replace(
+        request,
+        own_wheel=own,
+        pythons=_pythons(flags) if isinstance(own, OwnBuildRequest) else (),
+        conda_packages=tuple(dict.fromkeys(specs)),
+        conda_lock=None if flags.conda_lock is None else path("--conda_lock", flags.conda_lock),
+        smoke=request.smoke or bool(command),
+        test_command=command,
+        test_requires=requires,
+    )
+
+
+def _config_settings(flags: KernelsFlags) -> dict[str, str | list[str]]:
+    """As `python -m build` has them: a key that is given again makes a list."""
+    found: dict[str, list[str]] = {}
+    for key, _, value in (setting.partition("=") for setting in listed(flags.config_setting)):
+        if not key:
+            raise UsageError("--config_setting takes KEY=VALUE.")
+        found.setdefault(key, []).append(value)
+    return {key: values if values[1:] else values[0] for key, values in found.items()}
+
+
+def _own_version(flags: KernelsFlags | PluginFlags) -> Version | None:
+    return None if flags.version is None else version_of("--version=", flags.version, "1.2.0")
+
+
+def _plugin(flags: PluginFlags) -> PluginRequest:
     names.check_distribution(name := flags.name)
-    version = None if flags.version is None else version_of("--version=", flags.version, "1.2.0")
-    if isinstance(flags, KernelsFlags):
-        oldest = version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0")
-        return KernelsRequest(name, version, path("DIR", flags.folder), oldest, flags.enable_cuda)
+    version = _own_version(flags)
     try:
         priority = int(flags.priority)
     except ValueError:
@@ -199,14 +264,17 @@ def _cuda_majors(flags: CompileFlags) -> tuple[int, ...]:
         if (major := str(version).partition(".")[0]) not in known:
             raise UsageError(f"--cuda_version={version} is not CUDA 12 or 13.")
         majors = words([*majors, major])
-    if len(majors) > 1 and (version or not isinstance(flags, ReleaseFlags)):
+    takes_both = isinstance(flags, ReleaseFlags) or (
+        isinstance(flags, KernelsFlags) and not flags.name
+    )
+    if len(majors) > 1 and (version or not takes_both):
         raise UsageError(
             "The flags ask for both CUDA 12 and CUDA 13. Build one at a time, or use `release`."
         )
     return tuple(map(int, majors))
 
 
-def _pythons(flags: JaxWheelFlags) -> tuple[Python, ...]:
+def _pythons(flags: JaxWheelFlags | KernelsFlags) -> tuple[Python, ...]:
     pythons = []
     for word in words(flags.python_version):
         if not (python := Python.parse(word)):
@@ -215,6 +283,6 @@ def _pythons(flags: JaxWheelFlags) -> tuple[Python, ...]:
                 "An interpreter's path goes in --python_bin_path.",
             )
         pythons.append(python)
-    if len(pythons) > 1 and not isinstance(flags, ReleaseFlags):
+    if len(pythons) > 1 and not isinstance(flags, ReleaseFlags | KernelsFlags):
         raise UsageError("--python_version names several Pythons, which only `release` takes.")
     return tuple(dict.fromkeys(pythons))

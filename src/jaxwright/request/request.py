@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from jaxwright.host.abi import Python
 from jaxwright.native.plugin_description import PluginDescription
+from jaxwright.native.pyproject import Pyproject
 from jaxwright.wheel.machines import NATIVE, Machine
 from jaxwright.wheel.projects import Kind
 
@@ -19,6 +20,17 @@ class KernelsRequest:
     folder: Path
     min_jaxlib: Version
     with_cuda: bool | None  # None compiles the .cu files if there are any.
+
+
+@dataclass(frozen=True)
+class OwnBuildRequest:
+    """For a project that has a build of its own."""
+
+    pyproject: Pyproject
+    min_jaxlib: Version | None
+    with_cuda: bool | None
+    config_settings: Mapping[str, str | list[str]]
+    exclude: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ class Request:
     kinds: tuple[Kind, ...] = ()
     pass_through: tuple[str, ...] = ()
     jax_cache: bool = False
-    own_wheel: KernelsRequest | PluginRequest | None = None
+    own_wheel: KernelsRequest | OwnBuildRequest | PluginRequest | None = None
     gpu_platform: str | None = None
     pythons: tuple[Python, ...] = ()  # With none, that of `install` or of the tools.
     cuda_majors: tuple[int, ...] = ()  # With none, the bases decide.
@@ -48,6 +60,8 @@ class Request:
     base_wheels: tuple[Path, ...] = ()
     overlays: tuple[Path, ...] = ()
     kernels: tuple[Path, ...] = ()
+    conda_packages: tuple[str, ...] = ()
+    conda_lock: Path | None = None
     compute_capabilities: str | None = None
     version_suffix: str | None = None  # Empty for the bare version.
     strip: bool = False
@@ -67,6 +81,8 @@ class Request:
     output_path: Path
     is_release: bool = False
     smoke: bool = False
+    test_command: tuple[str, ...] = ()
+    test_requires: tuple[str, ...] = ()
     install: str | None = None  # Empty for the active environment.
     editable: bool = False
     dry_run: bool = False

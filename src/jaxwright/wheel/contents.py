@@ -1,9 +1,12 @@
 """A wheel's files apart from its version, so that it can be written under any version."""
 
 import functools
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.tags import Tag
 from packaging.version import Version
 
 from jaxwright.wheel import metadata, names, versions
@@ -29,6 +32,12 @@ class Contents:
 
     def with_info(self, name: str, text: str) -> "Contents":
         return replace(self, info=self.info | {name: Member.from_bytes(name, text.encode())})
+
+    def with_tags(self, tags: Iterable[Tag]) -> "Contents":
+        """For a wheel with native code."""
+        text = re.sub(r"(?im)^(Tag|Root-Is-Purelib):.*\n?", "", self.info["WHEEL"].text()).strip()
+        lines = [text, "Root-Is-Purelib: false", *sorted(f"Tag: {tag}" for tag in tags)]
+        return self.with_info("WHEEL", "".join(f"{line}\n" for line in lines))
 
     def dist_info(self, version: Version) -> str:
         return f"{self._prefix(version)}.dist-info"

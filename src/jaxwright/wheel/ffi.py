@@ -1,7 +1,21 @@
 """The XLA FFI headers that a jaxlib wheel ships."""
 
+import re
+
+from packaging.version import Version
+
 from jaxwright.errors import BadWheelError
 from jaxwright.wheel.archive import Archive, Member
+
+#: The oldest release whose headers we build with unless we are told otherwise.
+OLDEST_JAXLIB = Version("0.6.0")
+#: By the API's minor version, for a project that has its own copy. 1 is older than all we serve.
+FIRST_JAXLIB_WITH = {
+    2: Version("0.8.1"),
+    3: Version("0.9.1"),
+    4: Version("0.11.1"),
+    5: Version("0.12.0"),
+}
 
 _INCLUDE = "jaxlib/include/"
 
@@ -15,3 +29,9 @@ def headers_in(jaxlib: Archive) -> dict[str, Member]:
         for name, member in jaxlib.members.items()
         if name.startswith(_INCLUDE)
     }
+
+
+def api_in(c_api_h: bytes) -> int | None:
+    """The minor version of the FFI API, if that is XLA's header."""
+    match = re.search(rb"#define XLA_FFI_API_MINOR (\d+)", c_api_h)
+    return int(match[1]) if match else None

@@ -44,6 +44,14 @@ class WheelInfo:
         return Project.named(self.name)
 
     @property
+    def is_plugin(self) -> bool:
+        """Whether JAX finds and starts it."""
+        entry_points = self.archive.info("entry_points.txt")
+        if entry_points and "[jax_plugins]" in entry_points.text():
+            return True
+        return any(name.startswith("jax_plugins/") for name in self.archive.members)
+
+    @property
     def base_version(self) -> Version:
         """The version of the native code: for a wheel of ours, that of its base."""
         return Version(self.provenance.base.version) if self.provenance else self.version

@@ -19,6 +19,11 @@ def module_of(name: str) -> str:
     return canonicalize_name(name).replace("-", "_")
 
 
+def installed_name(member: str) -> str:
+    """A wheel's member as it is in site-packages, or else under the name of its scheme."""
+    return re.sub(r"^[^/]+\.data/(purelib/|platlib/)?", "", member)
+
+
 def check_distribution(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?", name):
         raise UsageError(

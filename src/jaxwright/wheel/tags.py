@@ -3,6 +3,11 @@
 import re
 from collections.abc import Iterable
 
+from packaging.tags import Tag
+
+from jaxwright.errors import UsageError
+from jaxwright.host.abi import Python
+
 ARCHITECTURE = "x86_64"  # The only one that we have toolchains for.
 
 _LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
@@ -25,3 +30,22 @@ def raised_to(platform: str, needs: Iterable[str]) -> str:
 def for_own_wheel(needs: Iterable[str]) -> str:
     """The tag of a wheel with no base. No jaxlib runs on a glibc older than 2.17."""
     return raised_to(f"manylinux_2_17_{ARCHITECTURE}", needs)
+
+
+def python_of(file: str) -> Python | None:
+    """The one Python that an extension module's name is for."""
+    match = re.search(r"\.cpython-3([0-9]+)(t?)[a-z]*-[^/]*\.so$", file)
+    return Python(int(match[1]), bool(match[2])) if match else None
+
+
+def for_files(claimed: Iterable[Tag], files: Iterable[str], platform: str) -> set[Tag]:
+    """The claimed tags on `platform`, narrowed to the Python that extension modules are for."""
+    pythons = {python: file for file in files if (python := python_of(file))}
+    if len(pythons) > 1:
+        raise UsageError(
+            f"{' and '.join(sorted(pythons.values())[:2])} are for different Pythons.",
+            "Remove what earlier builds left among the sources.",
+        )
+    for python in pythons:
+        return {Tag(f"cp3{python.minor}", python.abi, platform)}
+    return {Tag(tag.interpreter, tag.abi, platform) for tag in claimed}

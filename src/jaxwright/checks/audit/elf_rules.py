@@ -20,7 +20,7 @@ def check(files: Mapping[str, Facts], installed: set[str], claims: Claims, found
     """`files` and `installed` go by their paths in site-packages."""
     reached = {folder for name, elf in files.items() for folder in _folders(name, elf)}
     for name, elf in files.items():
-        for fault in _platform_faults(name, elf, claims):
+        for fault in _platform_faults(name, files, claims):
             found.fail("elf.platform", f"{name} {fault}")
         for fault in elf.faults:
             found.fail("elf.loading", f"{name} {fault}")
@@ -50,7 +50,8 @@ def _folders(name: str, elf: Facts) -> set[str]:
     return {posixpath.normpath(_ORIGIN.sub(lambda _: here, folder)) for folder in relative}
 
 
-def _platform_faults(name: str, elf: Facts, claims: Claims) -> Iterator[str]:
+def _platform_faults(name: str, files: Mapping[str, Facts], claims: Claims) -> Iterator[str]:
+    elf = files[name]
     for platform in claims.platforms:
         floor = tags.glibc_floor(platform)
         if "linux" not in platform or not platform.endswith(f"_{elf.machine}"):
@@ -65,10 +66,14 @@ def _platform_faults(name: str, elf: Facts, claims: Claims) -> Iterator[str]:
             if elf.cpu_level > 1:
                 yield f"needs an x86-64-v{elf.cpu_level} CPU, which {platform} does not promise"
 
-    if built_for := re.search(r"\.cpython-3([0-9]+)(t?)[a-z]*-[^/]*\.so$", name):
-        python = Python(int(built_for[1]), bool(built_for[2]))
+    if python := tags.python_of(name):
+        # A wheel for several Pythons may hold a module for each.
+        stem = name.partition(".cpython-")[0]
+        builds = {tags.python_of(other) for other in files if other.startswith(f"{stem}.cpython-")}
         if not python.runs(claims.tags):
             yield f"imports only on Python {python}, which the tag leaves out"
+        elif len(builds) == 1 and not Python.required_by(claims.tags):
+            yield f"imports only on Python {python}, and the tag allows others"
 
 
 def _check_needed(
@@ -103,5 +108,7 @@ def _check_needed(
 
 
 def _is_another_package(folder: str, installed: set[str]) -> bool:
+    if folder == "../..":  # The environment's own lib folder, where a wheel's data may go.
+        return True
     top = folder.partition("/")[0]
     return top not in (".", "..") and not any(name.startswith(f"{folder}/") for name in installed)

@@ -21,6 +21,7 @@ from jaxwright.errors import BadWheelError
 from jaxwright.host.abi import Python
 from jaxwright.wheel import metadata
 from jaxwright.wheel.archive import Archive
+from jaxwright.wheel.names import installed_name
 
 SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
 _DOTTED = r"(?!\d)\w+(?:\.(?!\d)\w+)*"
@@ -65,11 +66,6 @@ def check(wheel: Archive, claims: Claims, found: Findings) -> None:
         found.skip("metadata.pypi", "METADATA cannot be read")
     if wheel.info("entry_points.txt"):
         _check_entry_points(wheel, found)
-
-
-def installed_name(member: str) -> str:
-    """As it is in site-packages, or else under the name of its scheme."""
-    return re.sub(r"^[^/]+\.data/(purelib/|platlib/)?", "", member)
 
 
 def installed_names(wheel: Archive) -> set[str]:

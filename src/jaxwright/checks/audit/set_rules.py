@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 
+from jaxwright import cuda
 from jaxwright.checks.audit.findings import Findings
 from jaxwright.checks.audit.metadata_rules import Claims
 from jaxwright.host.abi import Python
@@ -76,7 +77,8 @@ def _go_together(first: Claims, second: Claims) -> bool:
         target.runs(first.tags) and target.runs(second.tags) for target in machines.BY_NAME.values()
     )
     pythons = {Python.required_by(claims.tags) for claims in (first, second)} - {None}
-    return bool(on_one_machine) and len(pythons) < 2
+    majors = {cuda.major_of_label(claims.version.local) for claims in (first, second)} - {None}
+    return bool(on_one_machine) and len(pythons) < 2 and len(majors) < 2
 
 
 def _applies(requirement: Requirement, tags: frozenset[Tag]) -> bool:

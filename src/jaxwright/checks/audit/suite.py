@@ -18,13 +18,17 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import naming, readable_size
 from jaxwright.wheel import elf, fatbin
 from jaxwright.wheel.archive import Archive, Member, dist_info_among, read_directory
+from jaxwright.wheel.names import installed_name
 
 PYPI_LIMIT = 100 << 20
 
 _LARGEST_SHOWN = 3
 
 
-def run_audit(context: Context, paths: Sequence[Path], budgets: Budgets) -> Report:
+def run_audit(
+    context: Context, paths: Sequence[Path], budgets: Budgets, *, brief: bool = False
+) -> Report:
+    """`brief` shows only what is amiss."""
     check_each_is_used(budgets, (path.name.partition("-")[0] for path in paths))
     names = [path.name for path in paths]
     found = {p: Findings(p.name if names.count(p.name) == 1 else str(p)) for p in paths}
@@ -44,7 +48,11 @@ def run_audit(context: Context, paths: Sequence[Path], budgets: Budgets) -> Repo
     if len(audited) == 1:
         next(iter(audited.values())).found.skip("set.", "there is only one wheel")
     report = Report(tuple(findings.results(list(found.values()))))
-    report.show(context, "audit")
+    if brief and not report.exit_status:
+        warned = Report(tuple(result for result in report.checks if result.status == "warn"))
+        context.console.say(*filter(None, [warned.to_text()]), f"audit: {report.totals()}")
+    else:
+        report.show(context, "audit")
     return report
 
 
@@ -94,7 +102,7 @@ def _read_all(
                         found.fail("elf.loading", f"{member.name} is not an ELF file")
                     continue
                 if facts := elf.describe(copy):
-                    native[metadata_rules.installed_name(member.name)] = facts
+                    native[installed_name(member.name)] = facts
                 with copy.open("rb") as file:
                     if held := set(fatbin.architectures_of(file)):
                         gpus[" ".join(sorted(held, key=_by_number))].append(member.name)

@@ -8,8 +8,11 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from jaxwright.checks.report import CheckFailed
+from jaxwright.checks.smoke.kernel_wheels import is_kernel_wheel
 from jaxwright.cuda import COMPILE_TOOLS
+from jaxwright.downloads import conda_pins, pins
 from jaxwright.downloads.failures import download_failure, is_about_access
+from jaxwright.downloads.locks import Locks
 from jaxwright.downloads.uv import Uv
 from jaxwright.errors import UsageError
 from jaxwright.host import pythons
@@ -37,8 +40,10 @@ class WheelSet:
                 raise UsageError(
                     f"{other.archive.path} and {path} are both {wheel.name}. Name one."
                 )
-        if not any(wheel.project or _is_plugin(wheel) for wheel in wheels):
-            raise UsageError("None of these wheels is jaxlib, a CUDA wheel or a plugin for JAX.")
+        if not any(w.project or w.is_plugin or is_kernel_wheel(w) for w in wheels):
+            raise UsageError(
+                "None of these wheels is jaxlib, a CUDA wheel, a plugin or kernels for JAX."
+            )
         return cls(named)
 
     def requirements(self, *, on_gpu: bool) -> Iterator[str]:
@@ -79,6 +84,9 @@ def interpreter_for(context: Context, wheels: Sequence[WheelInfo], supplied: Pat
         raise UsageError("\n".join(lines), hint)
     if found := here or pythons.find(context, python):
         return found.executable
+    if all(map(is_kernel_wheel, wheels)):  # As `kernels` does.
+        lock = conda_pins.python(context, Locks.read(pins.folders(context)), python)
+        return conda_pins.program_of(context, lock)
     raise UsageError(
         f"The wheels are for Python {python}, and none was found.",
         "Name one: jaxwright smoke --python PATH WHEELS",
@@ -126,10 +134,3 @@ def create(
         # Where these cannot be had, only the export checks are skipped.
         uv.resolve("install", target, "--no-deps", *EXPORT_TOOLS, cwd=scratch)
     return python
-
-
-def _is_plugin(wheel: WheelInfo) -> bool:
-    entry_points = wheel.archive.info("entry_points.txt")
-    if entry_points and "[jax_plugins]" in entry_points.text():
-        return True
-    return any(name.startswith("jax_plugins/") for name in wheel.archive.members)

@@ -1,5 +1,6 @@
 """Runs the smoke checks on a set of wheels, or on an environment as it is."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +10,9 @@ from jaxwright.checks.inspection import scratch
 from jaxwright.checks.inspection.fix_commands import results_of
 from jaxwright.checks.inspection.installation import Installation, installation_of
 from jaxwright.checks.inspection.prober import seconds_in
-from jaxwright.checks.inspection.scheduler import Check, run_checks, select
+from jaxwright.checks.inspection.scheduler import Check, Outcome, matches, run_checks, select
 from jaxwright.checks.report import CheckFailed, Report, Result
-from jaxwright.checks.smoke import install, nightly
+from jaxwright.checks.smoke import install, kernel_wheels, nightly
 from jaxwright.checks.smoke.catalogue import catalogue, device_group
 from jaxwright.checks.smoke.context import (
     SmokeContext,
@@ -38,6 +39,7 @@ class SmokeRequest:
     device: str = "auto"  # Or cpu, gpu, or the name of a plugin's platform.
     only: tuple[str, ...] = ()
     timeout: str | float | None = None
+    tests: kernel_wheels.Tests | None = None
 
 
 def run_smoke(context: Context, request: SmokeRequest) -> Report:
@@ -49,35 +51,76 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
     users_flags(context)  # Refused now, not after the install.
     wheels = [WheelInfo.of(path) for path in request.wheels]
     python = executable_named(request.python, "--python") if request.python else None
+    # Beside a jaxlib they are for that one, whatever else they claim.
+    is_of_jax = any(wheel.project or wheel.name == "jax" for wheel in wheels)
+    kernels = [] if is_of_jax else list(filter(kernel_wheels.is_kernel_wheel, wheels))
+    if not kernels and (request.tests or any(map(_is_for_kernels, request.only))):
+        raise UsageError("--test_command, `oldest` and `newest` are for kernel wheels alone.")
+    has_more = not kernels or any(wheel.is_plugin for wheel in wheels)
+    # The other checks run on the newest JAX.
+    is_newest_wanted = request.tests or not has_more or any(map(_is_for_kernels, request.only))
+    ends = kernel_wheels.ENDS[: 2 if is_newest_wanted else 1] if kernels else ()
+    on_range = [c for c in kernel_wheels.catalogue(ends) if matches(c.id, request.only or ends)]
+    if not (has_more or on_range):
+        raise UsageError("For a kernel wheel, --only takes `oldest`, `newest` and their checks.")
 
+    results: list[Result] = []
     with scratch.folder(context) as folder:
-        if wheels or python is None:
-            python, installed = _install(context, wheels, python, device, folder)
-        else:
-            installed = Result(_INSTALL, "skip", "the environment is checked as it is")
-        if python is None:
-            results = [Result(check.id, "skip", "the wheels did not install") for check in selected]
-        else:
-            plain = without_settings(context)
-            installation = installation_of(plain, python, timeout)
-            _require_checkable(installation, device)
-            prober = prober_for(plain, installation, folder, timeout)
-            smoke = SmokeContext(prober, installation, wheels, device, {c.id for c in selected})
-            results = results_of(
-                installation, context.environ, run_checks(context, smoke, selected)
+        if has_more and not (request.only and all(map(_is_for_kernels, request.only))):
+            results += _on_one_jax(context, wheels, python, device, selected, timeout, folder)
+        if on_range:
+            install.WheelSet.of(wheels)
+            interpreter = install.interpreter_for(context, wheels, python)
+            under_test = kernel_wheels.Range(
+                context, wheels, interpreter, folder, device, timeout, request.tests
             )
-            # A command would be for an environment that is about to be deleted.
-            results = [replace(r, fix="") if str(folder) in r.fix else r for r in results]
-
-    report = Report((installed, *results))
+            for id, outcome in run_checks(context, under_test, on_range).items():
+                results.append(Result.of(id, functools.partial(_raising, outcome)))
+    report = Report(tuple(results))
     report.show(context, "smoke")
     return report
+
+
+def _on_one_jax(
+    context: Context,
+    wheels: Sequence[WheelInfo],
+    python: Path | None,
+    device: str,
+    selected: Sequence[Check[SmokeContext]],
+    timeout: float,
+    folder: Path,
+) -> list[Result]:
+    if wheels or python is None:
+        python, installed = _install(context, wheels, python, device, folder)
+    else:
+        installed = Result(_INSTALL, "skip", "the environment is checked as it is")
+    if python is None:
+        return [installed, *(Result(c.id, "skip", "the wheels did not install") for c in selected)]
+    plain = without_settings(context)
+    installation = installation_of(plain, python, timeout)
+    _require_checkable(installation, device)
+    prober = prober_for(plain, installation, folder, timeout)
+    smoke = SmokeContext(prober, installation, wheels, device, {c.id for c in selected})
+    results = results_of(installation, context.environ, run_checks(context, smoke, selected))
+    # A command would be for an environment that is about to be deleted.
+    return [installed, *(replace(r, fix="") if str(folder) in r.fix else r for r in results)]
+
+
+def _raising(outcome: Outcome) -> str:
+    if isinstance(outcome, str):
+        return outcome
+    raise outcome
+
+
+def _is_for_kernels(id: str) -> bool:
+    return matches(id, kernel_wheels.ENDS)
 
 
 def _select(only: Sequence[str], device: str) -> list[Check[SmokeContext]]:
     if only and device not in ("auto", "cpu"):
         only = [*only, f"{device_group(device)}.backend"]  # A missing device must always fail.
-    return select(catalogue(device), only, _INSTALL)
+    of_kernels = (check.id for check in kernel_wheels.catalogue(kernel_wheels.ENDS))
+    return select(catalogue(device), only, _INSTALL, *of_kernels)
 
 
 def _install(

@@ -1,10 +1,12 @@
 """What imports lead to, and what loads. Nothing here starts a backend."""
 
+import contextlib
 import ctypes
 import importlib
 import importlib.util
 import os
 import re
+import sysconfig
 from typing import Any
 
 from . import Failed
@@ -18,6 +20,18 @@ def origins(modules: list[str]) -> dict[str, str | None]:
 
 def module(name: str) -> None:
     importlib.import_module(name)
+
+
+def library(name: str) -> None:
+    """`name` is its path in site-packages."""
+    ctypes.CDLL(f"{sysconfig.get_path('platlib')}/{name}")
+
+
+def quietly(calls: list[list[str]]) -> None:
+    """Load all that loads, for its side effects. Another check says what does not."""
+    for probe, name in calls:
+        with contextlib.suppress(Exception):
+            (module if probe == "loading.module" else library)(name)
 
 
 def plugin_version(library: str) -> list[int]:
