@@ -1,5 +1,5 @@
 workspace(name = "jaxwright")
 
-load("//jaxlib/tools:environment.bzl", "wheel_environment")
+load("//jaxlib/tools:repositories.bzl", "jaxwright_repositories")
 
-wheel_environment(name = "wheel_environment")
+jaxwright_repositories()

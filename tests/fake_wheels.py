@@ -42,7 +42,8 @@ def write_zip(path, files, dist_info):
             # Level 1, so that a member which was compressed again would show.
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED, 1)
             csv.writer(record).writerow([name, record_hash(content), len(content)])
-        archive.writestr(f"{dist_info}/RECORD", record.getvalue() + f"{dist_info}/RECORD,,\n")
+        entry = zipfile.ZipInfo(f"{dist_info}/RECORD")  # A bare name would be dated now.
+        archive.writestr(entry, f"{record.getvalue()}{entry.filename},,\n")
     return path
 
 

@@ -1,24 +1,26 @@
-"""Runs the Python programs of this package as actions."""
+"""Runs the Python programs of this package as actions. They need this machine's Python."""
 
-load(":settings.bzl", "configured", "setting", "setting_attrs")
+load("//jaxlib/tools/toolchains:toolchain.bzl", "PYTHON", "toolchain_of")
 
-def program_attrs(program):
-    """The attributes that a rule needs to call `run_program`."""
-    return setting_attrs("python", "python_tools") | {
-        "_library": attr.label(default = "//src:wheel_library"),
-        "_program": attr.label(default = "//jaxlib/tools:" + program, allow_single_file = True),
+def program_attrs(*programs):
+    """The attributes that a rule needs to call `run_program`, beside the PYTHON toolchain."""
+    tool = lambda label: attr.label(default = label, allow_files = True)
+    return {"_library": tool(Label("//src:wheel_library"))} | {
+        "_" + program: tool(Label(":{}.py".format(program)))
+        for program in programs
     }
 
-def run_program(ctx, arguments, inputs, **kwargs):
-    """Runs the rule's program. Other arguments go to `ctx.actions.run`."""
+def run_program(ctx, program, arguments, inputs, execution_requirements = {}, **kwargs):
+    """Runs one of the rule's programs. Other arguments go to `ctx.actions.run`."""
+    python, script = toolchain_of(ctx, PYTHON), getattr(ctx.files, "_" + program)[0]
+    library = ctx.attr._library.label
     ctx.actions.run(
-        executable = configured(ctx, setting(ctx, "python")),
-        arguments = ["-BPs", "-Xutf8", ctx.file._program.path, arguments],
-        inputs = inputs + [ctx.file._program] + ctx.files._library,
-        env = {
-            # The interpreter is in the action's key by path alone. This adds its packages.
-            "JAXWRIGHT_PYTHON_TOOLS": setting(ctx, "python_tools"),
-            "PYTHONPATH": "src",
-        },
+        executable = python.program,
+        arguments = ["-BPs", "-Xutf8", script.path, arguments],
+        inputs = inputs + [script] + ctx.files._library,
+        tools = python.run_files,
+        env = {"PYTHONPATH": "./{}/{}".format(library.workspace_root, library.package)},
+        execution_requirements = {"no-remote-exec": ""} | execution_requirements,
+        toolchain = PYTHON,
         **kwargs
     )

@@ -19,23 +19,8 @@ bool_setting = rule(_setting_impl, build_setting = config.bool(flag = True))
 
 def setting_attrs(*names):
     """The attributes that let a rule read the named settings."""
-    return {"_" + name: attr.label(default = "//jaxlib/tools:" + name) for name in names}
+    return {"_" + name: attr.label(default = Label(":" + name)) for name in names}
 
 def setting(ctx, name):
     """The value of a setting named in the rule's `setting_attrs`."""
     return getattr(ctx.attr, "_" + name)[SettingInfo].value
-
-def configured(ctx, value):
-    """Returns `value`, or explains that the driver has not supplied it.
-
-    Args:
-      ctx: The rule's context.
-      value: A setting's value, or a list of input files.
-
-    Returns:
-      `value`, if it is not empty.
-    """
-    if not value:
-        fail(("{} is not configured. Run `python build/build.py --configure_only` with " +
-              "the flags that select this wheel.").format(ctx.label))
-    return value

@@ -3,8 +3,9 @@
 They are separate actions, so that an edit to one redoes none of the others.
 """
 
+load("//jaxlib/tools/toolchains:toolchain.bzl", "GCC", "PYTHON", "configured", "toolchain_of")
 load(":programs.bzl", "program_attrs", "run_program")
-load(":settings.bzl", "configured", "setting", "setting_attrs")
+load(":settings.bzl", "setting", "setting_attrs")
 
 # These actions are little more than a copy, so a cache or a remote worker could only slow them.
 _NOT_WORTH_SENDING = {"no-cache": "", "no-remote": ""}
@@ -19,6 +20,7 @@ def _layer_impl(ctx):
             arguments.add_all("--file", [file, folder + "/" + file.basename])
     run_program(
         ctx,
+        "build_layer",
         arguments,
         inputs = ctx.files.contents + [ctx.file.setup, ctx.file.pyproject],
         outputs = [output],
@@ -29,47 +31,48 @@ def _layer_impl(ctx):
 
 _layer = rule(
     _layer_impl,
-    attrs = program_attrs("build_layer.py") | {
+    attrs = program_attrs("build_layer") | {
         "contents": attr.label_keyed_string_dict(allow_files = True),
         "pyproject": attr.label(allow_single_file = True),
         "setup": attr.label(allow_single_file = True),
     },
+    toolchains = [PYTHON],
 )
 
 def _overlay_impl(ctx):
-    # The driver names a shard's listing SHARD.json, and the files that it lists SHARD.NAME.
-    shards = {}
-    for file in ctx.files.files:
-        shards.setdefault(file.basename.partition(".")[0], []).append(file)
-    outputs = []
-    for listing in [file for file in ctx.files.files if file.extension == "json"]:
-        shard = listing.basename.partition(".")[0]
-        outputs.append(ctx.actions.declare_file("{}.{}.zip".format(ctx.label.name, shard)))
-        run_program(
-            ctx,
-            ctx.actions.args().add(listing).add(outputs[-1]),
-            inputs = shards[shard],
-            outputs = outputs[-1:],
-            execution_requirements = _NOT_WORTH_SENDING,
-            mnemonic = "WheelOverlay",
-            progress_message = "Packing the overlay %{label}",
-        )
-    return [DefaultInfo(files = depset(outputs))]
+    output = ctx.actions.declare_file(ctx.label.name + ".zip")
+    run_program(
+        ctx,
+        "pack_overlay",
+        ctx.actions.args().add(ctx.file.listing).add(output),
+        inputs = ctx.files.srcs + [ctx.file.listing],
+        outputs = [output],
+        execution_requirements = _NOT_WORTH_SENDING,
+        mnemonic = "WheelOverlay",
+        progress_message = "Packing the overlay %{label}",
+    )
+    return [DefaultInfo(files = depset([output]))]
 
-_overlay = rule(
+wheel_overlay = rule(
     _overlay_impl,
-    attrs = program_attrs("pack_overlay.py") | {"files": attr.label()},
+    doc = "Files to lay over a wheel, compressed.",
+    attrs = program_attrs("pack_overlay") | {
+        "listing": attr.label(allow_single_file = True, doc = "Where each of `srcs` is installed."),
+        "srcs": attr.label_list(allow_files = True),
+    },
+    toolchains = [PYTHON],
 )
 
 def _strip_impl(ctx):
     outputs = []
     for number, wheel in enumerate(ctx.files.wheels if setting(ctx, "strip") else []):
         output = ctx.actions.declare_file("{}.{}.zip".format(ctx.label.name, number))
-        objcopy = configured(ctx, setting(ctx, "cxx")) + "/bin/x86_64-conda-linux-gnu-objcopy"
+        objcopy = toolchain_of(ctx, GCC).objcopy_files.to_list()
         run_program(
             ctx,
-            ctx.actions.args().add_all([objcopy, wheel, output]),
-            inputs = [wheel],
+            "strip_wheel",
+            ctx.actions.args().add_all([objcopy[0], wheel, output]),
+            inputs = [wheel] + objcopy,
             outputs = [output],
             execution_requirements = {"no-remote": ""},  # It would upload the whole base.
             mnemonic = "WheelStrip",
@@ -80,9 +83,8 @@ def _strip_impl(ctx):
 
 _strip = rule(
     _strip_impl,
-    attrs = program_attrs("strip_wheel.py") | setting_attrs("cxx", "strip") | {
-        "wheels": attr.label_list(),
-    },
+    attrs = program_attrs("strip_wheel") | setting_attrs("strip") | {"wheels": attr.label_list()},
+    toolchains = [GCC, PYTHON],
 )
 
 def _splice_impl(ctx):
@@ -103,6 +105,7 @@ def _splice_impl(ctx):
         arguments.add(setting(ctx, "version_suffix"), format = "--suffix=%s")
     run_program(
         ctx,
+        "splice_wheel",
         arguments,
         inputs = [base, ctx.file.layer, ctx.file._environment] + ctx.files.kernels + ctx.files.overlay + ctx.files.stripped,
         outputs = [output],
@@ -114,7 +117,7 @@ def _splice_impl(ctx):
 
 _splice = rule(
     _splice_impl,
-    attrs = program_attrs("splice_wheel.py") | setting_attrs("release", "version_suffix") | {
+    attrs = program_attrs("splice_wheel") | setting_attrs("release", "version_suffix") | {
         "base": attr.label(),
         "kernels": attr.label_keyed_string_dict(),
         "layer": attr.label(allow_single_file = True),
@@ -126,6 +129,7 @@ _splice = rule(
             allow_single_file = True,
         ),
     },
+    toolchains = [PYTHON],
 )
 
 def layered_wheel(name, contents, setup, pyproject, kernels = {}):
@@ -136,7 +140,7 @@ def layered_wheel(name, contents, setup, pyproject, kernels = {}):
       contents: The installed folder of each of our Python files.
       setup: The `setup.py` of the thin layer.
       pyproject: Its `pyproject.toml`.
-      kernels: The installed folder of each `ffi_kernels` target.
+      kernels: The installed folder of each `kernel_pack` target.
     """
     project = name.removesuffix("_wheel")
 
@@ -149,15 +153,10 @@ def layered_wheel(name, contents, setup, pyproject, kernels = {}):
         pyproject = pyproject,
         tags = tags,
     )
-    _overlay(
-        name = project + "_overlay",
-        files = "//build/inputs:{}_overlay".format(project),
-        tags = tags,
-    )
-    base = "//build/inputs:{}_base".format(project)
+    base, overlay = ["@jaxwright_request//:{}_{}".format(project, part) for part in ["base", "overlay"]]
     _strip(
         name = project + "_stripped",
-        wheels = [base, project + "_overlay"] + kernels.keys(),
+        wheels = [base, overlay] + kernels.keys(),
         tags = tags,
     )
     _splice(
@@ -166,7 +165,7 @@ def layered_wheel(name, contents, setup, pyproject, kernels = {}):
         base = base,
         kernels = kernels,
         layer = project + "_layer",
-        overlay = project + "_overlay",
+        overlay = overlay,
         stripped = project + "_stripped",
         tags = tags,
     )

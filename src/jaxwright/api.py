@@ -50,6 +50,7 @@ __all__ = [
     "audit",
     "build",
     "clean",
+    "configure",
     "doctor",
     "fetch",
     "kernels",
@@ -234,6 +235,16 @@ def fetch(
         advice = f"Carry {folder} over, and build with the same flags and:"
         context.console.say(advice, f"  {shlex.quote(f'--offline={folder.name}')}")
     return folder
+
+
+@_taking(all_flags.ConfigureFlags)
+def configure(flags: all_flags.ConfigureFlags) -> Path:
+    """Set a Bazel project up to load our rules, and return the rc file that does it."""
+    from jaxwright.execution.configure_project import configure
+    from jaxwright.request.from_flags import project_request_of
+
+    with _session("configure", flags) as context:
+        return configure(context, project_request_of(flags))
 
 
 @_taking(all_flags.LockFlags)

@@ -74,10 +74,8 @@ def test_each_refused_bazel_is_explained(tmp_path, monkeypatch, capsys):
         (tmp_path / f"{number}/bazel").chmod(0o755)
     monkeypatch.setenv("PATH", ":".join(str(tmp_path / str(n)) for n in range(len(scripts))))
 
-    assert (
-        locate.choose(Context(), "7.7.1", tmp_path, None, Locks.read([BUNDLED_LOCKS])).lock.version
-        == "7.7.1"
-    )
+    chosen = locate.choose(Context(), ["7.7.1"], tmp_path, None, Locks.read([BUNDLED_LOCKS]))
+    assert chosen.lock.version == "7.7.1"
     assert [line.partition("bazel: ")[2] for line in capsys.readouterr().out.splitlines()] == [
         "it is Bazel 6.5.0, not 7.7.1.",
         "it is Bazel 7.7.1rc2, not 7.7.1.",

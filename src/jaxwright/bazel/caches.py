@@ -51,6 +51,12 @@ def remote_options(cache: str | None, executor: str | None) -> list[str]:
     return [f"{flag}={url}" for flag, url in given.items() if url]
 
 
+def uses_grpc(options: Iterable[str]) -> bool:
+    """Whether Bazel, given these, talks to a remote executor or to a cache that is not HTTP's."""
+    urls = map(last_values(options).get, ("--remote_cache", "--remote_executor"))
+    return any(url and not url.startswith(("http://", "https://")) for url in urls)
+
+
 def reachable_options(context: Context, cache: str | None, executor: str | None) -> list[str]:
     """Leaves out a dead cache, which can stop Bazel or delay its every action."""
     if cache and (reason := _why_unreachable("--remote_cache", cache)):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import IO, Any
 from urllib.parse import unquote_to_bytes
 
 from jaxwright.host.files import HashedFile
+
+_CANONICAL = re.compile(r"^@@(?:[\w.]*[+~]+)*")  # What Bazel puts before a repository's own name.
 
 
 @dataclass
@@ -26,7 +29,8 @@ class BuildEvents:
             elif event.get("completed", {}).get("success"):
                 if "aspect" in event["id"]["targetCompleted"]:
                     continue  # It has the target's label, and none of its files.
-                result.outputs[event["id"]["targetCompleted"]["label"]] = [
+                label = _CANONICAL.sub("@", event["id"]["targetCompleted"]["label"])
+                result.outputs[label] = [
                     output
                     for group in event["completed"].get("outputGroup", ())
                     if group["name"] == "default"

@@ -70,15 +70,12 @@ def explain(context: Context, result: Result, action_output: Sequence[str]) -> B
     errors = re.findall(r"(?m)^(?:\[?FATAL|ERROR|Error in \w+)\b.*", output)
     if action_output:
         printed = action_output[0].strip()
-        heading, _, rest = printed.partition("\n")
-        if heading.startswith("error: Compiling "):
-            return JaxwrightError(f"{heading.removeprefix('error: ')}\n{_excerpt(rest)}")
         if printed.startswith("error: "):  # One of our own programs, which has said it all.
             return JaxwrightError(printed.removeprefix("error: "))
-        step = re.search(r": ([^:]+) failed: ", "\n".join(errors))
+        step = re.search(r":\d+:\d+: (.+?) failed: ", "\n".join(errors))
         return JaxwrightError(f"{step[1] if step else 'The build'} failed:\n{_excerpt(printed)}")
     # A line that ends in a colon only introduces a Starlark traceback, whose message comes later.
-    errors = [error for error in errors if not error.endswith(":")]
+    errors = [error for error in errors if not error.rstrip().endswith(":")]
     exceptions = re.findall(r"(?m)^[\w.]+(?:Exception|Error): .*", output)
     kind = UsageError if result.status == _BAD_COMMAND_LINE else JaxwrightError
     return kind(f"Bazel {result.ending}:\n{next(iter(errors + exceptions), result.last_lines(5))}")

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright.bazel.program import Bazel, BazelRelease, on_path
@@ -13,6 +14,9 @@ from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import executable_named, sha256_of, write_if_changed
 
+#: The lock of the Bazel for a gRPC server. Many refuse Bazel 7, which speaks only API 2.0.
+FOR_GRPC = "bazel-grpc"
+
 _PROBE_TIMEOUT = 600  # Bazelisk may have to download the Bazel that it runs.
 
 
@@ -22,24 +26,28 @@ def candidates(context: Context, bazel_path: str | None) -> Iterable[Path]:
 
 def choose(
     context: Context,
-    version: str,
+    versions: Sequence[str],
     root: Path,
     bazel_path: str | None,
     locks: Locks,
     release: BazelRelease | None = None,
 ) -> Bazel:
+    """Find or fetch the first of `versions`. The others will do too if --bazel_path names one."""
+    version = versions[0]
     for candidate in candidates(context, bazel_path):
-        reason = _refusal(context, candidate, version, root)
-        if reason is None:
-            context.console.detail(f"Using Bazel {version} at {candidate}")
-            return Bazel(candidate)
+        found, reason = _probe(context, candidate, root)
+        if found in (versions if bazel_path else [version]):
+            context.console.detail(f"Using Bazel {found} at {candidate}")
+            return Bazel(candidate, version=found)
+        reason = reason or f"it is Bazel {found}, not {version}"
         if bazel_path:
             raise UsageError(
                 f"--bazel_path={candidate} is refused: {reason}.",
                 "Leave the flag out, and the right Bazel is found or fetched.",
             )
         context.console.note(f"Not using {candidate}: {reason}.")
-    return left_by_jax(root, release) or downloadable(context, version, locks, release)
+    bazel = left_by_jax(root, release) or downloadable(context, version, locks, release)
+    return replace(bazel, version=version)
 
 
 def left_by_jax(root: Path, release: BazelRelease | None) -> Bazel | None:
@@ -65,8 +73,9 @@ def downloadable(
 
 def known_lock(context: Context, version: str, locks: Locks) -> CondaLock | None:
     """Return the lock for that version, if it comes with jaxwright or was solved before."""
-    if (lock := locks.toolchain("bazel")).version == version:
-        return lock
+    for lock in map(locks.toolchain, ("bazel", FOR_GRPC)):
+        if lock.version == version:
+            return lock
     solved = (lock_file(root, version) for root in (context.offline, context.cache) if root)
     return next((CondaLock.read(path) for path in solved if path.exists()), None)
 
@@ -91,16 +100,15 @@ def conda_lock(context: Context, version: str, locks: Locks) -> CondaLock:
     return lock
 
 
-def _refusal(context: Context, candidate: Path, version: str, root: Path) -> str | None:
+def _probe(context: Context, candidate: Path, root: Path) -> tuple[str, str]:
+    """Return its version, or else why it has none."""
     try:
         # --version starts no server. It runs in the workspace, where Bazelisk reads .bazelversion.
         result = context.run([candidate, "--version"], cwd=root, timeout=_PROBE_TIMEOUT)
     except OSError as error:
-        return f"it cannot be run ({error.strerror})"
+        return "", f"it cannot be run ({error.strerror})"
     if result.status:
-        return f"it {result.ending} ({result.last_lines(1) or 'no output'})"
+        return "", f"it {result.ending} ({result.last_lines(1) or 'no output'})"
     # conda-forge's builds print "bazel 7.7.1- (@non-git)".
     match = re.search(r"^bazel (\d\S*?)-?(?:\s|$)", result.output, re.MULTILINE)
-    if match is None:
-        return "it does not print a Bazel version"
-    return None if match[1] == version else f"it is Bazel {match[1]}, not {version}"
+    return (match[1], "") if match else ("", "it does not print a Bazel version")

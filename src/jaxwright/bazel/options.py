@@ -70,11 +70,21 @@ def rc_files(startup_options: Iterable[str], root: Path) -> list[Path]:
     return [root / value for name, _, value in given if name == "--bazelrc"]
 
 
-def ambient_rc_files(startup_options: Collection[str], environ: Mapping[str, str]) -> list[Path]:
-    """Return the machine's and the user's files, which Bazel reads in every workspace."""
-    home = expand_home(environ.get("HOME") or "~")
-    files = {"--nosystem_rc": Path("/etc/bazel.bazelrc"), "--nohome_rc": home / ".bazelrc"}
-    return [path for off, path in files.items() if off not in startup_options]
+def ambient_rc_files(
+    startup_options: Collection[str], environ: Mapping[str, str]
+) -> tuple[Path | None, Path | None]:
+    """Return the machine's file and the user's, which Bazel reads in every workspace."""
+    system, home = Path("/etc/bazel.bazelrc"), expand_home(environ.get("HOME") or "~") / ".bazelrc"
+    return (
+        None if "--nosystem_rc" in startup_options else system,
+        None if "--nohome_rc" in startup_options else home,
+    )
+
+
+def values_of(options: Iterable[str], *names: str) -> list[str]:
+    """Return each value of options that add up, such as --copt, name by name."""
+    given = [option.partition("=") for option in options]
+    return [value for name in names for found, _, value in given if found == name]
 
 
 def repo_settings(options: Iterable[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.cache import mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
+from jaxwright.host.process import pasteable
 
 _YEAR = 365 * 24 * 3600
 
@@ -56,6 +57,7 @@ class Bazel:
     executable: Path
     lock: CondaLock | None = None  # Set if we install it from conda-forge,
     release: BazelRelease | None = None  # and this if from its own site.
+    version: str = ""  # Set once it has been chosen.
 
     @classmethod
     def pinned_by(cls, context: Context, lock: CondaLock) -> "Bazel":
@@ -65,6 +67,15 @@ class Bazel:
         if self.lock:
             return [str(self.executable)]
         return conda_command(self.executable.resolve().parents[1]) or [str(self.executable)]
+
+    def by_hand(self, program: Sequence[str], arguments: Sequence[str], root: Path) -> list[str]:
+        """Return the lines that run it. `program` is `command()` with any startup options."""
+        if not self.lock:
+            return ["  " + pasteable([*program, *arguments], root)]
+        return [
+            f'  export PATH={pasteable([self.executable.parent])}:"$PATH"',
+            "  " + pasteable(["bazel", *program[1:], *arguments], root),
+        ]
 
     def install(self, context: Context) -> None:
         """Install a pinned Bazel, with a plain `bazel` script that the user can run too."""

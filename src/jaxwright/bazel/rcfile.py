@@ -16,6 +16,7 @@ _PIECE = re.compile(
     r"""\\(.?)|"((?:\\.|[^"\\])*)"?|'((?:\\.|[^'\\])*)'?|([^\s\\"'#]+)|(\s+)|#.*""", re.A
 )
 _SHORT_NAMES = {"-c": "--compilation_mode", "-j": "--jobs"}
+_TAKE_OPTIONS = ("--copt", "--cxxopt", "--conlyopt", "--linkopt")
 
 
 def release_of(bazel_version: str) -> tuple[int, ...]:
@@ -31,9 +32,10 @@ def quote(word: str) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
 
 
-def generated(startup: Iterable[str], build: Iterable[str]) -> str:
-    lines = ["# Written by jaxwright on every build. Your own options go in .bazelrc.user."]
+def generated(startup: Iterable[str], build: Iterable[str], common: Iterable[str] = ()) -> str:
+    lines = ["# Written by jaxwright. Your own options go in .bazelrc.user."]
     lines += [f"startup {quote(option)}" for option in startup]
+    lines += [f"common {quote(option)}" for option in common]
     lines += [f"build {quote(option)}" for option in build]
     return "\n".join(lines) + "\n"
 
@@ -60,7 +62,7 @@ def joined(words: Iterable[str]) -> list[str]:
     options: list[str] = []
     for word in words:
         awaits_value = bool(options) and options[-1].startswith("-") and "=" not in options[-1]
-        if awaits_value and not word.startswith("-"):
+        if awaits_value and (not word.startswith("-") or options[-1] in _TAKE_OPTIONS):
             options[-1] += f"={word}"
         else:
             name, equals, value = word.partition("=")

@@ -3,7 +3,7 @@
 import os
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -14,7 +14,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.wheel.tags import ARCHITECTURE
 
-_COMPILER_WARNING = "kernel warning: "  # From jaxlib/tools/compile_kernel.py.
+_COMPILER_WARNING = re.compile(r"(?!WARNING|DEBUG)\S.*: warning\b")
 
 
 def check_path(path: Path, fix: str) -> None:
@@ -41,6 +41,7 @@ def build(
     root: Path,
     arguments: Sequence[str],
     verb: str = "build",
+    on_compiler_warning: Callable[[str], None] | None = None,
 ) -> dict[str, list[HashedFile]]:
     """Run Bazel, and return each target's outputs."""
     # Events hold the whole environment, credentials included. A file with no name cannot outlast
@@ -59,8 +60,8 @@ def build(
                 context.console.warn(
                     f"The remote cache failed, and the build goes on: {cache_warnings[0]}"
                 )
-            elif line.startswith(_COMPILER_WARNING) and not context.console.verbose:
-                context.console.warn(line.removeprefix(_COMPILER_WARNING))
+            elif on_compiler_warning and _COMPILER_WARNING.match(line):
+                on_compiler_warning(line)
             return False
 
         for_events = [

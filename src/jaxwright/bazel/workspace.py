@@ -18,7 +18,7 @@ BUNDLED_LOCKS = PACKAGE / "locks"
 #: In a copy: the package that it is a copy of, so that `clean` can tell when that is gone.
 ORIGIN_FILE = ".origin"
 _USER_RC = ".bazelrc.user"
-_FILES = (".bazelrc", ".bazelversion", "MODULE.bazel", "WORKSPACE", "src/BUILD.bazel")
+_FILES = ".bazelignore .bazelrc .bazelversion MODULE.bazel WORKSPACE src/BUILD.bazel"
 _LIBRARY = ("*.py", "host/*.py", "native/*.py", "wheel/*.py")  # src/BUILD.bazel picks from these.
 
 
@@ -36,7 +36,7 @@ class Workspace:
     @classmethod
     def find(cls, context: Context) -> "Workspace":
         is_writable = IS_CHECKOUT and all(
-            os.access(folder, os.W_OK) for folder in (SOURCE, SOURCE / "build/inputs")
+            os.access(folder, os.W_OK) for folder in (SOURCE, SOURCE / "build")
         )
         # Bazel writes into its workspace, and Bazel 7 crashes on a path that is not ASCII.
         copy = context.cache / "workspaces" / short_digest(str(PACKAGE))
@@ -51,6 +51,7 @@ class Workspace:
 
     @property
     def inputs(self) -> Path:
+        """The folder that holds each request's repository."""
         return self.root / "build" / "inputs"
 
     @property
@@ -68,7 +69,7 @@ class Workspace:
             yield
 
     def _refresh_copy(self) -> None:
-        originals = [SOURCE / name for name in (*_FILES, "build/inputs/BUILD.bazel")]
+        originals = [SOURCE / name for name in _FILES.split()]
         originals += _files(SOURCE / "jaxlib") + _files(SOURCE / "jax_plugins")
         wanted = {self.root / path.relative_to(SOURCE): path for path in originals}
         library = self.root / "src" / "jaxwright"

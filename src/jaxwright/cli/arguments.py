@@ -13,17 +13,18 @@ _BUILD = """\
 Builds jaxlib and its CUDA plugin wheels.
 
 commands (each has its own --help):
-  build    make wheels; the default
-  kernels  make a wheel of FFI kernels for stock JAX
-  plugin   make a plugin wheel of a PJRT library
-  release  build, audit and smoke-test, then write checksums and an index
-  smoke    install wheels into a new environment and check them
-  audit    check wheels without running them
-  doctor   say why an installed JAX is broken
-  cache    look after a compilation cache
-  fetch    download all that an offline build needs
-  lock     pin a JAX release
-  clean    show what the cache folder holds, and remove what is unused
+  build      make wheels; the default
+  kernels    make a wheel of FFI kernels for stock JAX
+  plugin     make a plugin wheel of a PJRT library
+  release    build, audit and smoke-test, then write checksums and an index
+  smoke      install wheels into a new environment and check them
+  audit      check wheels without running them
+  doctor     say why an installed JAX is broken
+  cache      look after a compilation cache
+  configure  let a Bazel project of your own load our rules
+  fetch      download all that an offline build needs
+  lock       pin a JAX release
+  clean      show what the cache folder holds, and remove what is unused
 
 Underscores and hyphens are the same in a flag's name.
 A BOOL flag is --x, --x=true, --x false or --nox."""
@@ -43,6 +44,10 @@ _COMMANDS = {
     "smoke": (flags.SmokeFlags, "Installs wheels into a new environment and checks them."),
     "audit": (flags.AuditFlags, "Checks any wheels, without running their code."),
     "doctor": (flags.DoctorFlags, "Says why an installed JAX is broken, and how to mend it."),
+    "configure": (
+        flags.ConfigureFlags,
+        "Fetches the compilers, and tells a Bazel project where they and our rules are.",
+    ),
     "lock": (flags.LockFlags, "Pins the official wheels of a JAX release by SHA-256."),
     "clean": (
         flags.CleanFlags,

@@ -33,3 +33,4 @@ class Built:
     #: For a release's provenance: the file that each base was, and each Bazel that we brought.
     bases: list[tuple[Base, HashedFile]] = field(default_factory=list)
     bazel_locks: list[CondaLock] = field(default_factory=list)
+    bazel_version: str = ""  # In our own workspace.

@@ -51,6 +51,10 @@ class CheckoutBuilder(Builder):
     def root(self) -> Path:
         return self.build.checkout.root
 
+    @property
+    def rc_file(self) -> Path:
+        return self.root / rcfile.GENERATED
+
     def rc_text(self) -> str:
         user_rc, cache = self.build.checkout.user_rc, self.context.cache
         given = rcfile.last_values([*user_rc.always, *self.build.options, *self.remote_options])
@@ -97,7 +101,7 @@ class CheckoutBuilder(Builder):
                 f"Git tracks {self.root / rcfile.GENERATED}, which the build has to rewrite."
             )
         version, release = self.bazel_version, self.build.checkout.bazel_release
-        bazel = locate.choose(context, version, self.root, self.bazel_path, locks, release)
+        bazel = locate.choose(context, [version], self.root, self.bazel_path, locks, release)
         bazel.install(context)
         write_if_changed(self.root / rcfile.GENERATED, self.rc_text(), 0o600)
         return bazel

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxwright.bazel import rcfile, servers
+from jaxwright.bazel import configuration, rcfile, servers
 from jaxwright.bazel.workspace import ORIGIN_FILE, SOURCE, Workspace
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import JaxwrightError
@@ -121,7 +121,10 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
     configured = ""
     for output_base in (path for path in output_bases if not _is_orphan(path)):
         root = servers.workspace_of(output_base) or SOURCE
-        links = [output_base / "install", *root.glob("build/inputs/*/base.whl")]
+        request = configuration.request_in(root)
+        # jaxwright 0.1 had one folder for all requests.
+        bases = request.glob("bases/*") if request else root.glob("build/inputs/*/base.whl")
+        links = [output_base / "install", *bases]
         configured += "".join(f"{link.readlink()}\n" for link in links if link.is_symlink())
         for file in filter(Path.is_file, [root / rcfile.GENERATED]):
             configured += os.fsdecode(file.read_bytes())

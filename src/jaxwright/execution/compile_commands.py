@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxwright import cuda
 from jaxwright.downloads import conda
-from jaxwright.execution.bazel_inputs import system_includes
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
 from jaxwright.native.kernel_folder import CPU, KernelFolder, Source
@@ -62,7 +62,9 @@ def _arguments(
     # Relative, since nvcc pastes its arguments into shell commands.
     includes = (os.path.relpath(path, folder.path) for path in folder.search.values())
     words += ["-std=c++17", *(f"-I{path}" for path in includes)]
-    for path in (str(headers), *system_includes(context, plan, folder, source)):
-        words += ["-isystem", path]
+    words += ["-isystem", str(headers)]
+    if source.platform != CPU and folder.settings.nvidia_libraries:
+        nvidia = conda.prefix_of(context, plan.toolchains["nvidia"])
+        words += ["-isystem", str(nvidia / cuda.CONDA_FOLDER / "include")]
     words += [f"-D{define}" for define in folder.settings.defines]
     return [*words, *folder.options_for(source), "-c", f"./{source.name}"]

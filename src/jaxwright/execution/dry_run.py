@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from jaxwright.bazel import caches, locate, rcfile
+from jaxwright.bazel import caches, locate
 from jaxwright.bazel.program import Bazel, BazelRelease
 from jaxwright.bazel.run import build_command
 from jaxwright.downloads import conda, wheels
@@ -38,7 +38,7 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
         yield f"  This could change once {base.project.name} is downloaded and read."
     for builder in (checkout, workspace):
         if builder:
-            yield f"\n{builder.root / rcfile.GENERATED} would hold:"
+            yield f"\n{builder.rc_file} would hold:"
             yield from (f"  {line}" for line in builder.rc_text().splitlines())
     if not (checkout or workspace):
         return

@@ -13,7 +13,6 @@ from jaxwright.execution import standalone_wheels
 from jaxwright.execution.built import Built, BuiltWheel
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.workspace_build import WorkspaceBuilder
-from jaxwright.host import process
 from jaxwright.host.cache import mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
@@ -86,6 +85,7 @@ def _build_set(
         mark_used(wheels.path_of(context, one.nightly.jax).parent)
     if plan.request.is_release:
         built.bases += [(base, HashedFile.of(path)) for base, path in paths.items()]
+        built.bazel_version = workspace_bazel.version if workspace_bazel else built.bazel_version
         built.bazel_locks += [b.lock for b in (workspace_bazel, checkout_bazel) if b and b.lock]
 
 
@@ -117,13 +117,10 @@ def configure(context: Context, plan: Plan) -> list[str]:
     workspace = WorkspaceBuilder(context, plan, one, remote)
     bazel = workspace.prepare()
     with plan.facts.workspace.locked(context):
-        workspace.configure(workspace.base_paths({}))
+        workspace.configure(bazel, workspace.base_paths({}))
     return _by_hand(bazel, workspace.program(bazel), one.workspace_targets, workspace.root)
 
 
 def _by_hand(bazel: Bazel, program: list[str], arguments: Sequence[str], root: Path) -> list[str]:
-    lines = [f"Wrote {root / rcfile.GENERATED}. To build with Bazel yourself:"]
-    if bazel.lock:
-        lines.append(f'  export PATH={process.pasteable([bazel.executable.parent])}:"$PATH"')
-        program = ["bazel", *program[1:]]
-    return [*lines, "  " + process.pasteable([*program, "build", *arguments], root)]
+    wrote = f"Wrote {root / rcfile.GENERATED}. To build with Bazel yourself:"
+    return [wrote, *bazel.by_hand(program, ["build", *arguments], root)]

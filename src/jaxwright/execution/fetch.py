@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright import cuda
-from jaxwright.bazel import locate
+from jaxwright.bazel import caches, locate
 from jaxwright.bazel.program import BazelRelease
 from jaxwright.bazel.workspace import IS_CHECKOUT, SOURCE
 from jaxwright.checks.smoke.install import EXPORT_TOOLS
@@ -19,6 +19,7 @@ from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import UsageError
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.execute import reachable_remotes
+from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import naming, sha256_of, write_if_changed
@@ -64,7 +65,9 @@ def _bazels(context: Context, plan: Plan, folder: Path) -> Iterator[CondaLock]:
     wanted: dict[str, BazelRelease | None] = {}
     for one in plan.sets:
         if one.workspace_targets:
+            remote = caches.remote_options(plan.request.remote_cache, plan.request.remote_executor)
             wanted[plan.facts.workspace.bazel_version] = None
+            wanted[WorkspaceBuilder(context, plan, one, remote).bazel_version] = None
         if build := one.checkout_build:
             wanted[build.checkout.bazel_version] = build.checkout.bazel_release
     for version, release in sorted(wanted.items()):

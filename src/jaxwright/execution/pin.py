@@ -7,6 +7,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright import cuda
+from jaxwright.bazel import locate
 from jaxwright.bazel.workspace import BUNDLED_LOCKS, Workspace
 from jaxwright.downloads import conda, nightlies, pins, releases
 from jaxwright.downloads.conda_locks import CondaLock
@@ -52,7 +53,8 @@ def pin_toolchains(context: Context) -> list[Path]:
     workspace = Workspace.find(context)
     locks, version = Locks.read(workspace.lock_folders), workspace.bazel_version
     bazel = replace(locks.toolchain("bazel"), version=version, specs=(f"bazel=={version}",))
-    names = ["gcc", *(f"cuda{major}{part}" for major in cuda.MAJORS for part in ("", "-libraries"))]
+    names = [locate.FOR_GRPC, "gcc"]
+    names += [f"cuda{major}{part}" for major in cuda.MAJORS for part in ("", "-libraries")]
     paths = []
     for lock in [conda.solve(context, lock) for lock in (bazel, *map(locks.toolchain, names))]:
         paths.append(_save(lock, workspace, locks))

@@ -13,7 +13,7 @@ from jaxwright.execution.built import BuiltWheel
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.planning.plan import KernelsWheel, Plan, PluginWheel, SetPlan, StandaloneRecipe
-from jaxwright.wheel import tags, versions
+from jaxwright.wheel import versions
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.kernel_pack import PackedKernels
 from jaxwright.wheel.standalone import Standalone
@@ -61,23 +61,13 @@ def _cache(name: str) -> Standalone:
 def _kernels(
     plan: Plan, one: SetPlan, recipe: KernelsWheel, packs: Sequence[PackedKernels], folder: Path
 ) -> Standalone:
-    oldest = recipe.request.min_jaxlib
-    needs = [*plan.facts.package_needs, *(pack.library.platform_needed for pack in packs)]
-    return Standalone(
+    return Standalone.of_kernels(
         recipe.key.name,
-        summary="XLA FFI kernels for JAX",
-        platform=tags.for_own_wheel(needs),
-        start_up=recipe.package.replace("/", "."),
-        payload=[
-            *(file.compressed(folder / "spool") for file in one.kernels.folders[0].package),
-            _shipped(f"{recipe.package}/__init__.py", "jaxlib/kernels/__init__.py"),
-            *(member for pack in packs for member in pack.members.values()),
-        ],
-        requirements=[
-            f"jax>={oldest}",  # Or pip would upgrade jaxlib alone.
-            f"jaxlib>={oldest}",
-            *(requirement for pack in packs for requirement in pack.library.requires),
-        ],
+        packs,
+        start_up=(SOURCE / "jaxlib/kernels/__init__.py").read_bytes(),
+        python=[file.compressed(folder / "spool") for file in one.kernels.folders[0].package],
+        python_needs=plan.facts.package_needs,
+        oldest_jaxlib=recipe.request.min_jaxlib,
     )
 
 

@@ -23,6 +23,9 @@ _TAKEN = re.compile(
     |MoveTo(Host|Device)|PadToStatic|SliceToDynamic""",
     re.VERBOSE,
 )
+_HOW_TO_DEFINE = (
+    "Use XLA_FFI_DEFINE_HANDLER_SYMBOL. A CUDA handler's host code belongs in a .cu file."
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class CompiledFolder:
     name: str
     objects: Mapping[Path, str]  # The source that each is from.
     named: Mapping[str, str]  # The handlers that kernels.toml gives target names to.
+    require_handler: bool = True
 
 
 def is_taken_by_jax(target: str) -> bool:
@@ -55,6 +59,8 @@ def handlers_of(folders: Iterable[CompiledFolder], suffix: str) -> dict[str, str
                     "Rename the handler, or give it another target name in kernels.toml.",
                 )
             handlers[target] = symbol
+    if not handlers:
+        raise UsageError(f"The {suffix} files define no handler.", _HOW_TO_DEFINE)
     return dict(sorted(handlers.items()))
 
 
@@ -76,15 +82,12 @@ def _targets_in(folder: CompiledFolder, suffix: str) -> Iterator[tuple[str, str,
     for target, symbol in folder.named.items():
         if symbol not in symbols_found:
             raise UsageError(
-                f"{folder.name}/kernels.toml gives {target} the handler {symbol}, which no "
-                f"{suffix} file defines.",
+                f"{folder.name} gives {target} the handler {symbol}, "
+                f"which no {suffix} file defines.",
                 f"They define: {', '.join(symbols_found) or 'none'}.",
             )
-    if not found:
-        raise UsageError(
-            f"The {suffix} files in {folder.name} define no handler.",
-            "Use XLA_FFI_DEFINE_HANDLER_SYMBOL. A CUDA handler's host code belongs in a .cu file.",
-        )
+    if folder.require_handler and not found:
+        raise UsageError(f"The {suffix} files in {folder.name} define no handler.", _HOW_TO_DEFINE)
     for symbol, origin in found:
         targets = [target for target, named in folder.named.items() if named == symbol]
         yield from ((target, symbol, origin) for target in targets or [symbol])

@@ -1,7 +1,7 @@
 """Finds the headers that a source may read, so that only their edits recompile it.
 
-Conditions are not evaluated, so it finds too many rather than too few. One that it misses is a
-compile error, unless its path is absolute: the compiler is given only what is found here.
+Conditions are not evaluated, so it finds too many rather than too few. One that it misses fails
+the build: only what is found here is declared to Bazel.
 """
 
 import os
@@ -35,15 +35,19 @@ def read_source(path: Path) -> bytes:
 class Scanner:
     """Files go by their path from the kernel folder, which is the same wherever that lies."""
 
-    def __init__(self, search: Mapping[str, Path], defines: Iterable[str]) -> None:
+    def __init__(
+        self, search: Mapping[str, Path], defines: Iterable[str], included: Iterable[str] = ()
+    ) -> None:
+        """`included` names headers that every source is given, as by -include."""
         self._search = search
         macros = "".join(f"#define {define.replace('=', ' ', 1)}\n" for define in defines)
-        self._in_defines = _names_in(macros.encode())
+        self._in_defines = [*_names_in(os.fsencode(macros)), *included]
         self._direct: dict[str, dict[str, Path]] = {}
 
-    def reach(self, name: str, path: Path) -> dict[str, Path]:
-        """The source, and every file that it may include."""
-        found, waiting = {name: path}, [name]
+    def reach(self, name: str, path: Path, others: Mapping[str, Path]) -> dict[str, Path]:
+        """Return the source, the `others` that it reads, and every file that they may include."""
+        found = {**others, name: path}
+        waiting = list(found)
         while waiting:
             includer = waiting.pop()
             for header, place in self._included_by(includer, found[includer]).items():

@@ -1,9 +1,11 @@
 """A kernel folder, read: its sources, their headers and its Python package."""
 
 import fnmatch
+import glob
+import itertools
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from jaxwright.errors import UsageError
 from jaxwright.host.files import expand_home
 from jaxwright.native import includes
 from jaxwright.native.kernel_settings import FILE_NAME, Settings
+from jaxwright.native.option_files import OptionFiles
 from jaxwright.wheel import names
 from jaxwright.wheel.overlay import OverlayFile, files_in
 
@@ -37,20 +40,26 @@ class KernelFolder:
     search: Mapping[str, Path]  # The include folders, by path from this one.
     sources: tuple[Source, ...]
     package: tuple[OverlayFile, ...]
+    option_files: OptionFiles
 
     @classmethod
-    def read(cls, path: Path) -> "KernelFolder":
+    def read(cls, path: Path, copts: Sequence[str] = ()) -> "KernelFolder":
+        """`copts` are the options that Bazel gives to every compile."""
         if not path.is_dir():
             raise UsageError(f"There is no folder of kernels at {path}.")
         path = path.resolve()
         settings = Settings.read(path)
         search = {".": path, **dict(_include_folders(path, settings))}
-        scanner = includes.Scanner(search, settings.defines)
+        options = [*copts, *settings.cxx_options, *settings.nvcc_options]
+        named = OptionFiles.read(options)
+        defines = [*settings.defines, *(option.removeprefix("-D") for option in options)]
+        scanner = includes.Scanner({**search, **named.search}, defines, named.included)
+        always = {**named.files, **dict(_listed_headers(path, settings))}
         sources = tuple(
-            Source(name, _PLATFORMS[Path(name).suffix], scanner.reach(name, path / name))
+            Source(name, _PLATFORMS[Path(name).suffix], scanner.reach(name, path / name, always))
             for name in sorted(_source_names(path, settings))
         )
-        folder = cls(path, settings, search, sources, tuple(_package(path, settings)))
+        folder = cls(path, settings, search, sources, tuple(_package(path, settings)), named)
         folder._check_has_handlers()
         return folder
 
@@ -90,6 +99,27 @@ def _include_folders(path: Path, settings: Settings) -> Iterator[tuple[str, Path
         # An absolute path gets a name of ours, so that it stays out of the library.
         name = f".absolute-{number}/include" if Path(expanded).is_absolute() else expanded
         yield posixpath.normpath(name), path / expanded
+
+
+def _listed_headers(path: Path, settings: Settings) -> Iterator[tuple[str, Path]]:
+    folders = dict(_include_folders(path, settings))
+    for spelled in settings.headers:
+        pattern = str(expand_home(spelled))
+        matches = glob.iglob(pattern, root_dir=path, recursive=True)  # noqa: PTH207
+        found = itertools.islice(
+            (m for m in matches if (path / m).is_file()), includes.MAX_HEADERS + 1
+        )
+        found_names = [pattern] if os.path.isfile(path / pattern) else sorted(found)  # noqa: PTH113
+        if not found_names:
+            raise UsageError(f"{path / FILE_NAME}: no file matches {spelled}, under `headers`.")
+        for name in map(posixpath.normpath, found_names):
+            # One in an absolute include folder is found under our name for that folder.
+            inside = [
+                f"{ours}/{os.path.relpath(name, folder)}"
+                for ours, folder in folders.items()
+                if posixpath.isabs(name) and Path(name).is_relative_to(folder)
+            ]
+            yield from ((posixpath.normpath(known), path / name) for known in inside or [name])
 
 
 def _source_names(root: Path, settings: Settings) -> Iterator[str]:

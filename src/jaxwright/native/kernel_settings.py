@@ -27,6 +27,7 @@ _LINKS_LATER = re.compile(
 @dataclass(frozen=True)
 class Settings:
     include: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     defines: tuple[str, ...] = ()
     cxx_options: tuple[str, ...] = ()

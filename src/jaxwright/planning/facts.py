@@ -25,6 +25,7 @@ from jaxwright.host.context import Context, leaving_nothing
 from jaxwright.host.pythons import Interpreter
 from jaxwright.native import plugin_library
 from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
+from jaxwright.native.option_files import OptionFiles
 from jaxwright.planning import bases, overlays
 from jaxwright.planning.base_version import VersionChooser
 from jaxwright.planning.candidates import Candidate, CandidateReader
@@ -70,6 +71,7 @@ class Facts:
     overlay_files: tuple[OverlayFile, ...]
     our_kernels: Mapping[str, KernelFolder]  # By platform.
     users_kernels: tuple[KernelFolder, ...]
+    link_files: OptionFiles
     #: The platform tags that the native files in a stand-alone kernel folder's package need.
     package_needs: tuple[str, ...]
     plugin: plugin_library.Library | None
@@ -85,7 +87,9 @@ def gathered(context: Context, request: Request, clone_into: Path) -> Iterator[F
         bazel_run.check_machine(context)
     keep_in = None if request.dry_run else clone_into
     rc_files = bazel_options.ambient_rc_files(request.bazel_startup_options, context.environ)
-    opened = finding.opened(context, request.jax_source, rc_files, clone_into=keep_in)
+    opened = finding.opened(
+        context, request.jax_source, [*filter(None, rc_files)], clone_into=keep_in
+    )
     with contextlib.nullcontext() if request.own_wheel else opened as checkout:
         yield _read(context, request, workspace, locks, checkout)
 
@@ -108,15 +112,24 @@ def _read(
     def named_rc(root: Path) -> RcOptions:
         return RcOptions.read(bazel_options.rc_files(request.bazel_startup_options, root), root)
 
-    user_rc = RcOptions.read([workspace.user_rc], workspace.root)
+    system_rc, home_rc = bazel_options.ambient_rc_files(
+        request.bazel_startup_options, context.environ
+    )
+    user_rcs = {
+        path: RcOptions.read([path], workspace.root)
+        for path in filter(None, (system_rc, workspace.user_rc, home_rc))
+    }
     files = tuple(map(WheelInfo.of, wheel_paths(request.base_wheels)))
     majors = request.cuda_majors or (bases.cuda_major_of(files) or cuda.DEFAULT_MAJOR,)
     options = sort_options(
-        request, workspace, user_rc, named_rc(workspace.root), checkout, majors, context.environ
+        request, user_rcs, named_rc(workspace.root), checkout, majors, context.environ
     )
     overlay_files = overlays.read(request.overlays)
     folders = [own.folder] if isinstance(own, KernelsRequest) else request.kernels
-    users_kernels = tuple(map(KernelFolder.read, dict.fromkeys(p.resolve() for p in folders)))
+    copts = bazel_options.values_of(options.in_workspace, "--copt", "--cxxopt")
+    users_kernels = tuple(
+        KernelFolder.read(path, copts) for path in dict.fromkeys(p.resolve() for p in folders)
+    )
     package = [file.source for folder in users_kernels for file in folder.package] if own else []
     needs = [manylinux.platform_needed(path, str(path)) for path in package]
     plugin = None
@@ -167,8 +180,11 @@ def _read(
         warnings=tuple(chooser.warnings),
         base_files=files,
         overlay_files=overlay_files,
-        our_kernels={p: KernelFolder.read(SOURCE / folder) for p, folder in folders_of.items()},
+        our_kernels={
+            p: KernelFolder.read(SOURCE / folder, copts) for p, folder in folders_of.items()
+        },
         users_kernels=users_kernels,
+        link_files=OptionFiles.read(bazel_options.values_of(options.in_workspace, "--linkopt")),
         package_needs=tuple(filter(None, needs)),
         plugin=plugin,
         sets=tuple(sets),

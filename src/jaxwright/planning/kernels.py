@@ -1,13 +1,16 @@
 """Decides which kernel folders are compiled into which libraries, and which wheel gets each."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright import cuda
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
 from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
+from jaxwright.native.option_files import OptionFiles
 from jaxwright.planning.facts import Facts, SetFacts
 from jaxwright.request.request import KernelsRequest, Request
 from jaxwright.wheel.overlay import OverlayFile
@@ -25,11 +28,14 @@ class KernelPlan:
     """There is one library for each platform, linked from that platform's sources."""
 
     folders: tuple[KernelFolder, ...]
+    names: tuple[str, ...]  # Of each folder's Bazel package.
     #: Where each platform's library is installed. Other platforms are not compiled.
     destinations: Mapping[str, str]
     cuda_major: int
     architectures: tuple[str, ...]
     toolchains: Mapping[str, CondaLock]  # By role: cxx, nvcc, and nvidia for its libraries.
+    link_files: OptionFiles  # What --linkopt options name.
+    is_standalone: bool  # Whether the libraries make a wheel of their own.
 
 
 def plan_kernels(
@@ -37,14 +43,43 @@ def plan_kernels(
 ) -> KernelPlan:
     built_in = [folder for p, folder in facts.our_kernels.items() if p in destinations]
     folders, major, gpus = (*built_in, *facts.users_kernels), on_offer.cuda_major, on_offer.gpus
-    # objcopy, for --strip, comes with the C++ compiler.
-    names = {"cxx": "gcc"} if destinations or (request.strip and request.kinds) else {}
-    if CUDA in destinations:
-        gpus, names["nvcc"] = gpus or cuda.DEFAULT_ARCHITECTURES[major], f"cuda{major}"
-        if any(folder.settings.nvidia_libraries for folder in folders):
-            names["nvidia"] = f"cuda{major}-libraries"
-    toolchains = {role: facts.locks.toolchain(name) for role, name in names.items()}
-    return KernelPlan(folders, destinations, major, gpus if "nvcc" in names else (), toolchains)
+    has_cuda = CUDA in destinations
+    libraries = has_cuda and any(folder.settings.nvidia_libraries for folder in folders)
+    toolchains = {}
+    if destinations or (request.strip and request.kinds):  # objcopy comes with gcc.
+        toolchains = toolchains_for(
+            facts.locks, major if has_cuda else None, with_libraries=libraries
+        )
+    # These go into action keys, so a wheel's own folder may be called anything.
+    own = request.own_wheel
+    wanted = [f"jaxwright_{p}" for p in facts.our_kernels if p in destinations]
+    wanted += [own.name if own else folder.path.name for folder in facts.users_kernels]
+    return KernelPlan(
+        folders=folders,
+        names=_distinct_names(wanted),
+        destinations=destinations,
+        cuda_major=major,
+        architectures=(gpus or cuda.DEFAULT_ARCHITECTURES[major]) if has_cuda else (),
+        toolchains=toolchains,
+        link_files=facts.link_files,
+        is_standalone=bool(own),
+    )
+
+
+def toolchains_for(
+    locks: Locks, cuda_major: int | None, *, with_libraries: bool
+) -> dict[str, CondaLock]:
+    names = {"cxx": "gcc", **({"nvcc": f"cuda{cuda_major}"} if cuda_major else {})}
+    if with_libraries:
+        names["nvidia"] = f"cuda{cuda_major}-libraries"
+    return {role: locks.toolchain(name) for role, name in names.items()}
+
+
+def _distinct_names(wanted: Iterable[str]) -> tuple[str, ...]:
+    names: list[str] = []
+    for name in (re.sub(r"\W", "_", name, flags=re.ASCII) for name in wanted):
+        names.append(f"{name}-{len(names)}" if name in names else name)
+    return tuple(names)
 
 
 def destinations_in(projects: Iterable[Project]) -> dict[str, str]:

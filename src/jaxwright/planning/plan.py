@@ -126,7 +126,8 @@ class SetPlan:
         """For a wheel of kernels: the target of each library, and where that is installed."""
         if not any(isinstance(recipe, KernelsWheel) for recipe in self.to_build):
             return {}
-        return {f"//jaxlib/tools:{p}_kernels": to for p, to in self.kernels.destinations.items()}
+        package = f"@jaxwright_request//kernels/{self.kernels.names[0]}"
+        return {f"{package}:{p}.pack": to for p, to in self.kernels.destinations.items()}
 
     @property
     def workspace_targets(self) -> list[str]:

@@ -63,7 +63,7 @@ def make_plan(request: Request, facts: Facts) -> Plan:
 def _own_wheel(
     request: Request, own: KernelsRequest | PluginRequest, facts: Facts, on_offer: SetFacts
 ) -> SetPlan:
-    key, package = WheelKey(own.name), f"jax_plugins/{names.module_of(own.name)}"
+    key, package = WheelKey(own.name), names.plugin_package(own.name)
     recipe: Recipe
     if isinstance(own, KernelsRequest):
         recipe = KernelsWheel(key, own, package)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel.rcfile import RcOptions
-from jaxwright.bazel.workspace import Workspace
+from jaxwright.bazel.workspace import SOURCE
 from jaxwright.checkout.checkout import Checkout
 from jaxwright.errors import UsageError
 from jaxwright.request.fields import flags_of, spelled
@@ -39,7 +40,8 @@ class SourceBuildReason:
 class SortedOptions:
     reasons: tuple[SourceBuildReason, ...]
     for_workspace: tuple[str, ...]  # The command line's Bazel options that our workspace takes.
-    user_rc: RcOptions  # Our workspace's.
+    in_workspace: tuple[str, ...]  # Those, and the options of every rc file that it reads.
+    user_rc: RcOptions  # Our workspace's, with the machine's and the home folder's.
     in_effect: tuple[str, ...]  # Bazel options from everywhere, weakest first.
     version_settings: Mapping[str, str]
     notes: tuple[str, ...]
@@ -49,17 +51,18 @@ class SortedOptions:
 
 def sort_options(
     request: Request,
-    workspace: Workspace,
-    user_rc: RcOptions,
+    user_rcs: Mapping[Path, RcOptions],
     named_rc: RcOptions,
     checkout: Checkout | None,
     cuda_majors: Sequence[int],
     environ: Mapping[str, str],
 ) -> SortedOptions:
     """`named_rc` is what the files in --bazel_startup_options=--bazelrc hold."""
+    user_rc = sum(user_rcs.values(), RcOptions([], [], {}))
     if request.own_wheel:  # There is no base, so every option is for the user's own code.
         settings = bazel_options.version_settings((), environ)
-        return SortedOptions((), request.bazel_options, user_rc, (), settings, ())
+        everything = _in_workspace(user_rc, request.bazel_options, named_rc)
+        return SortedOptions((), request.bazel_options, everything, user_rc, (), settings, ())
     checkout_rc = checkout.user_rc if checkout else RcOptions([], [], {})
     defined = (checkout.rc + checkout_rc).configs if checkout else {}
     harmless = bazel_options.harmless_configs(defined)
@@ -105,11 +108,12 @@ def sort_options(
         value = "all" if set(listed) == set(Kind) else ",".join(kind.value for kind in listed)
         reasons.append(SourceBuildReason(f"--from_source={value}", frozenset(listed)))
 
-    if unusual := [option for option in own if not _suits_our_workspace(option)]:
-        notes.append(
-            f"{' '.join(unusual)} in {workspace.user_rc} can reach only the kernels that are "
-            "compiled here, not the bases."
-        )
+    for path in (path for path in user_rcs if not (checkout and path in checkout.user_rcs)):
+        if unusual := [o for o in expanded(user_rcs[path].always) if not _suits_our_workspace(o)]:
+            notes.append(
+                f"{' '.join(unusual)} in {path} can reach only the kernels that are compiled "
+                "here, not the bases."
+            )
     on_our_kernels = own if can_compile else [*asked, *own]
     if debug := [option for option in on_our_kernels if option in bazel_options.DEBUG_CONFIGS]:
         notes.append(
@@ -117,9 +121,11 @@ def sort_options(
             "and have no debug information."
         )
     in_effect = (*own, *inherited, *asked)
+    for_workspace = tuple(filter(_suits_our_workspace, expanded(request.bazel_options)))
     return SortedOptions(
         reasons=tuple(reasons),
-        for_workspace=tuple(filter(_suits_our_workspace, expanded(request.bazel_options))),
+        for_workspace=for_workspace,
+        in_workspace=_in_workspace(user_rc, for_workspace, named_rc),
         user_rc=user_rc,
         in_effect=in_effect,
         version_settings=bazel_options.version_settings(in_effect, environ),
@@ -127,6 +133,14 @@ def sort_options(
         from_environment=from_environment,
         changes_code=changes_code,
     )
+
+
+def _in_workspace(user_rc: RcOptions, given: Sequence[str], named_rc: RcOptions) -> tuple[str, ...]:
+    rc = RcOptions.read([SOURCE / ".bazelrc"], SOURCE) + user_rc + named_rc
+    options = [*rc.always, *given]
+    if "--enable_platform_specific_config" in options:
+        options.insert(0, "--config=linux")
+    return tuple(bazel_options.expand_configs(options, rc.configs))
 
 
 def _from_flags(

@@ -82,7 +82,7 @@ class _Install:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompileFlags:
+class ToolchainFlags:
     """compiling"""
 
     cuda_major_version: int | Words | Sequence[int] = repeated(
@@ -92,7 +92,15 @@ class CompileFlags:
         "LIST", "such as sm_80,compute_90, or local; default: those of JAX's own wheels"
     )
     bazel_path: PathLike | None = value("PATH", "the Bazel to use")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompileFlags(ToolchainFlags):
+    """compiling"""
+
     bazel_options: Words = repeated("OPTION", "for Bazel, after `build`")
+    remote_cache: str | None = value("URL", "a Bazel remote cache")
+    remote_executor: str | None = value("URL", "a Bazel remote execution service")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,8 +108,6 @@ class _JaxCompileFlags(CompileFlags):
     """compiling"""
 
     bazel_startup_options: Words = repeated("OPTION", "for Bazel, before `build`")
-    remote_cache: str | None = value("URL", "a Bazel remote cache")
-    remote_executor: str | None = value("URL", "a Bazel remote execution service")
     python_bin_path: PathLike | None = value("PATH", "package with this Python and its own tools")
     detailed_timestamped_log: bool | None = switch("--verbose, with the time on each line")
 
@@ -235,6 +241,18 @@ class PluginFlags(_OwnWheel):
     )
     option: Words = repeated("KEY=VALUE", "a client option: text, a number, true, false or [1,2]")
     exclude: Words = repeated("SONAME", "a library not to bundle, such as a driver's; may hold *")
+
+
+@dataclass(frozen=True)
+class ConfigureFlags(_Offline, ToolchainFlags, CommonFlags):
+    """the project"""
+
+    folder: PathLike | None = Flag("argument", "DIR", "a Bazel project; default: this one").field()
+    min_jaxlib: str = value(
+        "V", "the release whose FFI headers are used; default: 0.6.0", default="0.6.0"
+    )
+    enable_cuda: bool | None = switch("fetch nvcc too")
+    nvidia_libraries: bool | None = switch("and the headers and stubs of cuBLAS and its kin")
 
 
 @dataclass(frozen=True)

@@ -21,14 +21,16 @@ from jaxwright.request.fields import command_line, flags_of, listed, path, paths
 from jaxwright.request.flags import (
     BuildFlags,
     CompileFlags,
+    ConfigureFlags,
     JaxWheelFlags,
     KernelsFlags,
     MakeFlags,
     NightlyFlags,
     PluginFlags,
     ReleaseFlags,
+    ToolchainFlags,
 )
-from jaxwright.request.request import KernelsRequest, PluginRequest, Request
+from jaxwright.request.request import KernelsRequest, PluginRequest, ProjectRequest, Request
 from jaxwright.wheel import machines, names
 from jaxwright.wheel.machines import NATIVE, Machine
 from jaxwright.wheel.projects import Kind
@@ -66,17 +68,35 @@ def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
         given=command_line(flags),
     )
     if isinstance(flags, CompileFlags):
+        caches.remote_options(flags.remote_cache, flags.remote_executor)  # Refuses a wrong URL.
         request = replace(
             request,
             cuda_majors=_cuda_majors(flags),
             compute_capabilities=",".join(words(flags.cuda_compute_capabilities)) or None,
             bazel_path=text(flags.bazel_path),
             bazel_options=split_options(listed(flags.bazel_options)),
+            remote_cache=flags.remote_cache,
+            remote_executor=flags.remote_executor,
         )
     if isinstance(flags, JaxWheelFlags):
         return _with_jax_wheels(request, flags, environ)
     assert isinstance(flags, KernelsFlags | PluginFlags)
     return replace(request, own_wheel=_own_wheel(flags))
+
+
+def project_request_of(flags: ConfigureFlags) -> ProjectRequest:
+    majors, gpus = _cuda_majors(flags), ",".join(words(flags.cuda_compute_capabilities))
+    if not flags.enable_cuda and (majors or gpus or flags.nvidia_libraries):
+        raise UsageError("The flags for CUDA have no effect without --enable_cuda.")
+    major = next(iter(majors), cuda.DEFAULT_MAJOR)
+    return ProjectRequest(
+        folder=path("DIR", flags.folder or "."),
+        min_jaxlib=version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0"),
+        cuda_major=major if flags.enable_cuda else None,
+        architectures=cuda.parse_architectures(gpus, major) if gpus else (),
+        nvidia_libraries=bool(flags.nvidia_libraries),
+        bazel_path=text(flags.bazel_path),
+    )
 
 
 def nightly_index_of(flags: NightlyFlags, environ: Mapping[str, str]) -> str:
@@ -117,7 +137,6 @@ def _own_wheel(flags: KernelsFlags | PluginFlags) -> KernelsRequest | PluginRequ
 def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[str, str]) -> Request:
     if flags.requirements_update or flags.requirements_nightly_update:
         raise RequirementsUpdateError
-    caches.remote_options(flags.remote_cache, flags.remote_executor)  # Refuses a wrong URL.
     notes: list[str] = []
     wheels = selection.wheel_names(flags, notes)
     editable = isinstance(flags, BuildFlags) and bool(flags.editable)
@@ -144,8 +163,6 @@ def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[st
         native_flags=_native_flags(flags, environ),
         python_bin_path=text(flags.python_bin_path),
         bazel_startup_options=split_options(listed(flags.bazel_startup_options)),
-        remote_cache=flags.remote_cache,
-        remote_executor=flags.remote_executor,
         editable=editable,
         configure_only=isinstance(flags, BuildFlags) and bool(flags.configure_only),
         notes=tuple(notes),
@@ -191,7 +208,7 @@ def _from_source(flags: JaxWheelFlags, wheels: set[str]) -> tuple[Kind, ...] | N
     return tuple(kind for kind in Kind if kind.value in named) or None
 
 
-def _cuda_majors(flags: CompileFlags) -> tuple[int, ...]:
+def _cuda_majors(flags: ToolchainFlags) -> tuple[int, ...]:
     majors, known = words(flags.cuda_major_version), list(map(str, cuda.MAJORS))
     for major in (major for major in majors if major not in known):
         raise UsageError(f"--cuda_major_version={major} is not 12 or 13.")

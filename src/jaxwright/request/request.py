@@ -30,6 +30,18 @@ class PluginRequest:
     exclude: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class ProjectRequest:
+    """For `configure`, which makes no wheel."""
+
+    folder: Path
+    min_jaxlib: Version
+    cuda_major: int | None
+    architectures: tuple[str, ...]
+    nvidia_libraries: bool
+    bazel_path: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     # Which wheels. There is a set for each Python with each CUDA release.

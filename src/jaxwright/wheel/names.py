@@ -19,6 +19,11 @@ def module_of(name: str) -> str:
     return canonicalize_name(name).replace("-", "_")
 
 
+def plugin_package(name: str) -> str:
+    """The folder in site-packages by which JAX finds a distribution of kernels or a plugin."""
+    return f"jax_plugins/{module_of(name)}"
+
+
 def check_distribution(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?", name):
         raise UsageError(

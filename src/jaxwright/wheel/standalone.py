@@ -1,14 +1,15 @@
 """Wheels that have no base: users' kernels and plugins, and the cache alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
-from jaxwright.wheel import metadata, names, versions
+from jaxwright.wheel import metadata, names, tags, versions
 from jaxwright.wheel.archive import Member, fingerprint_of
 from jaxwright.wheel.contents import Contents
+from jaxwright.wheel.kernel_pack import PackedKernels
 
 _UNVERSIONED = Version("0.0.0")
 
@@ -22,6 +23,37 @@ class Standalone:
     payload: Sequence[Member]
     requirements: Sequence[str] = ()
     release: Version = _UNVERSIONED
+
+    @classmethod
+    def of_kernels(
+        cls,
+        name: str,
+        packs: Sequence[PackedKernels],
+        *,
+        start_up: bytes,
+        python: Sequence[Member],
+        python_needs: Iterable[str | None],
+        oldest_jaxlib: Version,
+    ) -> "Standalone":
+        """`start_up` registers the handlers. `python_needs` has a tag for each native file."""
+        package = names.plugin_package(name)
+        needs = [*filter(None, python_needs), *(pack.library.platform_needed for pack in packs)]
+        return cls(
+            name,
+            summary="XLA FFI kernels for JAX",
+            platform=tags.for_own_wheel(needs),
+            start_up=package.replace("/", "."),
+            payload=[
+                *python,
+                Member.from_bytes(f"{package}/__init__.py", start_up),
+                *(member for pack in packs for member in pack.members.values()),
+            ],
+            requirements=[
+                f"jax>={oldest_jaxlib}",  # Or pip would upgrade jaxlib alone.
+                f"jaxlib>={oldest_jaxlib}",
+                *(requirement for pack in packs for requirement in pack.library.requires),
+            ],
+        )
 
     def write(self, folder: Path, version: Version | None = None, timestamp: int = 0) -> Path:
         """With no `version` it is `release` and a fingerprint, so that pip sees each change."""

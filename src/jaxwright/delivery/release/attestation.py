@@ -38,7 +38,7 @@ def statement(context: Context, plan: Plan, built: Built, subjects: Iterable[Has
                     "environment": dict(plan.version_settings),
                 },
                 "internalParameters": {
-                    "bazel": plan.facts.workspace.bazel_version,
+                    "bazel": built.bazel_version or plan.facts.workspace.bazel_version,
                     "python": plan.facts.tools.version,
                 },
                 "resolvedDependencies": list(unique.values()),
