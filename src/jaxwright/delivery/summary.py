@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from jaxwright.cuda import EXTRA
 from jaxwright.delivery.manifest import Entry
 from jaxwright.delivery.publish import Published
 from jaxwright.execution.built import Built
@@ -13,6 +14,7 @@ from jaxwright.host.files import readable_size
 from jaxwright.planning.bases import Compiled, Nightly
 from jaxwright.planning.origins import STALE
 from jaxwright.planning.plan import NO_BASE, KernelsWheel, Plan, PluginWheel, ProjectWheel
+from jaxwright.wheel.archive import read_wheel
 from jaxwright.wheel.names import module_of
 from jaxwright.wheel.projects import Kind, Project
 from jaxwright.wheel.provenance import CompiledLibrary
@@ -161,5 +163,11 @@ def _arguments(folder: Path, entries: Iterable[Entry], *, with_cuda: bool) -> It
         folder = folder.relative_to(here)
     for entry in entries:
         project = Project.named(entry.name)
-        brings_cuda = with_cuda and project and project.kind is Kind.KERNELS
+        is_kernels = project.kind is Kind.KERNELS if project else _has_cuda_extra(folder, entry)
+        brings_cuda = with_cuda and is_kernels
         yield f"{folder / entry.file}{'[with-cuda]' if brings_cuda else ''}"
+
+
+def _has_cuda_extra(folder: Path, entry: Entry) -> bool:
+    core = read_wheel(folder / entry.file, only_info=True).required_info("METADATA")
+    return f"Provides-Extra: {EXTRA}" in core.text() and entry.origin == NO_BASE

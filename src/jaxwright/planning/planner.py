@@ -66,10 +66,10 @@ def make_plan(request: Request, facts: Facts) -> Plan:
 def _project(request: Request, own: OwnBuildRequest, facts: Facts, on_offer: SetFacts) -> SetPlan:
     assert facts.project is not None
     python, major = on_offer.python, on_offer.cuda_major
-    names = {"cxx": "gcc"}
-    if facts.project.has_cuda:
-        names |= {"nvcc": f"cuda{major}", "nvidia": f"cuda{major}-libraries"}
-    toolchains = {role: facts.locks.toolchain(name) for role, name in names.items()}
+    has_cuda = facts.project.has_cuda
+    toolchains = kernels.toolchains_for(
+        facts.locks, major if has_cuda else None, with_libraries=has_cuda
+    )
     toolchains |= {"packages": on_offer.packages} if on_offer.packages else {}
     is_labelled = len({one.cuda_major for one in facts.sets}) > 1
     build = own_builds.plan(
@@ -84,7 +84,7 @@ def _project(request: Request, own: OwnBuildRequest, facts: Facts, on_offer: Set
 def _own_wheel(
     request: Request, own: KernelsRequest | PluginRequest, facts: Facts, on_offer: SetFacts
 ) -> SetPlan:
-    key, package = WheelKey(own.name), f"jax_plugins/{names.module_of(own.name)}"
+    key, package = WheelKey(own.name), names.plugin_package(own.name)
     recipe: Recipe
     if isinstance(own, KernelsRequest):
         recipe = KernelsWheel(key, own, package)
