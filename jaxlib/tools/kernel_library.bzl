@@ -16,7 +16,8 @@ KernelInfo = provider(
     },
 )
 
-_PLATFORMS = {"cc": "cpu", "cpp": "cpu", "cxx": "cpu", "cu": "cuda"}
+# C is for whichever library its target has other sources for.
+_PLATFORMS = {"c": "", "cc": "cpu", "cpp": "cpu", "cxx": "cpu", "cu": "cuda"}
 
 def _plain(name):
     return "".join([c if c.isalnum() or c in "./_+-" else "_" for c in name.elems()])
@@ -24,12 +25,13 @@ def _plain(name):
 def _joined(*parts):
     return "/".join([part for part in parts if part not in ("", ".")]) or "."
 
-def _host_options(ctx):
+def _host_options(ctx, is_c):
     options = ["-fPIC", "-ffunction-sections", "-fdata-sections"]
     options += ["-O0"] if ctx.var["COMPILATION_MODE"] == "dbg" else ["-O2", "-DNDEBUG"]
     if setting(ctx, "debug_symbols"):
         options += ["-g", "-gno-record-gcc-switches"]
-    return options + ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts
+    cpp = ctx.fragments.cpp
+    return options + cpp.copts + (cpp.conlyopts if is_c else cpp.cxxopts)
 
 def _prefix_maps(ctx, root, headers):
     """Keeps Bazel's paths out of the object: they differ between WORKSPACE and Bzlmod."""
@@ -69,6 +71,9 @@ def _nvcc_options(ctx, name, gcc):
 def _compile(ctx, source, stem, shared):
     """Declares the compile of one source, and returns what a link needs to know of it."""
     platform, gcc = _PLATFORMS[source.extension], toolchain_of(ctx, GCC)
+    is_c, is_for_nvcc = source.extension == "c", source.extension == "cu"
+    if source in ctx.files.cuda_host_srcs:
+        platform = "cuda"
     name = source.short_path.removeprefix(shared.short_root + "/")
     output, read, assembled = [ctx.actions.declare_file(stem + end) for end in [".o", ".d", ".s.d"]]
     local_hdrs = ctx.files.local_hdrs
@@ -78,22 +83,29 @@ def _compile(ctx, source, stem, shared):
         own_hdrs, local_hdrs = [[f for f in files if f.owner.name in wanted] for files in [own_hdrs, local_hdrs]]
     hdrs = depset([source] + own_hdrs + local_hdrs, transitive = [shared.hdrs_of_deps])
 
-    host = RELATIVE_TO_ITSELF + _host_options(ctx) + shared.options
+    host = RELATIVE_TO_ITSELF + _host_options(ctx, is_c) + shared.options
     host += ["-pipe", "-Wa,--MD," + assembled.path]  # For .incbin.
-    own = ["-std=c++17", "-include", shared.defines.path]
+    own = ["-std=gnu17" if is_c else "-std=c++17", "-include", shared.defines.path]
     inputs, tools, program = [shared.defines, shared.headers], [gcc.run_files], gcc.program
-    if platform == "cuda":
+    if is_for_nvcc:
         nvcc = toolchain_of(ctx, NVCC)
         tools += [nvcc.run_files, depset([program])]
         program = nvcc.program
         own = _nvcc_options(ctx, _plain(name), gcc) + own + ctx.attr.nvcc_options
     else:
-        host, own = host + own + ctx.attr.copts + ["-x", "c++", source.path], []
+        if platform == "cuda":
+            nvcc = toolchain_of(ctx, NVCC)
+            tools.append(nvcc.run_files)
+            own += ["-isystem", nvcc.root + "/include", "-isystem", nvcc.root + "/include/cccl"]
+        if is_c:
+            tools.append(gcc.c_files)
+        own += ctx.attr.conlyopts + ["-x", "c"] if is_c else ctx.attr.copts + ["-x", "c++"]
+        host, own = host + own + [source.path], []
     host, own = [declared(ctx, options, shared.replacements) for options in [host, own]]
 
     options = options_file(ctx, stem + ".options", host)
     inputs.append(options)
-    if platform == "cuda":
+    if is_for_nvcc:
         path = source.path
         if _plain(path) != path:  # nvcc pastes it into shell commands.
             inputs.append(ctx.actions.declare_file(stem + ".cu"))
@@ -128,6 +140,7 @@ def _compile(ctx, source, stem, shared):
         platform = platform,
         read = read,
         source = source,
+        uses_openmp = any(["-fopenmp" in option.replace("=", ",").split(",") for option in host + own]),
     )
 
 def _compile_all(ctx, root, info, deps, replacements):
@@ -150,7 +163,7 @@ def _compile_all(ctx, root, info, deps, replacements):
         short_root = root.replace("external/", "../", 1) if ctx.label.workspace_root else root,
     )
     stems, compiled = {}, []
-    for source in ctx.files.srcs:
+    for source in ctx.files.srcs + ctx.files.cuda_host_srcs:
         stem = "_objects/{}/{}".format(ctx.label.name, _plain(source.basename))
         stems[stem] = stems.get(stem, 0) + 1
         unique = stem if stems[stem] == 1 else "{}-{}".format(stem, stems[stem])
@@ -174,7 +187,7 @@ def _kernel_library_impl(ctx):
         system_includes = gathered("system_includes", [_joined(root, path) for path in ctx.attr.system_includes]),
     )
     replacements = {old: new.replace("%root%", root) for old, new in ctx.attr.replaced_options.items()}
-    compiled = _compile_all(ctx, root, info, deps, replacements) if ctx.files.srcs else []
+    compiled = _compile_all(ctx, root, info, deps, replacements) if ctx.files.srcs + ctx.files.cuda_host_srcs else []
     library = struct(
         archives = tuple(ctx.files.libraries),
         compiled = tuple(compiled),
@@ -205,14 +218,16 @@ kernel_library = rule(
     doc = "Sources of XLA FFI handlers, or the headers and libraries that they use.",
     attrs = {
         "additional_linker_inputs": attr.label_list(allow_files = True, doc = "Files that link options name."),
+        "conlyopts": attr.string_list(doc = "In compiles of this library's .c files."),
         "copts": attr.string_list(doc = "For gcc, in compiles of this library's .cc files."),
         "cpu_handlers": attr.string_dict(doc = "The handler of each FFI target that is not named after it."),
         "cuda_handlers": attr.string_dict(doc = "Likewise."),
+        "cuda_host_srcs": attr.label_list(allow_files = True, doc = "Sources for gcc that belong in the CUDA library."),
         "defines": attr.string_list(doc = "For this library and those that depend on it."),
         "deps": attr.label_list(providers = [KernelInfo]),
         "hdrs": attr.label_list(allow_files = True, doc = "Every other file that a compile reads."),
         "includes": attr.string_list(doc = "Folders to search, for dependents too."),
-        "libraries": attr.label_list(allow_files = True, doc = "Archives and objects to link."),
+        "libraries": attr.label_list(allow_files = True, doc = "Archives, objects and shared libraries to link. The last are bundled."),
         "linkopts": attr.string_list(doc = "They may use $(location) of `additional_linker_inputs`."),
         "nvcc_options": attr.string_list(doc = "In compiles of this library's .cu files."),
         "platform": attr.string(values = ["", "cpu", "cuda"], doc = "The only link that gets its libraries and options."),

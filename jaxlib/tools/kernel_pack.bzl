@@ -20,6 +20,13 @@ def _file(ctx, name, content = None):
 def _paths(files):
     return [file.path for file in files]
 
+def _compiled_for(library, platform):
+    """Returns the library's objects that belong in a platform's link."""
+    platforms = [one.platform for one in library.compiled if one.platform]
+    has_part = platform in platforms or getattr(library.handlers, platform)
+    takes_c = has_part or not (platforms or library.require_handler)
+    return [one for one in library.compiled if one.platform == platform or (takes_c and not one.platform)]
+
 def _find_handlers(ctx, libraries, compiled):
     """Returns the linker's list of what to export, and the handler of each FFI target."""
     exports, handlers = _file(ctx, "exports"), _file(ctx, "handlers.json")
@@ -37,8 +44,7 @@ def _find_handlers(ctx, libraries, compiled):
                     "read": one.read.path,
                     "source": one.source.path,
                 }
-                for one in library.compiled
-                if one.platform == ctx.attr.platform
+                for one in _compiled_for(library, ctx.attr.platform)
             ],
             "require_handler": library.require_handler,
         }
@@ -55,13 +61,16 @@ def _find_handlers(ctx, libraries, compiled):
     )
     return exports, handlers
 
-def _link(ctx, libraries, objects, exports, toolchains):
-    """Returns the library, the list of files that the linker read, and its inputs."""
+def _link(ctx, libraries, compiled, exports, toolchains):
+    """Returns the library, the list of files that the linker read, its inputs, and libraries."""
     binary, read, gcc = _file(ctx, "libkernels.so"), _file(ctx, "libkernels.d"), toolchains[0]
+    objects = [one.object for one in compiled]
     archives = [file for library in libraries for file in library.archives]
     to_site_packages = "/".join([".." for _ in ctx.attr.folder.split("/")])
     runpaths = {path: None for library in libraries for path in library.runpaths}
     given = [option for library in libraries for option in library.linkopts] + ctx.fragments.cpp.linkopts
+    if any([one.uses_openmp for one in compiled]):
+        given.append("-lgomp")
 
     options = RELATIVE_TO_ITSELF + ["-fno-use-linker-plugin", "-shared"] + _paths(objects + archives)
     options += ["-static-libstdc++", "-static-libgcc", "-Wl,--gc-sections,-z,defs"]
@@ -96,18 +105,20 @@ def _link(ctx, libraries, objects, exports, toolchains):
         progress_message = "Linking %{label}",
         toolchain = GCC,
     )
-    return binary, read, inputs
+    shared = [file for file in gcc.optional_link_files.to_list() if ".so" in file.basename] if given else []
+    return binary, read, inputs, shared + archives
 
 def _kernel_pack_impl(ctx):
     found = depset(transitive = [dep[KernelInfo].libraries for dep in ctx.attr.deps], order = "topological")
     libraries = [one for one in found.to_list() if one.platform in ("", ctx.attr.platform)]
-    compiled = [one for library in libraries for one in library.compiled if one.platform == ctx.attr.platform]
-    if not compiled:
+    compiled = [one for library in libraries for one in _compiled_for(library, ctx.attr.platform)]
+    is_named = any([getattr(library.handlers, ctx.attr.platform) for library in libraries])
+    if not compiled or not (is_named or any([one.platform for one in compiled])):
         return [DefaultInfo()]
     is_cuda = ctx.attr.platform == "cuda"
     toolchains = [toolchain_of(ctx, tool) for tool in ([GCC, NVCC] if is_cuda else [GCC])]
     exports, handlers = _find_handlers(ctx, libraries, compiled)
-    binary, read, inputs = _link(ctx, libraries, [one.object for one in compiled], exports, toolchains)
+    binary, read, inputs, linked = _link(ctx, libraries, compiled, exports, toolchains)
 
     output, version = ctx.actions.declare_file(ctx.label.name + ".zip"), ctx.attr._headers[FfiHeadersInfo].version
     names = [file for toolchain in toolchains for file in toolchain.fingerprint.to_list()]
@@ -118,6 +129,7 @@ def _kernel_pack_impl(ctx):
         "debug_symbols": setting(ctx, "debug_symbols"),
         "declared": _paths(inputs.to_list()),
         "handlers": handlers.path,
+        "libraries": _paths(linked + local),
         "local": _paths(local),
         "oldest_jaxlib": version.path,
         "platform": ctx.attr.platform,
@@ -129,7 +141,7 @@ def _kernel_pack_impl(ctx):
         ctx,
         "pack_kernels",
         ctx.actions.args().add(job).add(output),
-        inputs = [job, binary, read, handlers, version] + names + local,
+        inputs = [job, binary, read, handlers, version] + names + linked + local,
         outputs = [output],
         mnemonic = "KernelPack",
         progress_message = "Packing %{label}",

@@ -3,11 +3,13 @@
 import argparse
 import json
 import sys
+import tempfile
 from pathlib import Path
+from typing import Any
 
 from jaxwright.errors import JaxwrightError, exit_status_of
 from jaxwright.native import depfile
-from jaxwright.wheel import kernel_pack, manylinux
+from jaxwright.wheel import grafting, kernel_pack, manylinux, tags
 from jaxwright.wheel.provenance import CompiledLibrary
 
 
@@ -19,16 +21,21 @@ def main() -> None:
 
     job = json.loads(args.job.read_bytes())
     read = depfile.read_by_linker(Path(job["read"]))
-    if files := depfile.undeclared(read, job["declared"], job["local"]):
+    if unknown := depfile.undeclared(read, job["declared"], job["local"]):
         raise JaxwrightError(
-            f"The link reads {files[0]}, which is not declared. An edit to that file would not be "
-            "seen.",
+            f"The link reads {unknown[0]}, which is not declared. An edit to that file would not "
+            "be seen.",
             "Give jaxwright a --linkopt that holds its path. In a BUILD file, add it to "
             "`libraries` or `additional_linker_inputs`.",
         )
-    binary, handlers = Path(job["binary"]), json.loads(Path(job["handlers"]).read_bytes())
-    platform_needed = manylinux.platform_needed(binary, binary.name)
-    assert platform_needed
+    with tempfile.TemporaryDirectory() as scratch:
+        files = grafting.graft(Path(job["binary"]), map(Path, job["libraries"]), Path(scratch))
+        _pack(job, files, args.output)
+
+
+def _pack(job: dict[str, Any], files: list[Path], output: Path) -> None:
+    binary, handlers = files[0], json.loads(Path(job["handlers"]).read_bytes())
+    needs = [manylinux.platform_needed(path, path.name) or "" for path in files]
     library = CompiledLibrary(
         path=binary.name,
         platform="CUDA" if job["platform"] == "cuda" else "cpu",
@@ -36,7 +43,7 @@ def main() -> None:
         architectures=job["architectures"],
         toolchains=[Path(name).read_text() for name in job["toolchains"]],
         debug_symbols=job["debug_symbols"],
-        platform_needed=platform_needed,
+        platform_needed=tags.raised_to(needs[0], needs),
         requires=job["requires"],
     )
     targets = {
@@ -45,7 +52,7 @@ def main() -> None:
         "handlers": handlers,
         "oldest_jaxlib": Path(job["oldest_jaxlib"]).read_text(),
     }
-    kernel_pack.pack(binary, library, json.dumps(targets, indent=2) + "\n", args.output)
+    kernel_pack.pack(files, library, json.dumps(targets, indent=2) + "\n", output)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,11 @@ PROJECTS = {
     "nccl": "nccl",
 }
 SONAMES = tuple(f"lib{name}.so*" for name in PROJECTS)
+#: NVIDIA's too, but we know of no pip package for them.
+OTHER_SONAMES = (
+    *("libcublas*", "libcudnn*", "libcudss*", "libcufft*", "libcufile*", "libcusolver*"),
+    *("libcusparse*", "libcutensor*", "libnpp*", "libnvjpeg*", "libnvshmem*"),
+)
 EXTRA = "with-cuda"  # The extra of a wheel that requires them.
 #: The first CUDA release that can compile for each of the newer architectures.
 FIRST_RELEASE_FOR = {100: (12, 8), 101: (12, 8), 120: (12, 8), 103: (12, 9), 121: (12, 9)}
@@ -104,11 +109,6 @@ def pip_package(project: str, cuda_major: int) -> tuple[str, str]:
 
 def project_of(soname: str) -> str | None:
     return PROJECTS.get(soname.removeprefix("lib").partition(".so")[0])
-
-
-def is_nvidias(library: str) -> bool:
-    others = "cuda|cublas|cufft|cufile|cusolver|cusparse|cutensor|cudss|npp|nvshmem|nvjpeg|nvTools"
-    return bool(re.match(f"lib({others})", library))
 
 
 def requirement(project: str, cuda_major: int, linked: Mapping[str, str]) -> str:

@@ -84,7 +84,9 @@ def explain(context: Context, result: Result, action_output: Sequence[str]) -> B
 def _excerpt(printed: str) -> str:
     """From the first error on: a compiler may print pages of warnings before it."""
     lines = printed.splitlines()
-    is_error = re.compile(r"\berror\b|undefined reference").search
+    if unresolved := re.findall(r"undefined reference to .*", printed):
+        return "\n".join([*dict.fromkeys(unresolved)][:_ERROR_LINES])
+    is_error = re.compile(r"\berror\b").search
     first = next((number for number, line in enumerate(lines) if is_error(line)), 0)
     start = max(first - 2, 0)
     # For an error inside a template, this is the user's own line.

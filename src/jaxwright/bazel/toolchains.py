@@ -84,7 +84,7 @@ def _gcc(prefix: Path) -> Layout:
     (library,) = prefix.glob(f"lib/gcc/{_TARGET}/*")
     core = [path for pattern in _GCC_CORE for path in library.glob(pattern)]
     programs = [
-        p for name in ("cc1plus", "collect2") for p in prefix.glob(f"libexec/gcc/*/*/{name}")
+        p for name in ("cc1", "cc1plus", "collect2") for p in prefix.glob(f"libexec/gcc/*/*/{name}")
     ]
     sysroot = prefix / _TARGET / "sysroot"
     for path in (*core, *programs, *library.glob("include*"), sysroot / "usr/include"):
@@ -138,7 +138,7 @@ def _nvcc(prefix: Path) -> Layout:
 def _nvidia(prefix: Path, lock: CondaLock) -> Layout:
     """We link stubs, and a wheel loads pip's packages."""
     major = int(lock.name.removeprefix("cuda").removesuffix("-libraries"))
-    versions = {package.name.removeprefix("lib"): package.version for package in lock.packages}
+    versions = {package.name: package.version for package in lock.packages}
     yield "include", prefix / cuda.CONDA_FOLDER / "include"
     targets = []
     for name, (library, project) in cuda.LIBRARIES.items():
@@ -152,14 +152,14 @@ def _nvidia(prefix: Path, lock: CondaLock) -> Layout:
                 libraries=[stub],
                 platform="cuda",
                 system_includes=["include"],
-                **(_from_pip(project, major, versions[f"{project}-dev"]) if project else {}),
+                **(_from_pip(project, major, versions) if project else {}),
             )
         )
     yield "BUILD.bazel", starlark.build_file({"kernel_library": "defs.bzl"}, targets).encode()
 
 
-def _from_pip(project: str, cuda_major: int, version: str) -> Mapping[str, list[str]]:
-    package, folder = cuda.pip_package(project, cuda_major)
-    major, minor = version.split(".")[:2]  # No older than the headers.
-    requirement = f'{package}>={major}.{minor},<{int(major) + 1}; extra == "with-cuda"'
-    return {"requires": [requirement], "runpaths": [folder]}
+def _from_pip(
+    project: str, cuda_major: int, versions: Mapping[str, str]
+) -> Mapping[str, list[str]]:
+    folder = cuda.pip_package(project, cuda_major)[1]
+    return {"requires": [cuda.requirement(project, cuda_major, versions)], "runpaths": [folder]}

@@ -52,6 +52,7 @@ def contents(plan: Plan, built: Built, published: Published) -> Iterator[str]:
         return
     yield f"Wrote {published.folder / entry.file} ({readable_size(entry.size)})."
     yield from (f"  {_describe(library)}" for library in built.wheels[recipe.key].libraries)
+    yield from (f"  {line}" for line in built.wheels[recipe.key].details)
     if isinstance(recipe, KernelsWheel):
         yield f"  It needs jaxlib>={recipe.request.min_jaxlib}."
         return

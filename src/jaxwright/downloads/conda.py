@@ -50,7 +50,7 @@ def download(context: Context, lock: CondaLock, channel: Path) -> None:
 def _transfer(
     context: Context, verb: str, lock: CondaLock, folder: Path, command: list[str | Path]
 ) -> None:
-    what = f"{lock.name} {lock.version}"
+    what = lock.title
     write_if_changed(_lock_copy(context, lock), lock.dumps())
     with context.console.step(f"{verb} {what} from conda-forge") as report:
 
@@ -71,10 +71,8 @@ def solve(context: Context, lock: CondaLock) -> CondaLock:
         write_if_changed(path := scratch / lock.file_name, lock.dumps())
         result = context.run(_worker("solve", path, context.cache / "repodata"))
         if "Cannot solve" in result.output:
-            is_users = lock.is_made_on_first_use
-            what = " ".join(lock.specs) if is_users else f"{lock.name} {lock.version}"
-            why = result.last_lines(8) if is_users else None
-            raise UsageError(f"conda-forge has no {what} that can be installed.", why)
+            why = result.last_lines(8) if lock.is_made_on_first_use else None
+            raise UsageError(f"conda-forge has no {lock.title} that can be installed.", why)
         if result.status:
             what = "conda-forge's index"
             raise download_failure(context, what, result.output, scratch, _SETTINGS)

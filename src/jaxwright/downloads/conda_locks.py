@@ -66,6 +66,10 @@ class CondaLock:
         """Those of a Python or of the user's packages are. The others come with jaxwright."""
         return self.name.startswith(("packages-", "python"))
 
+    @property
+    def title(self) -> str:
+        return " ".join(self.specs) if self.is_made_on_first_use else f"{self.name} {self.version}"
+
     def dumps(self) -> str:
         return dump_document(SCHEMA, asdict(self))
 

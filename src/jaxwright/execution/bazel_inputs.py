@@ -19,7 +19,9 @@ _ONE_SHARD_UP_TO = 500  # Files. Past that, the sixteen are worth the Python tha
 _FOLDERS = ("bases", "kernels", "overlays")
 
 
-def write(folder: Path, plan: Plan, one: SetPlan, base_paths: Mapping[Base, Path]) -> None:
+def write(
+    folder: Path, plan: Plan, one: SetPlan, base_paths: Mapping[Base, Path], packages: Path | None
+) -> None:
     bases = {recipe.base.project.stem: base_paths[recipe.base] for recipe in one.layered}
     files: dict[str, Path | str] = {f"bases/{stem}.whl": path for stem, path in bases.items()}
     headers, kernels, overlays = None, [], {}
@@ -28,7 +30,7 @@ def write(folder: Path, plan: Plan, one: SetPlan, base_paths: Mapping[Base, Path
         if "jaxlib" in bases:  # Bazel hashes each link by itself.
             del files[headers]
             headers = "bases/jaxlib.whl"
-        files.update(kernel_targets.files(one.kernels))
+        files.update(kernel_targets.files(one.kernels, packages))
         kernels = kernel_targets.labels(one.kernels)
     for recipe in (recipe for recipe in one.layered if recipe.overlay or recipe.packages):
         stem, shards = recipe.base.project.stem, _shards(recipe)

@@ -19,7 +19,7 @@ class BuiltWheel:
     symbols: HashedFile | None = None
     libraries: tuple[CompiledLibrary, ...] = ()  # Of a stand-alone wheel, which has no record.
     commit: str | None = None  # Of the nightly that is its base.
-    details: tuple[str, ...] = ()  # What the summary says of a project's wheel.
+    details: tuple[str, ...] = ()  # What else the summary says of it.
 
     def copied_to(self, folder: Path) -> "BuiltWheel":
         def copy(file: HashedFile) -> HashedFile:

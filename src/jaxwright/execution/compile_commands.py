@@ -7,9 +7,10 @@ from pathlib import Path
 
 from jaxwright import cuda
 from jaxwright.downloads import conda
+from jaxwright.execution import kernel_libraries
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
-from jaxwright.native.kernel_folder import CPU, KernelFolder, Source
+from jaxwright.native.kernel_folder import CUDA, KernelFolder, Source
 from jaxwright.planning.kernels import KernelPlan
 from jaxwright.wheel import ffi
 from jaxwright.wheel.archive import read_wheel
@@ -41,8 +42,7 @@ def write(
                     "file": str(folder.path / source.name),
                     "arguments": _arguments(context, plan, folder, source, headers),
                 }
-                for source in folder.sources
-                if source.platform in plan.destinations
+                for source in folder.sources_for(plan.destinations)
             ]
             write_if_changed(path, json.dumps(entries, indent=2) + "\n")
 
@@ -55,16 +55,21 @@ def _arguments(
     context: Context, plan: KernelPlan, folder: KernelFolder, source: Source, headers: Path
 ) -> list[str]:
     cxx = str(conda.prefix_of(context, plan.toolchains["cxx"]) / _CXX)
-    words = [cxx]
-    if source.platform != CPU:
+    words = [cxx, "-xc", "-std=gnu17"] if source.suffix == ".c" else [cxx, "-std=c++17"]
+    if source.suffix == ".cu":
         nvcc = conda.prefix_of(context, plan.toolchains["nvcc"]) / "bin/nvcc"
         words = [str(nvcc), f"-ccbin={cxx}", f"-arch=sm_{plan.architectures[-1].split('_')[1]}"]
+        words.append("-std=c++17")
     # Relative, since nvcc pastes its arguments into shell commands.
     includes = (os.path.relpath(path, folder.path) for path in folder.search.values())
-    words += ["-std=c++17", *(f"-I{path}" for path in includes)]
+    words += [f"-I{path}" for path in includes]
     words += ["-isystem", str(headers)]
-    if source.platform != CPU and folder.settings.nvidia_libraries:
-        nvidia = conda.prefix_of(context, plan.toolchains["nvidia"])
-        words += ["-isystem", str(nvidia / cuda.CONDA_FOLDER / "include")]
+    roles = ["nvcc"] * (source.suffix != ".cu") + ["nvidia"] * ("nvidia" in plan.toolchains)
+    for role in roles if source.platform == CUDA else ():
+        prefix = conda.prefix_of(context, plan.toolchains[role])
+        words += ["-isystem", str(prefix / cuda.CONDA_FOLDER / "include")]
+    if plan.packages:
+        prefix = conda.prefix_of(context, plan.packages)
+        words += [f"-isystem{prefix / name}" for name in kernel_libraries.include_folders(prefix)]
     words += [f"-D{define}" for define in folder.settings.defines]
     return [*words, *folder.options_for(source), "-c", f"./{source.name}"]

@@ -43,7 +43,7 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
     rows = [(recipe.key.name, *_row(one, recipe)) for recipe in one.wheels]
     yield from table([("wheel", "version", "base", "compiled here", "overlay"), *rows])
     for folder in plan.facts.users_kernels:
-        sources = [s.name for s in folder.sources if s.platform in one.kernels.destinations]
+        sources = [s.name for s in folder.sources_for(one.kernels.destinations)]
         yield f"  Kernels from {folder.path}: {', '.join(sources)}"
     for build in one.projects:
         yield from _describe_project(context, build)
@@ -62,7 +62,7 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
             into = wheels.path_of(context, origin.wheel).parent
             command = wheels.download_command(origin.wheel, into)
             yield f"  {pasteable(command, env=wheels.index_for(context, origin.wheel))}"
-    for lock in one.kernels.toolchains.values():
+    for lock in one.kernels.locks:
         if not conda.is_ready(context, lock):
             yield f"  {pasteable(conda.install_command(context, lock))}"
     if checkout:

@@ -43,7 +43,7 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
             CheckoutBuilder(context, plan, one, remote).fetch_into(folder)
 
         def download_packages() -> None:
-            toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
+            toolchains = [lock for one in plan.sets for lock in one.kernels.locks]
             toolchains += [lock for one in plan.sets for b in one.projects for lock in b.locks]
             for lock in (lock for lock in toolchains if lock.is_made_on_first_use):
                 pins.save(lock, folder)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from jaxwright.errors import JaxwrightError
+from jaxwright.native.kernel_folder import PROJECT_FORM
 
 # Bzlmod puts the extension's name before a repository's.
 _IN_REPOSITORY = r"(?:\./|/\S*?/)?external/(?:[\w.]*[+~]+)*jaxwright_"
@@ -11,6 +12,7 @@ _OBJECT = re.compile(
     rf"bazel-out/[\w-]+/bin/{_IN_REPOSITORY}request/kernels/[^/]+/_objects/(\S+)\.o\b"
 )
 _LINKER = re.compile(r"(?m)^\S*/bin/ld: |^collect2: .*\n?")
+_SYMBOLS_SHOWN = 8
 _NOT_FOUND = re.compile(r"fatal error: .*: No such file or directory")
 
 
@@ -30,20 +32,31 @@ class KernelMessages:
     def explain(self, error: JaxwrightError) -> None:
         """Reword the error."""
         message, hint = self.with_real_paths(_LINKER.sub("", error.message)).strip(), error.hint
-        if missing := re.search(r"undefined reference to .(.*).", message):
-            message = f"The symbol {missing[1]} is unresolved:\n" + message.partition("\n")[2]
+        if missing := list(dict.fromkeys(re.findall(r"undefined reference to .(.*).", message))):
+            message = f"The symbol {missing[0]} is unresolved."
+            if missing[1:]:
+                more = ["and more"] if missing[_SYMBOLS_SHOWN:] else []
+                listed = (name[:200] for name in (*missing[:_SYMBOLS_SHOWN], *more))
+                message = "\n  ".join(["These symbols are unresolved:", *listed])
             hint = (
-                "Define it in one of the folder's sources for this platform, or list its NVIDIA "
-                "library under `nvidia_libraries` in kernels.toml."
+                "Define each in a source for this platform, or list its library under `libraries` "
+                "or `nvidia_libraries` in kernels.toml."
             )
+            if any(re.match(r"_?Py[A-Z_]|nanobind::", name) for name in missing):
+                hint = PROJECT_FORM
+        elif re.search(r"fatal error: (pybind11/|nanobind/|Python\.h)", message):
+            hint = PROJECT_FORM
+        elif re.search(r"fatal error: (cuda|driver_types)\w*\.h: No such", message):
+            hint = "If it is CUDA's host code, list it under `cuda_sources` in kernels.toml."
         elif _NOT_FOUND.search(message):
             hint = (
                 "A compile sees only the files that are declared. In kernels.toml, list a header's "
-                "folder under `include`. List it under `headers` too if a macro makes its name."
+                "folder under `include`, or its package under `conda_packages`. List it under "
+                "`headers` too if a macro makes its name."
             )
         elif message.startswith("Linking ") and "cannot find " in message:
             hint = (
-                "A link sees only the files that are declared. Name a library by its absolute path "
-                "in a --linkopt, or its folder with --linkopt=-L/FOLDER."
+                "A link sees only the files that are declared. List a library under `libraries` in "
+                "kernels.toml, or name its folder with --linkopt=-L/FOLDER."
             )
         error.message, error.hint = message, hint

@@ -2,11 +2,12 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.bazel import starlark
+from jaxwright.execution import kernel_libraries
 from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
 from jaxwright.native.option_files import OptionFiles
 from jaxwright.planning.kernels import KernelPlan
@@ -15,7 +16,12 @@ from jaxwright.planning.kernels import KernelPlan
 Files = Iterator[tuple[str, Path | str]]
 
 _LOADS = {"kernel_library": "defs.bzl"}
-_LINK_OPTIONS = "kernels/link-options"  # No folder's package has such a name.
+# No folder's package has such names.
+_LINK_OPTIONS, _LIBRARIES, _CONDA = (
+    "kernels/link-options",
+    "kernels/own-libraries",
+    "kernels/conda-forge",
+)
 
 
 @dataclass(frozen=True)
@@ -36,14 +42,20 @@ class _Package:
 
 def labels(plan: KernelPlan) -> list[str]:
     options = [_LINK_OPTIONS] if plan.link_files.files or plan.link_files.replaced else []
+    options += [_LIBRARIES] if any(folder.settings.libraries for folder in plan.folders) else []
     return [f"//{name}" for name in (*(f"kernels/{name}" for name in plan.names), *options)]
 
 
-def files(plan: KernelPlan) -> Files:
+def files(plan: KernelPlan, packages: Path | None) -> Files:
+    """`packages` is where those of conda-forge are installed, if any are wanted."""
+    if packages:
+        yield from _of_packages(packages)
+    if f"//{_LIBRARIES}" in labels(plan):
+        yield from _of_libraries(plan, packages)
     for name, folder in zip(plan.names, plan.folders, strict=True):
         yield from _of_folder(_package_of(name, folder), folder, plan)
     if f"//{_LINK_OPTIONS}" in labels(plan):
-        yield from _of_link_options(plan.link_files)
+        yield from _of_link_options(plan.link_files, _LINK_OPTIONS)
 
 
 def real_folders(plan: KernelPlan) -> dict[str, str]:
@@ -71,9 +83,13 @@ def _real_paths(folder: KernelFolder) -> dict[str, str]:
 
 
 def _of_folder(package: _Package, folder: KernelFolder, plan: KernelPlan) -> Files:
-    sources = [source for source in folder.sources if source.platform in plan.destinations]
+    sources = folder.sources_for(plan.destinations)
     links = {package.file(name): path for source in sources for name, path in source.files.items()}
-    yield from ((f"{package.name}/{name}", path) for name, path in links.items())
+    for name, path in links.items():
+        # Handlers that are built with newer headers would stop an older JAX from starting.
+        stand_in = f"#include_next <xla/ffi/api/{path.name}>\n"
+        yield f"{package.name}/{name}", stand_in if path in folder.ffi_copies else path
+    host = [package.file(s.name) for s in sources if s.platform == CUDA and s.suffix != ".cu"]
 
     read = {
         package.file(source.name): sorted(package.file(n) for n in source.files if n != source.name)
@@ -89,11 +105,13 @@ def _of_folder(package: _Package, folder: KernelFolder, plan: KernelPlan) -> Fil
     target = starlark.call(
         "kernel_library",
         name=posixpath.basename(package.name),
-        srcs=[f":{name}" for name in read],
+        srcs=[f":{name}" for name in read if name not in host],
         hdrs=[f":{name}" for name in headers if not name.startswith(".absolute/")],
+        conlyopts=settings.c_options,
         copts=settings.cxx_options,
         cpu_handlers=handlers(CPU),
         cuda_handlers=handlers(CUDA),
+        cuda_host_srcs=[f":{name}" for name in host],
         debug_paths=_real_paths(folder),
         defines=settings.defines,
         hdrs_by_src=read,
@@ -104,7 +122,10 @@ def _of_folder(package: _Package, folder: KernelFolder, plan: KernelPlan) -> Fil
         require_handler=True,
         root=package.root,
         title=folder.path.name,
-        deps=[f"@jaxwright_nvidia//:{name}" for name in sorted(set(nvidia))],
+        deps=[
+            *(f"@jaxwright_nvidia//:{name}" for name in sorted(set(nvidia))),
+            *([f"//{_CONDA}"] if plan.packages else []),
+        ],
     )
     packs = [
         starlark.call(
@@ -117,14 +138,34 @@ def _of_folder(package: _Package, folder: KernelFolder, plan: KernelPlan) -> Fil
     yield f"{package.name}/BUILD.bazel", starlark.build_file(loads, [target, *packs])
 
 
-def _of_link_options(found: OptionFiles) -> Files:
-    package = _Package.holding(_LINK_OPTIONS, found.files)
+def _of_packages(prefix: Path) -> Files:
+    """Bazel does not watch a folder's files. These never change: the link has the lock's hash."""
+    folders = [f"{prefix.name}/{name}" for name in kernel_libraries.include_folders(prefix)]
+    if folders:
+        yield f"{_CONDA}/{folders[0]}", prefix / "include"
+    name = posixpath.basename(_CONDA)
+    target = starlark.call("kernel_library", name=name, hdrs=folders[:1], system_includes=folders)
+    yield f"{_CONDA}/BUILD.bazel", starlark.build_file(_LOADS, [target])
+
+
+def _of_libraries(plan: KernelPlan, prefix: Path | None) -> Files:
+    paths = [str(p) for one in plan.folders for p in kernel_libraries.libraries_of(one, prefix)]
+    found = OptionFiles.read(paths)
+    found.files = {n: kernel_libraries.without_prefix(p, prefix) for n, p in found.files.items()}
+    # Each link takes what it needs of them, in any order.
+    options = ["-Wl,--as-needed,--start-group", *paths, "-Wl,--end-group,--no-as-needed"]
+    return _of_link_options(found, _LIBRARIES, options)
+
+
+def _of_link_options(found: OptionFiles, name: str, options: Sequence[str] = ()) -> Files:
+    package = _Package.holding(name, found.files)
     yield from ((f"{package.name}/{package.file(n)}", path) for n, path in found.files.items())
     target = starlark.call(
         "kernel_library",
         name=posixpath.basename(package.name),
         additional_linker_inputs=[f":{package.file(name)}" for name in found.files],
         link_locally=found.is_local,
+        linkopts=options,
         replaced_options=found.replaced,
         root=package.root,
     )

@@ -40,7 +40,9 @@ def write(
         wheel = _cache(recipe.key.name)
         version = None if plan.suffix is None else versions.with_suffix(wheel.release, plan.suffix)
     path = wheel.write(folder, version, plan.timestamp)
-    return BuiltWheel(HashedFile.of(path), libraries=tuple(pack.library for pack in packs))
+    bundled = ", ".join(sorted({name for pack in packs for name in pack.bundled}))
+    libraries, details = tuple(pack.library for pack in packs), (f"Bundled: {bundled}.",)
+    return BuiltWheel(HashedFile.of(path), libraries=libraries, details=details if bundled else ())
 
 
 def _shipped(name: str, source: str | Path) -> Member:
@@ -68,6 +70,7 @@ def _kernels(
         python=[file.compressed(folder / "spool") for file in one.kernels.folders[0].package],
         python_needs=plan.facts.package_needs,
         oldest_jaxlib=recipe.request.min_jaxlib,
+        info=recipe.request.info,
     )
 
 

@@ -95,6 +95,8 @@ class WorkspaceBuilder(Builder):
             for lock in self.set.kernels.toolchains.values()
             if not toolchains.is_ready(context, lock)
         ]
+        if packages := self.set.kernels.packages:
+            jobs.append(functools.partial(conda.install, context, packages))
         is_slow = bool(jobs) and not self.plan.request.configure_only
         for source in filter(None, (base.prebuilt for base in self.set.bases)):
             if not wheels.is_ready(context, source):
@@ -111,7 +113,7 @@ class WorkspaceBuilder(Builder):
                     )
 
         context.children.in_parallel([start_bazel, *jobs])
-        for lock in self.set.kernels.toolchains.values():
+        for lock in self.set.kernels.locks:
             mark_used(conda.prefix_of(context, lock))
         for origin in (base.origin for base in self.set.bases):
             if isinstance(origin, Released):
@@ -132,7 +134,9 @@ class WorkspaceBuilder(Builder):
         headers, folders = self.set.headers, self.plan.facts.users_kernels
         if headers and folders and (jaxlib := base_paths.get(headers)):
             compile_commands.write(self.context, self.set.kernels, folders, jaxlib)
-        bazel_inputs.write(self.request_folder, self.plan, self.set, base_paths)
+        lock = self.set.kernels.packages
+        packages = conda.prefix_of(self.context, lock) if lock else None
+        bazel_inputs.write(self.request_folder, self.plan, self.set, base_paths, packages)
         self._write_rc(bazel)
 
     def build(self, bazel: Bazel, base_paths: Mapping[Base, Path]) -> dict[str, list[HashedFile]]:

@@ -24,7 +24,8 @@ _TAKEN = re.compile(
     re.VERBOSE,
 )
 _HOW_TO_DEFINE = (
-    "Use XLA_FFI_DEFINE_HANDLER_SYMBOL. A CUDA handler's host code belongs in a .cu file."
+    "Use XLA_FFI_DEFINE_HANDLER_SYMBOL. If a .cc file holds a CUDA handler, list it under "
+    "`cuda_sources` in kernels.toml."
 )
 
 

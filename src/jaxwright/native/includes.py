@@ -7,10 +7,11 @@ the build: only what is found here is declared to Bazel.
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.native import source_text
 
 MAX_HEADERS = 10_000
 MAX_FILE_SIZE = 64 << 20
@@ -43,6 +44,7 @@ class Scanner:
         macros = "".join(f"#define {define.replace('=', ' ', 1)}\n" for define in defines)
         self._in_defines = [*_names_in(os.fsencode(macros)), *included]
         self._direct: dict[str, dict[str, Path]] = {}
+        self._unconditional: dict[str, bytes] = {}
 
     def reach(self, name: str, path: Path, others: Mapping[str, Path]) -> dict[str, Path]:
         """Return the source, the `others` that it reads, and every file that they may include."""
@@ -58,15 +60,31 @@ class Scanner:
                 raise UsageError(f"{path} reaches more than {MAX_HEADERS} headers, the limit.")
         return found
 
+    def always_read(self, name: str, path: Path) -> Iterator[bytes]:
+        """Yield what is compiled whatever the macros are: the source's text, then its headers'."""
+        waiting, seen = [(name, path)], {name}
+        while waiting:
+            name, path = waiting.pop()
+            if name not in self._unconditional:
+                self._unconditional[name] = source_text.unconditional(read_source(path))
+            yield (text := self._unconditional[name])
+            included = self._found(name, path, _names_in(text))
+            waiting += [pair for pair in included.items() if pair[0] not in seen]
+            seen.update(included)
+
+    def _found(self, name: str, path: Path, spellings: Iterable[str]) -> dict[str, Path]:
+        folders = {posixpath.dirname(name): path.parent, **self._search}
+        return {
+            posixpath.normpath(posixpath.join(prefix, spelled)): folder / spelled
+            for spelled in spellings
+            for prefix, folder in folders.items()
+            if os.path.isfile(folder / spelled)  # noqa: PTH113 (Path raises on long names)
+        }
+
     def _included_by(self, name: str, path: Path) -> dict[str, Path]:
         if name not in self._direct:
-            folders = {posixpath.dirname(name): path.parent, **self._search}
-            self._direct[name] = {
-                posixpath.normpath(posixpath.join(prefix, spelled)): folder / spelled
-                for spelled in (*_names_in(read_source(path)), *self._in_defines)
-                for prefix, folder in folders.items()
-                if os.path.isfile(folder / spelled)  # noqa: PTH113 (Path raises on long names)
-            }
+            spellings = (*_names_in(read_source(path)), *self._in_defines)
+            self._direct[name] = self._found(name, path, spellings)
         return self._direct[name]
 
 

@@ -30,12 +30,26 @@ class Settings:
     headers: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     defines: tuple[str, ...] = ()
+    c_options: tuple[str, ...] = ()
     cxx_options: tuple[str, ...] = ()
     nvcc_options: tuple[str, ...] = ()
     nvidia_libraries: tuple[str, ...] = ()
+    cuda_sources: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    conda_packages: tuple[str, ...] = ()
     package: str | None = None
+    package_data: tuple[str, ...] = ()
     #: The handler of each target, by "cpu" and "cuda".
     targets: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return (*self.c_options, *self.cxx_options, *self.nvcc_options)
+
+    @property
+    def library_names(self) -> list[str]:
+        """Those of `libraries` that are not paths, but are spelled as for -l."""
+        return [name for name in self.libraries if not re.search(r"/|\.(a|o|so[.\d]*)$", name)]
 
     @classmethod
     def read(cls, folder: Path) -> "Settings":
@@ -63,7 +77,7 @@ class Settings:
         for define in settings.defines:
             if not re.fullmatch(rf"{_IDENTIFIER}(\(.*?\))?(=.*)?", define) or define.endswith("\\"):
                 raise ValueError(f"the define {define!r} is not like NAME or NAME=VALUE.")
-        for option in (*settings.cxx_options, *settings.nvcc_options):
+        for option in settings.options:
             if _READS_FILES.match(option):
                 raise ValueError(
                     f"with the option {option} we could not see a header change. List the folder "

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jaxwright.wheel import elf
+from jaxwright.wheel import elf, grafting, manylinux
 
 #: In a rewritten option: the folder that our names start from.
 ROOT = "%root%"
@@ -72,11 +72,7 @@ class OptionFiles:
             return self._name_of(path)
         if not os.path.isfile(path):  # noqa: PTH113
             return None
-        name = self._add(path)
-        if _is_known_by_its_path(path):
-            self.is_local = True
-            return None
-        return name
+        return self._add(path)
 
     def _add(self, path: Path) -> str:
         self.files[name := f"{self._name_of(path.parent)}/{path.name}"] = path
@@ -84,6 +80,8 @@ class OptionFiles:
             self.is_local |= os.path.isabs(member)  # noqa: PTH117
             beside = os.path.normpath(f"{self._name_of(path.parent)}/{member}")
             self.files[member if os.path.isabs(member) else beside] = path.parent / member  # noqa: PTH117
+        for needed in needed_by(path):
+            self.files[f"{self._name_of(needed.parent)}/{needed.name}"] = needed
         return name
 
     def _name_of(self, folder: Path) -> str:
@@ -102,13 +100,14 @@ def _library_files(pieces: Sequence[str]) -> list[str]:
     return [f for n in names for f in ([n[1:]] if n[:1] == ":" else [f"lib{n}.a", f"lib{n}.so"])]
 
 
-def _is_known_by_its_path(path: Path) -> bool:
-    """A shared library with no SONAME is loaded from the path that the linker was given."""
+def needed_by(path: Path) -> list[Path]:
+    """Return the shared libraries that would be bundled with this one."""
     try:
-        facts = elf.describe(path)
+        is_shared = elf.describe(path) is not None
     except ValueError:  # The linker will say what is wrong with it.
-        return False
-    return facts is not None and facts.soname is None
+        return []
+    found = manylinux.libraries_needed(path, grafting.LEFT_TO_OTHERS) if is_shared else {}
+    return [place for name, place in found.items() if place and grafting.is_bundled(name)]
 
 
 def _thin_members(path: Path) -> list[str]:

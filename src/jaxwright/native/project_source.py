@@ -48,7 +48,7 @@ class ProjectSource:
         tops = [folder / name for name in _AT_THE_TOP if (folder / name).is_file()]
         reaches_up = any(_LEADS_UP.search(path.read_bytes()) for path in tops)
         root = repository if repository and reaches_up else folder
-        files = _sources_in(root, left_out, folder)
+        files = sources_in(root, left_out, folder)
         parts = [f"{n} {os.access(root / n, os.X_OK)} {sha256_of(root / n)}" for n in files]
         repository = None if pyproject.version else repository
         if repository:
@@ -89,7 +89,7 @@ class ProjectSource:
 
 def copy_folder(folder: Path, destination: Path, left_out: Collection[Path]) -> Path:
     """Copy the sources of a folder that has no build of its own."""
-    _copy(folder, _sources_in(folder.resolve(), left_out, folder.resolve()), destination)
+    _copy(folder, sources_in(folder.resolve(), left_out), destination)
     return destination
 
 
@@ -100,8 +100,9 @@ def _copy(root: Path, names: Iterable[str], destination: Path) -> None:
         path.chmod(path.stat().st_mode | 0o200)
 
 
-def _sources_in(root: Path, left_out: Collection[Path], project: Path) -> list[str]:
-    found = _walk(root, {path.resolve() for path in left_out}, project, ())
+def sources_in(root: Path, left_out: Collection[Path], project: Path | None = None) -> list[str]:
+    """List all but environments, caches and outputs. `project` is its folder, if not `root`."""
+    found = _walk(root, {path.resolve() for path in left_out}, project or root, ())
     names = [str(path.relative_to(root)) for path in itertools.islice(found, MAX_FILES + 1)]
     if len(names) > MAX_FILES:
         raise UsageError(f"{root} has more than {MAX_FILES} files.")

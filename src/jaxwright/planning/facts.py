@@ -134,8 +134,10 @@ def _read(
     overlay_files = overlays.read(request.overlays)
     folders = [own.folder] if isinstance(own, KernelsRequest) else request.kernels
     copts = bazel_options.values_of(options.in_workspace, "--copt", "--cxxopt")
+    distribution = own.name if isinstance(own, KernelsRequest) and own.info else ""
     users_kernels = tuple(
-        KernelFolder.read(path, copts) for path in dict.fromkeys(p.resolve() for p in folders)
+        KernelFolder.read(path, copts, distribution)
+        for path in dict.fromkeys(p.resolve() for p in folders)
     )
     package = [file.source for folder in users_kernels for file in folder.package] if own else []
     needs = [manylinux.platform_needed(path, str(path)) for path in package]
@@ -153,7 +155,7 @@ def _read(
             own_build = own_builds.read(context, asking, request, own, locks, known)
             has_cuda, for_pythons = own_build.has_cuda, tuple(own_build.interpreters)
             majors = majors if has_cuda else majors[:1]
-        packages = conda_packages.read(context, asking, request, locks, majors)
+        packages = conda_packages.read(context, asking, request, users_kernels, locks, majors)
     gpus = _asked_gpus(context, request, options, checkout) if has_cuda else None
     forced = {kind for reason in options.reasons for kind in reason.kinds}
     wanted = {

@@ -36,6 +36,11 @@ class KernelPlan:
     toolchains: Mapping[str, CondaLock]  # By role: cxx, nvcc, and nvidia for its libraries.
     link_files: OptionFiles  # What --linkopt options name.
     is_standalone: bool  # Whether the libraries make a wheel of their own.
+    packages: CondaLock | None  # The user's, from conda-forge.
+
+    @property
+    def locks(self) -> list[CondaLock]:
+        return [*self.toolchains.values(), *filter(None, [self.packages])]
 
 
 def plan_kernels(
@@ -53,7 +58,8 @@ def plan_kernels(
     # These go into action keys, so a wheel's own folder may be called anything.
     own = request.own_wheel
     wanted = [f"jaxwright_{p}" for p in facts.our_kernels if p in destinations]
-    wanted += [own.name if own else folder.path.name for folder in facts.users_kernels]
+    name = own.name if isinstance(own, KernelsRequest) else None
+    wanted += [name or folder.path.name for folder in facts.users_kernels]
     return KernelPlan(
         folders=folders,
         names=_distinct_names(wanted),
@@ -63,6 +69,7 @@ def plan_kernels(
         toolchains=toolchains,
         link_files=facts.link_files,
         is_standalone=bool(own),
+        packages=on_offer.packages if destinations else None,
     )
 
 

@@ -55,8 +55,8 @@ def _idle_flags(
         compiles_gpu_code = facts.project.has_cuda
         yield "the project's own backend builds it", f"{_FOR_BAZEL} version"
     elif isinstance(request.own_wheel, KernelsRequest):
-        yield "it is for a project with its own build", "config_setting"
-    if not request.conda_packages:
+        yield "it is for a project with its own build", "config_setting exclude"
+    if not facts.sets[0].packages:
         yield "no --conda_packages are named", "conda_lock"
     if not request.test_command:
         yield "--nosmoke is given", "test_command test_requires"

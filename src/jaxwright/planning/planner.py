@@ -51,6 +51,7 @@ def make_plan(request: Request, facts: Facts) -> Plan:
         for recipe in one.layered
         if (why := recipe.base.reason.partition(origins.STALE)[2])
     ]
+    of_folders = [warning for folder in facts.users_kernels for warning in folder.warnings]
     return Plan(
         request=request,
         facts=facts,
@@ -59,7 +60,7 @@ def make_plan(request: Request, facts: Facts) -> Plan:
         version_settings=settings,
         timestamp=timestamp,
         notes=tuple(dict.fromkeys(notes_on(request, facts, sets))),
-        warnings=tuple(dict.fromkeys([*facts.warnings, *warnings])),
+        warnings=tuple(dict.fromkeys([*facts.warnings, *of_folders, *warnings])),
     )
 
 

@@ -99,6 +99,7 @@ class CompileFlags(ToolchainFlags):
     """compiling"""
 
     bazel_options: Words = repeated("OPTION", "for Bazel, after `build`")
+    bazel_startup_options: Words = repeated("OPTION", "for Bazel, before `build`")
     remote_cache: str | None = value("URL", "a Bazel remote cache")
     remote_executor: str | None = value("URL", "a Bazel remote execution service")
 
@@ -107,7 +108,6 @@ class CompileFlags(ToolchainFlags):
 class _JaxCompileFlags(CompileFlags):
     """compiling"""
 
-    bazel_startup_options: Words = repeated("OPTION", "for Bazel, before `build`")
     python_bin_path: PathLike | None = value("PATH", "package with this Python and its own tools")
     detailed_timestamped_log: bool | None = switch("--verbose, with the time on each line")
 

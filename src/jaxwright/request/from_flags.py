@@ -18,7 +18,7 @@ from jaxwright.errors import RequirementsUpdateError, UsageError
 from jaxwright.host.abi import Python
 from jaxwright.host.files import expand_home
 from jaxwright.native.plugin_description import PluginDescription
-from jaxwright.native.pyproject import Pyproject
+from jaxwright.native.pyproject import OUR_BACKEND, Pyproject
 from jaxwright.request import selection
 from jaxwright.request.fields import command_line, flags_of, listed, path, paths, text, words
 from jaxwright.request.flags import (
@@ -85,6 +85,7 @@ def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
             compute_capabilities=",".join(words(flags.cuda_compute_capabilities)) or None,
             bazel_path=text(flags.bazel_path),
             bazel_options=split_options(listed(flags.bazel_options)),
+            bazel_startup_options=split_options(listed(flags.bazel_startup_options)),
             remote_cache=flags.remote_cache,
             remote_executor=flags.remote_executor,
         )
@@ -157,13 +158,17 @@ def _with_kernels(request: Request, flags: KernelsFlags) -> Request:
         own = KernelsRequest(flags.name, _own_version(flags), folder, oldest, flags.enable_cuda)
     elif not folder.is_dir():
         raise UsageError(f"There is no folder or sdist at {folder}.")
+    elif (pyproject := Pyproject.read(folder)).backend == OUR_BACKEND:
+        from jaxwright.native.kernel_project import KernelProject  # It is slow to import.
+
+        project, oldest = KernelProject.of(pyproject), oldest or ffi.OLDEST_JAXLIB
+        version = _own_version(flags) or project.version
+        own = KernelsRequest(project.name, version, folder, oldest, flags.enable_cuda, project.info)
     else:
         settings, exclude = _config_settings(flags), tuple(listed(flags.exclude))
-        own = OwnBuildRequest(Pyproject.read(folder), oldest, flags.enable_cuda, settings, exclude)
-    # A comma before a name parts two packages. Before an operator it is within one's version.
-    specs = tuple(one.strip() for spec in specs for one in re.split(r",(?=\s*[A-Za-z_])", spec))
-    for spec in (spec for spec in specs if not re.fullmatch(r"\w[\w.*+!<>=~|, -]*", spec)):
-        raise UsageError(f"--conda_packages: {spec!r} is not like fftw or eigen>=3.4.")
+        own = OwnBuildRequest(pyproject, oldest, flags.enable_cuda, settings, exclude)
+    if isinstance(own, KernelsRequest) and len(request.cuda_majors) > 1:
+        raise UsageError("A folder of kernels is built for one --cuda_major_version at a time.")
     command, requires = tests_of(flags)
     if command and flags.smoke is False:
         command = ()
@@ -233,7 +238,6 @@ def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[st
         from_source=_from_source(flags, wheels),
         native_flags=_native_flags(flags, environ),
         python_bin_path=text(flags.python_bin_path),
-        bazel_startup_options=split_options(listed(flags.bazel_startup_options)),
         editable=editable,
         configure_only=isinstance(flags, BuildFlags) and bool(flags.configure_only),
         notes=tuple(notes),
@@ -287,10 +291,7 @@ def _cuda_majors(flags: ToolchainFlags) -> tuple[int, ...]:
         if (major := str(version).partition(".")[0]) not in known:
             raise UsageError(f"--cuda_version={version} is not CUDA 12 or 13.")
         majors = words([*majors, major])
-    takes_both = isinstance(flags, ReleaseFlags) or (
-        isinstance(flags, KernelsFlags) and not flags.name
-    )
-    if len(majors) > 1 and (version or not takes_both):
+    if len(majors) > 1 and (version or not isinstance(flags, ReleaseFlags | KernelsFlags)):
         raise UsageError(
             "The flags ask for both CUDA 12 and CUDA 13. Build one at a time, or use `release`."
         )

@@ -20,6 +20,8 @@ class KernelsRequest:
     folder: Path
     min_jaxlib: Version
     with_cuda: bool | None  # None compiles the .cu files if there are any.
+    #: The .dist-info files that its pyproject.toml gives, if that is where its name is from.
+    info: Mapping[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

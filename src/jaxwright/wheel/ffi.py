@@ -1,6 +1,7 @@
 """The XLA FFI headers that a jaxlib wheel ships."""
 
 import re
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -35,3 +36,9 @@ def api_in(c_api_h: bytes) -> int | None:
     """The minor version of the FFI API, if that is XLA's header."""
     match = re.search(rb"#define XLA_FFI_API_MINOR (\d+)", c_api_h)
     return int(match[1]) if match else None
+
+
+def is_copy_of_header(path: Path) -> bool:
+    """Whether the file is some release's copy of one of the three that hold the API."""
+    guard = rb"#define XLA_FFI_API_(API|C_API|FFI)_H_"
+    return path.name in ("api.h", "c_api.h", "ffi.h") and bool(re.search(guard, path.read_bytes()))

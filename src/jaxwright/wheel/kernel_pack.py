@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,11 @@ class PackedKernels:
     members: dict[str, Member]
     library: CompiledLibrary
 
+    @property
+    def bundled(self) -> list[str]:
+        others = (name for name in self.members if name != self.library.path)
+        return [name.rpartition("/")[2] for name in others if ".so" in name]
+
     @classmethod
     def read(cls, path: Path, folder: str) -> "PackedKernels":
         """The pack's files as they are installed in `folder`."""
@@ -26,11 +32,11 @@ class PackedKernels:
         return cls({m.name: m for m in members}, replace(library, path=f"{folder}/{library.path}"))
 
 
-def pack(binary: Path, library: CompiledLibrary, targets: str, output: Path) -> None:
-    """`targets` is what jaxlib/kernels/__init__.py reads to register the handlers."""
+def pack(files: Sequence[Path], library: CompiledLibrary, targets: str, output: Path) -> None:
+    """`files` are the library and those that it needs. `targets` is for its registration."""
     with tempfile.TemporaryDirectory() as scratch:
         members = [
-            Member.from_file(library.path, binary, 0o755, Path(scratch, "spool")),
+            *(Member.from_file(path.name, path, 0o755, Path(scratch, "spool")) for path in files),
             Member.from_bytes("targets.json", targets.encode()),
             Member.from_bytes(f"{_DIST_INFO}/{_RECORD}", json.dumps(asdict(library)).encode()),
         ]

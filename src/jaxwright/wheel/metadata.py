@@ -61,14 +61,17 @@ def repin(text: str, project: str, version: str) -> str:
 
 def with_requirements(text: str, requirements: Sequence[str]) -> str:
     """Adds them, and declares the extras that they belong to."""
-    headers, rest = _split(text)
     extras = {extra for line in requirements for extra in re.findall(r'extra == "(.+?)"', line)}
     declared = set(map(canonicalize_name, read(text).get("provides_extra", ())))
-    lines = [f"Provides-Extra: {extra}\n" for extra in sorted(extras - declared)]
-    lines += [f"Requires-Dist: {requirement}\n" for requirement in requirements]
+    lines = [f"Provides-Extra: {extra}" for extra in sorted(extras - declared)]
+    return with_lines(text, [*lines, *(f"Requires-Dist: {line}" for line in requirements)])
+
+
+def with_lines(text: str, lines: Sequence[str]) -> str:
+    headers, rest = _split(text)
     if lines and not headers.endswith("\n"):
         headers += "\n"
-    return headers + "".join(lines) + rest
+    return headers + "".join(f"{line}\n" for line in lines) + rest
 
 
 def without_requirements(text: str, requirements: Sequence[str]) -> str:

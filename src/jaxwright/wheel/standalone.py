@@ -1,12 +1,13 @@
 """Wheels that have no base: users' kernels and plugins, and the cache alone."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.tags import Tag
 from packaging.version import Version
 
-from jaxwright.wheel import metadata, names, tags, versions
+from jaxwright.wheel import jax_requirements, metadata, names, tags, versions
 from jaxwright.wheel.archive import Member, fingerprint_of
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.kernel_pack import PackedKernels
@@ -23,6 +24,7 @@ class Standalone:
     payload: Sequence[Member]
     requirements: Sequence[str] = ()
     release: Version = _UNVERSIONED
+    info: Mapping[str, bytes] = field(default_factory=dict)  # A project's own .dist-info files.
 
     @classmethod
     def of_kernels(
@@ -34,10 +36,16 @@ class Standalone:
         python: Sequence[Member],
         python_needs: Iterable[str | None],
         oldest_jaxlib: Version,
+        info: Mapping[str, bytes] = {},
     ) -> "Standalone":
         """`start_up` registers the handlers. `python_needs` has a tag for each native file."""
         package = names.plugin_package(name)
         needs = [*filter(None, python_needs), *(pack.library.platform_needed for pack in packs)]
+        # jax too, or pip would upgrade jaxlib alone.
+        of_jax = [f"{name}>={oldest_jaxlib}" for name in jax_requirements.NAMES]
+        if info:
+            core = jax_requirements.raised(info["METADATA"].decode(), oldest_jaxlib)[0]
+            info, of_jax = {**info, "METADATA": core.encode()}, []
         return cls(
             name,
             summary="XLA FFI kernels for JAX",
@@ -49,10 +57,10 @@ class Standalone:
                 *(member for pack in packs for member in pack.members.values()),
             ],
             requirements=[
-                f"jax>={oldest_jaxlib}",  # Or pip would upgrade jaxlib alone.
-                f"jaxlib>={oldest_jaxlib}",
+                *of_jax,
                 *(requirement for pack in packs for requirement in pack.library.requires),
             ],
+            info=info,
         )
 
     def write(self, folder: Path, version: Version | None = None, timestamp: int = 0) -> Path:
@@ -65,15 +73,20 @@ class Standalone:
 
     def _info(self) -> dict[str, Member]:
         core = f"Metadata-Version: 2.4\nName: {self.name}\nVersion: 0\nSummary: {self.summary}\n"
+        core = self.info["METADATA"].decode() if self.info else core
+        groups = metadata.parse_entry_points(self.info.get("entry_points.txt", b"").decode())
+        groups.setdefault("jax_plugins", {})[names.module_of(self.name)] = self.start_up
+        found = tags.for_files(
+            [Tag("py3", "none", "any")], (m.name for m in self.payload), self.platform
+        )
         is_pure = "true" if self.platform == "any" else "false"
         files = {
             "METADATA": metadata.with_requirements(core, self.requirements),
             "WHEEL": (
                 f"Wheel-Version: 1.0\nGenerator: jaxwright\nRoot-Is-Purelib: {is_pure}\n"
-                f"Tag: py3-none-{self.platform}\n"
+                + "".join(sorted(f"Tag: {tag}\n" for tag in found))
             ),
-            "entry_points.txt": metadata.format_entry_points(
-                {"jax_plugins": {names.module_of(self.name): self.start_up}}
-            ),
+            "entry_points.txt": metadata.format_entry_points(groups),
         }
-        return {name: Member.from_bytes(name, text.encode()) for name, text in files.items()}
+        contents = {**self.info, **{name: text.encode() for name, text in files.items()}}
+        return {name: Member.from_bytes(name, content) for name, content in contents.items()}

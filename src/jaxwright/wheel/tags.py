@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from packaging.tags import Tag
 
-from jaxwright.errors import UsageError
 from jaxwright.host.abi import Python
 
 ARCHITECTURE = "x86_64"  # The only one that we have toolchains for.
@@ -39,13 +38,9 @@ def python_of(file: str) -> Python | None:
 
 
 def for_files(claimed: Iterable[Tag], files: Iterable[str], platform: str) -> set[Tag]:
-    """The claimed tags on `platform`, narrowed to the Python that extension modules are for."""
-    pythons = {python: file for file in files if (python := python_of(file))}
-    if len(pythons) > 1:
-        raise UsageError(
-            f"{' and '.join(sorted(pythons.values())[:2])} are for different Pythons.",
-            "Remove what earlier builds left among the sources.",
-        )
-    for python in pythons:
-        return {Tag(f"cp3{python.minor}", python.abi, platform)}
-    return {Tag(tag.interpreter, tag.abi, platform) for tag in claimed}
+    """The claimed tags on `platform`, narrowed to the Pythons that extension modules are for."""
+    claimed, pythons = list(claimed), set(filter(None, map(python_of, files)))
+    if Python.required_by(claimed) or not pythons:
+        return {Tag(tag.interpreter, tag.abi, platform) for tag in claimed}
+    # Every pair, since a file's name can say no less.
+    return {Tag(f"cp3{one.minor}", other.abi, platform) for one in pythons for other in pythons}

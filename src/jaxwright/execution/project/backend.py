@@ -64,6 +64,7 @@ class Backend:
         (work / "tmp").mkdir()
         self._variables = toolchain.lay_out(context, project, work, self.neutral)
         self._variables |= {"TMPDIR": str(work / "tmp"), "VIRTUAL_ENV": str(work / "env")}
+        self._variables["PYTHONWARNINGS"] = "ignore"  # The hooks would raise them in our process.
         if not _is_plain(home):
             # setuptools would take that Python's own options, which hold its path unquoted.
             for name in {"CFLAGS", "CXXFLAGS"} - context.environ.keys():

@@ -8,7 +8,7 @@ _TOOLS_ERROR = re.compile(
     r"^\S.*[:(]\d+[:)]\S* (fatal |catastrophic )?error\b"  # gcc, nvcc and Cython
     r"|undefined reference to|multiple definition of|cannot find -l|ld: (error|cannot)"
     r"|^(nvcc|ptxas|nvlink|cc1\w*|\S*(gcc|g\+\+)):? +(fatal|error)"
-    r"|^CMake Error|^(\S+:\d+:\d+: )?ERROR: |^ninja: error|^Error compiling Cython file"
+    r"|: (command )?not found$|^CMake Error|^(\S+:\d+:\d+: )?ERROR: |^ninja: error|^Error compiling Cython file"
 )
 _ANY_ERROR = re.compile(r"^[\w.]*(Error|Exception)\b|\berror:", re.IGNORECASE)
 _NEXT_STEP = re.compile(

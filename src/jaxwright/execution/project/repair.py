@@ -1,10 +1,8 @@
 """Makes the wheel that a project built fit for other machines."""
 
 import fnmatch
-import os
 import posixpath
 import re
-import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import distributions
@@ -19,7 +17,7 @@ from jaxwright.errors import JaxwrightError
 from jaxwright.execution import bundling
 from jaxwright.execution.project.backend import Backend
 from jaxwright.host.context import Context
-from jaxwright.wheel import elf, fatbin, manylinux, metadata, tags
+from jaxwright.wheel import elf, fatbin, grafting, manylinux, metadata, tags
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
@@ -32,6 +30,7 @@ class Repaired:
     bundled: list[str] = field(default_factory=list)
     architectures: list[str] = field(default_factory=list)
     has_native_code: bool = False
+    newer_than_our_glibc: list[str] = field(default_factory=list)  # The files that raise its tag.
 
 
 def repair(context: Context, backend: Backend, built: WheelInfo) -> Repaired:
@@ -55,14 +54,16 @@ def repair(context: Context, backend: Backend, built: WheelInfo) -> Repaired:
     folders = {posixpath.basename(n): posixpath.dirname(installed_name(n)) for n in native}
     result = Repaired(contents, sorted({*folders} - own), has_native_code=True)
     for library in result.bundled:
-        if cuda.is_nvidias(library):
+        if any(fnmatch.fnmatchcase(library, pattern) for pattern in cuda.OTHER_SONAMES):
             raise JaxwrightError(
                 f"The build links NVIDIA's {library}, and we know of no pip package that has it.",
                 f"It is never bundled. --exclude='{library.partition('-')[0]}.so*' leaves it to "
                 "the machine.",
             )
-    requirements, gpus = {}, set()
+    requirements, gpus, usual = {}, set(), tags.for_own_wheel([])
     for name, (file, facts) in native.items():
+        if tags.for_own_wheel([manylinux.tag_for(facts.versions, facts.machine)]) != usual:
+            result.newer_than_our_glibc.append(name)
         places = []
         for library in facts.needed:
             if library in folders or library in from_pip:
@@ -73,7 +74,7 @@ def repair(context: Context, backend: Backend, built: WheelInfo) -> Repaired:
                 requirements[nvidias] = cuda.requirement(nvidias, major, _versions(backend))
             elif any(fnmatch.fnmatchcase(library, pattern) for pattern in project.exclude):
                 platform = f"linux_{tags.ARCHITECTURE}"  # manylinux would be a false promise.
-        _set_search_path(context, file, installed_name(name), facts, places)
+        _set_search_path(file, installed_name(name), facts, places)
         with file.open("rb") as opened:
             gpus |= set(fatbin.architectures_of(opened))
         contents.payload[name] = Member.from_file(name, file, 0o755, work / "spool")
@@ -128,21 +129,12 @@ def _versions(backend: Backend) -> Mapping[str, str]:
     return {package.name: package.version for lock in locks for package in lock.packages}
 
 
-def _set_search_path(
-    context: Context, file: Path, name: str, facts: elf.Facts, places: Sequence[str]
-) -> None:
+def _set_search_path(file: Path, name: str, facts: elf.Facts, places: Sequence[str]) -> None:
     """Keep the relative entries, and add one for each of `places`, which start at site-packages."""
     deep = "/lib/python/site-packages"  # So that a place may lie above it.
     here = posixpath.dirname(f"{deep}/{name}")
     steps = (posixpath.relpath(f"{deep}/{place}", here) for place in places)
     kept = [entry for entry in facts.search_path if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
     wanted = list(dict.fromkeys([*kept, *(f"$ORIGIN/{s}".removesuffix("/.") for s in steps)]))
-    if wanted == facts.search_path:
-        return
-    patchelf = Path(sysconfig.get_path("scripts"), "patchelf")
-    # An RPATH, as in JAX's own libraries: LD_LIBRARY_PATH cannot shadow it.
-    how = (
-        ["--force-rpath", "--set-rpath", os.pathsep.join(wanted)] if wanted else ["--remove-rpath"]
-    )
-    if (result := context.run([patchelf, *how, file])).status:
-        raise JaxwrightError(f"The RPATH of {name} cannot be set: {result.last_lines(2)}")
+    if wanted != facts.search_path:
+        grafting.set_search_path(file, wanted)

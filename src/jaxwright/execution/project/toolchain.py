@@ -12,8 +12,11 @@ from pathlib import Path
 
 from jaxwright import cuda
 from jaxwright.downloads import conda
+from jaxwright.errors import JaxwrightError
 from jaxwright.execution.project import nvcc
+from jaxwright.host.cache import is_complete, mark_complete
 from jaxwright.host.context import Context
+from jaxwright.host.files import write_if_changed
 from jaxwright.planning.own_builds import ProjectBuild
 
 #: They would choose another compiler, toolkit or Python.
@@ -25,12 +28,9 @@ OVERRIDDEN = re.compile(
 _TARGET = "x86_64-conda-linux-gnu"
 _COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
 _TOOLS = "ar as c++filt cpp gcc-ar gcc-nm gcc-ranlib ld nm objcopy objdump ranlib readelf strip"
+_ARCHIVES = ("libstdc++.a", "libstdc++fs.a", "libsupc++.a", "libgcc.a", "libgcc_eh.a")
 # Hidden, so that this C++ runtime stays apart from every other in the process.
-_RUNTIME = (
-    "-static-libstdc++",
-    "-static-libgcc",
-    "-Wl,--exclude-libs,libstdc++.a:libstdc++fs.a:libsupc++.a:libgcc.a:libgcc_eh.a",
-)
+_RUNTIME = ("-static-libstdc++", "-static-libgcc", f"-Wl,--exclude-libs,{':'.join(_ARCHIVES)}")
 
 
 def lay_out(
@@ -43,8 +43,7 @@ def lay_out(
     gcc, programs = conda.prefix_of(context, build.toolchains["cxx"]), work / "bin"
     variables = {"CC": "gcc", "CXX": "g++", "LDSHARED": "gcc -shared", "LDCXXSHARED": "g++ -shared"}
     path, first = [programs, work / "env/bin"], work / "runtime"
-    first.mkdir()
-    (first / "libstdc++.so").write_text("INPUT(libstdc++.a)\n")  # For a build that names it.
+    first.symlink_to(_runtime(context, gcc))
     (specs,) = gcc.glob("lib/gcc/*/*/builtin.specs")  # conda's own add an RPATH into the toolchain.
     before = [f"-specs={specs}", f"-L{first}", *_RUNTIME]
     before += [f"-ffile-prefix-map={folder}={name}" for folder, name in neutral.items()]
@@ -61,6 +60,7 @@ def lay_out(
         variables |= {name: _before(context, name, folders) for name, folders in found.items()}
     for name, real in _COMPILERS.items():
         _script(programs / name, [gcc / f"bin/{_TARGET}-{real}", *before], after)
+        (programs / f"{_TARGET}-{name}").symlink_to(name)  # As conda's mpicc calls it.
     for name in _TOOLS.split():
         _script(programs / name, [gcc / f"bin/{_TARGET}-{name}"])
     if build.cuda_major:
@@ -69,6 +69,24 @@ def lay_out(
     else:  # Or a build that looks for nvcc would take the machine's.
         _script(programs / "nvcc", ["sh", "-c", "echo nvcc: error: CUDA is turned off >&2; exit 1"])
     return variables | {"PATH": _before(context, "PATH", path)}
+
+
+def _runtime(context: Context, gcc: Path) -> Path:
+    """Return a folder of the static runtimes, less the megabytes of their debug information."""
+    folder = gcc / "static-runtime"
+    with context.locked(gcc.with_name(f"{gcc.name}.lock"), gcc):
+        if not is_complete(folder / conda.COMPLETE):
+            write_if_changed(
+                folder / "libstdc++.so", "INPUT(libstdc++.a)\n"
+            )  # If a build names it.
+            for name in _ARCHIVES:
+                (archive,) = gcc.glob(f"lib/gcc/*/*/{name}")
+                objcopy = gcc / f"bin/{_TARGET}-objcopy"
+                result = context.run([objcopy, "--strip-debug", archive, folder / name])
+                if result.status:
+                    raise JaxwrightError(f"{archive} cannot be copied: {result.last_lines(2)}")
+            mark_complete(folder / conda.COMPLETE)
+    return folder
 
 
 def _cuda(context: Context, build: ProjectBuild, root: Path, programs: Path) -> dict[str, str]:

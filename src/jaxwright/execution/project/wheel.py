@@ -64,6 +64,8 @@ def _build(context: Context, project: ProjectBuild, key: str, timestamp: int, to
                     f"{built.name} allows {', '.join(weaker)}, but its handlers run only on jaxlib "
                     f"{oldest} and later. The wheel's requirement is raised to that."
                 )
+        if newer := ", ".join(repaired.newer_than_our_glibc):
+            notes.append(f"The wheel needs a newer Linux than manylinux_2_17 because of {newer}.")
         if repaired.bundled:
             details.append(f"Bundled: {', '.join(repaired.bundled)}.")
         if repaired.architectures:
