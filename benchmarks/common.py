@@ -17,6 +17,11 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 
+FIRST_RELEASE = "9235a72"
+_NOT_COPIED = shutil.ignore_patterns(
+    *(".git", ".venv", ".*_cache", ".jax_*", ".*.user", "bazel-*", "dist", "inputs")
+)
+
 Figures = dict[str, dict[str, float]]
 
 
@@ -75,8 +80,34 @@ class Sandbox:
 
     def shut_down(self) -> None:
         if (self.checkout / ".jax_configure.bazelrc").exists():
-            bazel = next(self.cache.glob("toolchains/*/launcher/bazel"), None)
-            run(bazel or shutil.which("bazel") or "bazelisk", "shutdown", cwd=self.checkout)
+            self.bazel("shutdown")
+
+    def bazel(self, *arguments: str) -> None:
+        version = (self.checkout / ".bazelversion").read_text().strip()
+        pinned = next(self.cache.glob(f"toolchains/bazel-{version}-*/launcher/bazel"), None)
+        run(pinned or shutil.which("bazel") or "bazelisk", *arguments, cwd=self.checkout)
+
+    @contextlib.contextmanager
+    def another(self, name: str, commit: str | None = None) -> Iterator["Sandbox"]:
+        """Yields one with a cache folder of its own, at that commit or as this checkout is."""
+        other = Sandbox(self.scratch / name, self.repeats)
+        if commit:
+            run("git", "clone", "--no-checkout", REPOSITORY, other.checkout, cwd=self.scratch)
+            run("git", "checkout", commit, cwd=other.checkout)
+        else:
+            shutil.copytree(REPOSITORY, other.checkout, symlinks=True, ignore=_NOT_COPIED)
+        try:
+            yield other
+        finally:
+            other.shut_down()
+
+    def compare(
+        self, other: "Sandbox", step: Callable[["Sandbox"], float], repeats: int
+    ) -> dict[str, float]:
+        """The two take turns, so that a machine whose speed drifts treats them alike."""
+        pairs = [(step(self), step(other)) for _ in range(repeats)]
+        seconds, baseline = map(statistics.median, zip(*pairs, strict=True))
+        return {"seconds": seconds, "baseline": baseline, "ratio": seconds / baseline}
 
     def median(self, step: Callable[[], float]) -> float:
         return statistics.median(step() for _ in range(self.repeats))
@@ -92,8 +123,7 @@ def main(description: str | None, measure: Callable[[Sandbox], Figures]) -> None
 
     with tempfile.TemporaryDirectory() as folder:
         sandbox = Sandbox(Path(folder), args.repeats)
-        ignored = shutil.ignore_patterns(".git", ".venv", ".jax_*", ".*.user", "bazel-*", "dist")
-        shutil.copytree(REPOSITORY, sandbox.checkout, symlinks=True, ignore=ignored)
+        shutil.copytree(REPOSITORY, sandbox.checkout, symlinks=True, ignore=_NOT_COPIED)
         try:
             results = measure(sandbox)
         finally:

@@ -2,59 +2,55 @@
 
     python benchmarks/earlier_release.py [--repeats N] [--json FILE]
 
-The two take turns, so that a machine whose speed drifts treats them alike. A ratio under 1 means
-that this checkout takes less time.
+A ratio under 1 means that this checkout takes less time.
 """
 
 import itertools
 import shutil
-import statistics
 from collections.abc import Callable
 from pathlib import Path
 
-from common import REPOSITORY, Figures, Sandbox, main, peak_python_memory, run
+from common import FIRST_RELEASE, Figures, Sandbox, main, peak_python_memory, run
 
-EARLIER = "9235a72"
 CUDA = ("--enable_cuda", "--build_gpu_plugin")
+COMMENT = "# edit {}\n"
+CODE = '[[gnu::constructor]] void Edit{}() {{ asm("nop"); }}\n'  # It changes the object.
+
+
+def cold(sandbox: Sandbox) -> float:
+    if sandbox.cache.exists():
+        sandbox.shut_down()
+        run("chmod", "-R", "u+w", sandbox.cache, cwd=sandbox.scratch)
+        shutil.rmtree(sandbox.cache)
+        shutil.rmtree(sandbox.scratch / "dist")
+    return sandbox.build(*CUDA)
 
 
 def measure(current: Sandbox) -> Figures:
-    earlier, numbers = Sandbox(current.scratch / "earlier", current.repeats), itertools.count()
-    run("git", "clone", "--no-checkout", REPOSITORY, earlier.checkout, cwd=current.scratch)
-    run("git", "checkout", EARLIER, cwd=earlier.checkout)
+    numbers = itertools.count()
 
-    def compare(step: Callable[[Sandbox], float], repeats: int) -> dict[str, float]:
-        pairs = [(step(current), step(earlier)) for _ in range(repeats)]
-        seconds, baseline = map(statistics.median, zip(*pairs, strict=True))
-        return {"seconds": seconds, "baseline": baseline, "ratio": seconds / baseline}
+    def edit(name: str, line: str, *flags: str) -> Callable[[Sandbox], float]:
+        def step(sandbox: Sandbox) -> float:
+            (path := Path(sandbox.scratch, name)).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a") as file:
+                file.write(line.format(next(numbers)))
+            return sandbox.build(*CUDA, *flags)
 
-    def cold(sandbox: Sandbox) -> float:
-        if sandbox.cache.exists():
-            sandbox.shut_down()
-            run("chmod", "-R", "u+w", sandbox.cache, cwd=sandbox.scratch)
-            shutil.rmtree(sandbox.cache)
-            shutil.rmtree(sandbox.scratch / "dist")
-        return sandbox.build(*CUDA)
-
-    def edit(sandbox: Sandbox, name: str, *flags: str) -> float:
-        (path := Path(sandbox.scratch, name)).parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a") as file:
-            file.write(f"# edit {next(numbers)}\n")
-        return sandbox.build(*CUDA, *flags)
+        return step
 
     warm: dict[str, Callable[[Sandbox], float]] = {
         "nothing changed": lambda sandbox: sandbox.build(*CUDA),
         "all three repackaged": lambda s: s.build(*CUDA, f"--version_suffix=+n{next(numbers)}"),
-        "one Python file of our layer": lambda s: edit(s, "checkout/jaxlib/cache/__init__.py"),
-        "one Python file of an overlay": lambda s: edit(s, "over/jaxlib/a.py", "--overlay=over"),
+        "one Python file of our layer": edit("checkout/jaxlib/cache/__init__.py", COMMENT),
+        "one Python file of an overlay": edit("over/jaxlib/a.py", COMMENT, "--overlay=over"),
+        "one kernel source": edit("checkout/jaxlib/kernels/axpy.cc", CODE),
     }
-    try:
+    with current.another("earlier", FIRST_RELEASE) as earlier:
         with peak_python_memory(current.cache) as peak:
             cold(current)
-        results = {"from an empty cache": compare(cold, min(current.repeats, 3))}
-        results |= {name: compare(step, 2 * current.repeats + 1) for name, step in warm.items()}
-    finally:
-        earlier.shut_down()
+        results = {"from an empty cache": current.compare(earlier, cold, min(current.repeats, 3))}
+        for name, step in warm.items():
+            results[name] = current.compare(earlier, step, 2 * current.repeats + 1)
     return results | {"the largest Python process": {"MB": peak[0]}}
 
 

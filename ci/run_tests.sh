@@ -5,11 +5,13 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 python="${PYTHON:-python3}"
-pins=$({ cat build/requirements.txt ci/requirements.txt; "$python" -VV; pwd; } | sha256sum)
+pins=$({ cat build/requirements.txt ci/*requirements.txt; "$python" -VV; pwd; } | sha256sum)
 if [[ ! -f .venv/pins || "$(cat .venv/pins)" != "$pins" ]]; then
   "$python" -m venv --clear .venv
   .venv/bin/python -m pip install --quiet --disable-pip-version-check --require-hashes \
     -r build/requirements.txt -r ci/requirements.txt
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --require-hashes \
+    --no-deps --no-compile --target .venv/buildbox -r ci/buildbox-requirements.txt
   echo "$pins" > .venv/pins
 fi
 

@@ -10,3 +10,4 @@ pin() {
 
 pin pyproject.toml --output-file build/requirements.txt "$@"
 pin --group dev --constraint build/requirements.txt --output-file ci/requirements.txt "$@"
+pin --group buildbox --no-deps --output-file ci/buildbox-requirements.txt "$@"

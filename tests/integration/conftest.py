@@ -13,8 +13,10 @@ import pytest
 import small_bases
 from harness import (
     CUDA,
+    ONE_GPU,
     PROJECTS,
     RELEASE,
+    REPOSITORY,
     Checkout,
     Environment,
     compile_library,
@@ -98,6 +100,14 @@ def environment(stock_jax, dist):
     """The first build installed, with NVIDIA's compiler but none of its libraries."""
     wheels = wheels_in(dist).values()
     return Environment.create(stock_jax, f"jax=={RELEASE}", "nvidia-cuda-nvcc-cu12", *wheels)
+
+
+@pytest.fixture(scope="session")
+def example_wheel(checkout, first_build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example")
+    source = shutil.copytree(REPOSITORY / "examples/rms_norm", folder / "rms_norm")
+    checkout.run("kernels", source, "--name=rms-norm", ONE_GPU, f"--output_path={folder}")
+    return wheels_in(folder)["rms_norm"]
 
 
 @pytest.fixture(scope="session")

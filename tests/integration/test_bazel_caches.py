@@ -1,18 +1,16 @@
 """What one checkout's work is worth to another: the disk cache, and a remote one."""
 
-import contextlib
 import http.server
 import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import threading
-import time
 
 import pytest
 
+from buildbox import free_port, is_listening, wait_until
 from harness import (
     CUDA,
     ONE_GPU,
@@ -51,12 +49,6 @@ http {{
 """
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture
 def nginx(tmp_path):
     program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
@@ -65,10 +57,7 @@ def nginx(tmp_path):
     folder.mkdir()
     (folder / "conf").write_text(NGINX_CONFIG.format(port=port))
     with subprocess.Popen([program, "-p", folder, "-c", "conf", "-e", "stderr"]) as server:
-        for _ in range(100):
-            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
-            time.sleep(0.1)
+        wait_until(lambda: is_listening(port))
         yield f"http://127.0.0.1:{port}"
         server.terminate()
 

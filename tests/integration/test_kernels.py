@@ -11,6 +11,7 @@ from fake_wheels import contents_of, info_of
 from harness import CUDA, ONE_GPU, REPOSITORY, hashes_in, one_error, run, wheels_in
 from jaxwright.native.handlers import is_taken_by_jax
 from jaxwright.wheel import fatbin
+from plain_kernels import write
 
 EXAMPLE = REPOSITORY / "examples/rms_norm"
 
@@ -35,13 +36,6 @@ def handler(name, value=1, before=""):
     return HANDLER.format(name=name, value=value, before=before)
 
 
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
-
-
 @pytest.fixture
 def kernels(checkout, first_build, tmp_path):
     def make(folder, *arguments, **options):
@@ -49,14 +43,6 @@ def kernels(checkout, first_build, tmp_path):
         return checkout.run("kernels", folder, "--name=mine", out, *arguments, **options)
 
     return make
-
-
-@pytest.fixture(scope="module")
-def example_wheel(checkout, first_build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("example")
-    source = shutil.copytree(EXAMPLE, folder / "rms_norm")
-    checkout.run("kernels", source, "--name=rms-norm", ONE_GPU, f"--output_path={folder}")
-    return wheels_in(folder)["rms_norm"]
 
 
 @pytest.mark.parametrize(

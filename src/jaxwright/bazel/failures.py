@@ -11,6 +11,7 @@ from jaxwright.host.process import Result
 
 _BAD_COMMAND_LINE, _INTERRUPTED, _JVM_OUT_OF_MEMORY = 2, 8, 33
 _ERROR_LINES = 25
+_PLACE = re.compile(r"^ERROR: .*?/BUILD(\.bazel)?:\d+:\d+:? ")  # Often in a file that we wrote.
 _RESUME = "What was compiled is kept, so the next run resumes."
 
 # (pattern, what happened, what to try). The matching line is shown as evidence.
@@ -33,6 +34,22 @@ _CAUSES = (
         "--bazel_startup_options=--host_jvm_args=-Djavax.net.ssl.trustStore=FILE.",
     ),
     (
+        r"client supported API versions",
+        "The remote server refuses this Bazel",
+        "Leave out --bazel_path, and a newer Bazel is fetched for it. With --offline, give "
+        "`fetch` the server's flag too.",
+    ),
+    (
+        r"\b(UNAUTHENTICATED|PERMISSION_DENIED): ",
+        "The remote server refused the request",
+        "Give it your key with --remote_header or --credential_helper, in .bazelrc.user.",
+    ),
+    (
+        r"\(Exit 3[24]\): |Failed to query remote execution capabilities",
+        "The remote server failed or went away",
+        f"Run again once it is back, or without --remote_executor. {_RESUME}",
+    ),
+    (
         r"Error downloading|Error accessing registry|download is disabled",
         "Bazel could not download a dependency",
         "Check the network and HTTPS_PROXY, or run `fetch` elsewhere and build with --offline.",
@@ -43,7 +60,7 @@ _CAUSES = (
         "Make the checkout's .bazelversion name the right one.",
     ),
     (
-        r"execvp\(.*toolchains|cannot execute 'cc1",
+        r"execvp\(.*jaxwright_(gcc|nvcc)|cannot execute 'cc1",
         "A compiler could not be started",
         "If its toolchain is damaged, run: jaxwright clean --all",
     ),
@@ -65,7 +82,8 @@ def explain(context: Context, result: Result, action_output: Sequence[str]) -> B
         output += "\nOutOfMemoryError" if result.status > 0 else "\nBazel (Killed)"
     for pattern, cause, hint in _CAUSES:
         if line := re.search(rf"(?m)^.*?(?:{pattern}).*", output):
-            return JaxwrightError(f"{cause}:\n{line[0].strip()[:600]}", hint)
+            evidence = _PLACE.sub("", line[0].strip())
+            return JaxwrightError(f"{cause}:\n{evidence[:600]}", hint)
 
     errors = re.findall(r"(?m)^(?:\[?FATAL|ERROR|Error in \w+)\b.*", output)
     if action_output:
