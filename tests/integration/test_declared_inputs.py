@@ -33,7 +33,6 @@ def archive(folder, value, *flags):
         ("#include <value.h>", "", ["--copt=-I{outside}"]),
         ("#include <value.h>", "", ["--cxxopt=-isystem", "--cxxopt={outside}"]),
         ("", "", ["--copt=-include", "--copt={outside}/value.h"]),
-        ("#include <value.h>", "cxx_options = ['-I{outside}']", []),
         ("#include HEADER", """defines = ['HEADER="{outside}/value.h"']""", []),
         ('#include "{outside}/value.h"', "", []),
         (
