@@ -40,6 +40,7 @@ _KINDS = {
         r"|locks/(jax-)?[0-9]+\.[0-9][\w.-]*"
         r"|repodata/([0-9a-f]{8}\.[\w.-]+|shards-v[0-9]+)"
         r"|placeholders/(apple_support|buildozer|platforms|protobuf|rules_\w+|zlib)"
+        r"|placeholders/local_config_cc_toolchains"
     ),
 }
 _FOLDERS = """bases bazel checked checks disk-cache events installs jaxwright-ffi-headers locks logs
