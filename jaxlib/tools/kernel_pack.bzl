@@ -105,8 +105,7 @@ def _link(ctx, libraries, compiled, exports, toolchains):
         progress_message = "Linking %{label}",
         toolchain = GCC,
     )
-    shared = [file for file in gcc.optional_link_files.to_list() if ".so" in file.basename] if given else []
-    return binary, read, inputs, shared + archives
+    return binary, read, inputs, archives + (gcc.optional_link_files.to_list() if given else [])
 
 def _kernel_pack_impl(ctx):
     found = depset(transitive = [dep[KernelInfo].libraries for dep in ctx.attr.deps], order = "topological")
@@ -129,7 +128,6 @@ def _kernel_pack_impl(ctx):
         "debug_symbols": setting(ctx, "debug_symbols"),
         "declared": _paths(inputs.to_list()),
         "handlers": handlers.path,
-        "libraries": _paths(linked + local),
         "local": _paths(local),
         "oldest_jaxlib": version.path,
         "platform": ctx.attr.platform,

@@ -29,7 +29,9 @@ def main() -> None:
             "`libraries` or `additional_linker_inputs`.",
         )
     with tempfile.TemporaryDirectory() as scratch:
-        files = grafting.graft(Path(job["binary"]), map(Path, job["libraries"]), Path(scratch))
+        # The linker does not open what its libraries need in turn.
+        libraries = filter(Path.is_file, map(Path, [*job["declared"], *read]))
+        files = grafting.graft(Path(job["binary"]), libraries, Path(scratch))
         _pack(job, files, args.output)
 
 

@@ -4,15 +4,9 @@ import sys
 import zipfile
 
 from harness import run
+from tiny_projects import write
 
 NAMED = 'targets.value.cpu = "Value"\n'
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
 
 
 def plain_folder(folder, before="", settings="", value="VALUE"):

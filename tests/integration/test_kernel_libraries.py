@@ -8,6 +8,7 @@ import pytest
 from fake_wheels import contents_of
 from harness import ONE_GPU, cached, compile_library, one_error, run, wheels_in
 from jaxwright.wheel import fatbin
+from plain_kernels import plain_folder
 from tiny_projects import CALL, handler, write
 
 NEWER_HEADER = "#define XLA_FFI_API_FFI_H_\n#error This is a newer release's header.\n"
@@ -95,7 +96,7 @@ def test_cuda_host_code_in_a_cc_file(kernels, tmp_path):
 def test_unresolved_symbols_are_a_short_list(kernels, tmp_path):
     before = "namespace n { int Lost(int); int Gone(float); }"
     value = " + ".join(["n::Lost(1) * n::Gone(2)"] * 20)
-    folder = write(tmp_path / "source", {"a.cc": handler("A", value, before)})
+    folder = plain_folder(tmp_path / "source", before, value=value)
     lines = one_error(kernels(folder, status=1)).splitlines()
     assert lines[0] == "These symbols are unresolved:"
     assert sorted(lines[1:3]) == ["  n::Gone(float)", "  n::Lost(int)"]
@@ -131,8 +132,8 @@ def test_eigen_fftw_and_an_archive(kernels, stock_jax, tmp_path):
 @pytest.mark.thorough
 def test_openmp_is_bundled_into_jaxlib_too(checkout, tmp_path):
     source = handler("A", "omp_get_max_threads()", "#include <omp.h>")
-    folder = write(tmp_path / "source", {"a.cc": source, "b.c": "int b;"})
-    checkout.build(tmp_path / "out", "--kernels", folder, "--bazel_options=--linkopt=-fopenmp")
+    files = {"a.cc": source, "b.c": "int b;", "kernels.toml": "cxx_options = '-fopenmp'"}
+    checkout.build(tmp_path / "out", "--kernels", write(tmp_path / "source", files))
     members = contents_of(wheels_in(tmp_path / "out")["jaxlib"])
     assert [name for name in members if name.startswith("jaxlib/kernels/libgomp-")]
     assert " 0 failed" in checkout.run("audit", tmp_path / "out")

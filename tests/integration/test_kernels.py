@@ -11,29 +11,9 @@ from fake_wheels import contents_of, info_of
 from harness import CUDA, ONE_GPU, REPOSITORY, hashes_in, one_error, run, wheels_in
 from jaxwright.native.handlers import is_taken_by_jax
 from jaxwright.wheel import fatbin
-from plain_kernels import write
+from tiny_projects import CALL, handler, write
 
 EXAMPLE = REPOSITORY / "examples/rms_norm"
-
-HANDLER = """\
-#include "xla/ffi/api/ffi.h"
-{before}
-static xla::ffi::Error Fill(xla::ffi::ResultBuffer<xla::ffi::S32> out) {{
-  *out->typed_data() = {value};
-  return xla::ffi::Error::Success();
-}}
-XLA_FFI_DEFINE_HANDLER_SYMBOL({name}, Fill,
-                              xla::ffi::Ffi::Bind().Ret<xla::ffi::Buffer<xla::ffi::S32>>());
-"""
-
-CALL = """
-import jax, sys
-print([int(jax.ffi.ffi_call(n, jax.ShapeDtypeStruct((), "int32"))()) for n in sys.argv[1:]])
-"""
-
-
-def handler(name, value=1, before=""):
-    return HANDLER.format(name=name, value=value, before=before)
 
 
 @pytest.fixture

@@ -101,13 +101,18 @@ def test_setuptools_with_a_library_from_conda_forge(kernels, store, tmp_path):
     assert "requirement is raised" in output
     write(folder, {"answer.cc": "#warning first\nint answer = oops;\n"})
     error = one_error(kernels(folder, *flags, status=1))
-    assert error.splitlines()[1].startswith("answer.cc:2:14: error: ")
+    assert error.splitlines()[1].startswith("  answer.cc:2:14: error: ")
     assert hashes_in(tmp_path / "out") == first
 
 
 def test_cmake_with_cuda(kernels, stock_jax, tmp_path):
     folder = write(tmp_path / "source", CUDA_PROJECT)
-    output = kernels(folder, ONE_GPU, "--config_setting=cmake.define.VALUE=7")
+    output = kernels(
+        folder,
+        ONE_GPU,
+        "--config_setting=cmake.define.VALUE=7",
+        "--config_setting=wheel.py-api=py3",
+    )
     wheel = wheels_in(tmp_path / "out")["tiny"]
     assert f"{wheel.name}[with-cuda]" in output
     members = contents_of(wheel)
@@ -122,7 +127,7 @@ def test_cmake_with_cuda(kernels, stock_jax, tmp_path):
     assert "site-packages/nvidia/cuda_runtime/lib/libcudart.so.12" in output
 
 
-def test_smoke_fails_a_wheel_that_claims_too_old_a_jax(checkout, stock_jax, tmp_path):
+def test_smoke_fails_a_wheel_that_claims_too_old_a_jax(checkout, tmp_path):
     """As a wheel is that is built the ordinary way."""
     folder = write(tmp_path / "source", with_setuptools(more="dependencies = ['jax>=0.6']"))
     checkout.run("kernels", folder, f"--min_jaxlib={RELEASE}", f"--output_path={tmp_path}")

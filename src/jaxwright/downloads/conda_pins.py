@@ -13,7 +13,7 @@ from jaxwright.host.files import short_digest, write_if_changed
 
 
 def python(context: Context, locks: Locks, wanted: Python) -> CondaLock:
-    abi = f"python_abi=3.{wanted.minor}=*_{wanted.abi}"
+    abi = f"python_abi 3.{wanted.minor}.* *_{wanted.abi}"
     unsolved = CondaLock(f"python{wanted}", str(wanted), (f"python=3.{wanted.minor}", abi), ())
     return _pinned(context, locks, unsolved)
 

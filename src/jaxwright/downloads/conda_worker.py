@@ -119,9 +119,13 @@ def _solve(lock: CondaLock, repodata: Path) -> CondaLock:
         )
         for name, version in _MACHINE.items()
     ]
+    try:
+        specs = [rattler.MatchSpec(spec) for spec in lock.specs]
+    except Exception as error:
+        raise ValueError(f"Cannot solve the request: {error}") from None
     gateway = rattler.Gateway(cache_dir=repodata, client=client)
     solving = rattler.solve(
-        [channel], lock.specs, gateway, ["linux-64", "noarch"], virtual_packages=machine
+        [channel], specs, gateway, ["linux-64", "noarch"], virtual_packages=machine
     )
     packages = [
         CondaPackage(r.file_name, (r.sha256 or b"").hex(), r.subdir, r.size or 0)

@@ -32,11 +32,17 @@ def bundle(context: Context, wheel: Standalone, library: Library, scratch: Path)
 
 
 def repair(
-    context: Context, wheel: Path, search: Iterable[Path], excluded: Iterable[str], scratch: Path
+    context: Context,
+    wheel: Path,
+    search: Iterable[Path],
+    excluded: Iterable[str],
+    scratch: Path,
+    *options: str,
 ) -> tuple[WheelInfo, str]:
     """Return the wheel with its libraries in it, and its platform tag."""
     folder = scratch / "bundled"
     command: list[str | Path] = [sys.executable, "-I", "-m", "auditwheel", "repair", wheel]
+    command += options
     command += [f"--wheel-dir={folder}", *(f"--exclude={name}" for name in excluded)]
     folders = [*map(str, search), context.environ.get("LD_LIBRARY_PATH")]
     environment = {

@@ -140,16 +140,20 @@ def _import(end: str, it: Range) -> str:
     own = {"jax", "jaxlib", *(name.partition(".")[0] for name in it.loads)}
     faults: dict[str, str] = {}  # One module for each cause.
     remarks: dict[str, str] = {}
+    extras = {names.module_of(Requirement(r).name) for w in it.wheels for r in w.requirements}
     for name, answer in zip(it.loads, answers, strict=True):
         if why := answer.verdict and answer.verdict.detail:
             absent = re.search(r"No module named '(\w+)", why)
             # A submodule may be for those who have another package.
             is_optional = absent and absent[1] not in own and "." in name
-            (remarks if is_optional or _DRIVER.search(why) else faults).setdefault(why, name)
+            if not (absent and is_optional and absent[1].lower() in extras):
+                (remarks if is_optional or _DRIVER.search(why) else faults).setdefault(why, name)
     if found := faults or remarks:
         listing = integrity.some([f"{name}: {why}" for why, name in found.items()])
         raise CheckFailed(listing) if faults else CheckWarned(listing)
-    return f"{len(answers)} modules and libraries load"
+    count = sum(not answer.verdict for answer in answers)
+    rest = ", and the rest need an extra" if count < len(answers) else ""
+    return f"{count} modules and libraries load{rest}"
 
 
 def _jax(end: str, it: Range) -> str:

@@ -5,6 +5,7 @@ import functools
 import re
 import subprocess
 import tempfile
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -174,7 +175,9 @@ class Backend:
             if reports_full_disk("\n".join(self._lines)):
                 raise DiskFullError(self.work) from None
             first = self._as_the_user_has_it(failures.first_error(self._lines) or str(error))
-            message = f"The build of {name} failed. Its first error:\n{first}"
+            message = (
+                f"The build of {name} failed. Its first error:\n{textwrap.indent(first, '  ')}"
+            )
             raise JaxwrightError(message, failures.hint_for(first)) from None
 
     def _as_the_user_has_it(self, text: str) -> str:

@@ -8,12 +8,13 @@ _TOOLS_ERROR = re.compile(
     r"^\S.*[:(]\d+[:)]\S* (fatal |catastrophic )?error\b"  # gcc, nvcc and Cython
     r"|undefined reference to|multiple definition of|cannot find -l|ld: (error|cannot)"
     r"|^(nvcc|ptxas|nvlink|cc1\w*|\S*(gcc|g\+\+)):? +(fatal|error)"
-    r"|: (command )?not found$|^CMake Error|^(\S+:\d+:\d+: )?ERROR: |^ninja: error|^Error compiling Cython file"
+    r"|: command not found$"
+    r"|^CMake Error|^(\S+:\d+:\d+: )?ERROR: |^ninja: error|^Error compiling Cython file"
 )
-_ANY_ERROR = re.compile(r"^[\w.]*(Error|Exception)\b|\berror:", re.IGNORECASE)
+_ANY_ERROR = re.compile(r"^[\w.]*(Error|Exception)\b|^(\S+: )?error:", re.IGNORECASE)
 _NEXT_STEP = re.compile(
     r"\[\d+/\d+\]|-- |ninja: |g?make|\*\*\* |FAILED: |Call Stack|CMake Error|A full log"
-    r"|compilation terminated|error: command|Traceback"
+    r"|compilation terminated|error: [Cc]ommand|Traceback|The backend "
 )
 _HINTS = {
     r"Could not resolve host|[Dd]ownload.* failed|Failed to clone|URLError": (

@@ -4,7 +4,7 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -47,7 +47,8 @@ def repair(context: Context, backend: Backend, built: WheelInfo) -> Repaired:
     true_tags = tags.for_files(built.tags, contents.payload, f"linux_{tags.ARCHITECTURE}")
     (bare := work / "bare").mkdir()
     path = contents.with_tags(true_tags).write(bare, built.version)
-    repaired, platform = bundling.repair(context, path, search, excluded, work)
+    uncompressed = "--zip-compression-level=0"  # We compress its libraries, on every core.
+    repaired, platform = bundling.repair(context, path, search, excluded, work, uncompressed)
 
     contents = Contents.of(repaired.archive)
     native = _native_files(contents, work / "repaired")
@@ -78,9 +79,10 @@ def repair(context: Context, backend: Backend, built: WheelInfo) -> Repaired:
         with file.open("rb") as opened:
             gpus |= set(fatbin.architectures_of(opened))
         contents.payload[name] = Member.from_file(name, file, 0o755, work / "spool")
-    for name in contents.payload.keys() - native.keys():  # auditwheel writes with the user's umask.
-        mode = built.archive.members[name].mode if name in built.archive.members else 0o644
-        contents.payload[name] = replace(contents.payload[name], mode=mode)
+    for name in contents.payload.keys() - native.keys():
+        original = built.archive.members.get(name)
+        if original and original.digest == contents.payload[name].digest:
+            contents.payload[name] = original
     core = metadata.with_requirements(contents.info["METADATA"].text(), [*requirements.values()])
     result.contents = contents.with_info("METADATA", core).with_tags(
         tags.for_files(built.tags, contents.payload, platform)
