@@ -77,7 +77,7 @@ def bzlmod_files(xla_url):
         'settings(name = "settings")\n'
     )
     # What Bazel 9 itself depends on. With no registry to reach, each gets a placeholder.
-    files = {f"modules/{name}": text for name, text in placeholders.FILES.items()}
+    files = {f"modules/{name}": text for name, text in placeholders.FOR_BZLMOD.items()}
     for name in placeholders.MODULES:
         module += f'local_path_override(module_name = "{name}", path = "modules/{name}")\n'
     return files | {

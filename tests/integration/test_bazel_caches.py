@@ -1,12 +1,12 @@
 """What one checkout's work is worth to another: the disk cache, and a remote one."""
 
 import http.server
-import json
 import os
 import re
 import shutil
 import subprocess
 import threading
+import uuid
 
 import pytest
 
@@ -77,7 +77,7 @@ def test_plain_bazel_works_after_configure_only_and_has_the_disk_cache(
     assert not (tmp_path / "out").exists()
     lines = output.partition("yourself:\n")[2]
     assert "&& bazel build //jaxlib/tools:jaxlib_wheel" in lines
-    assert "4 disk cache hit" in run("sh", "-ec", lines)
+    assert "6 disk cache hit" in run("sh", "-ec", lines)
     built = wheels_in(elsewhere.root / "bazel-bin/jaxlib/tools/jaxlib_wheel")["jaxlib"]
     assert built.read_bytes() == wheels_in(small_dist)["jaxlib"].read_bytes()
     refusal = elsewhere.bazel("build", "//jaxlib/tools:jax_cuda13_pjrt_wheel", status=1)
@@ -106,21 +106,27 @@ def test_the_same_bytes_with_no_cache_and_then_from_a_remote_one(
         return sum(map(int, re.findall(r"(\d+) (?:local|\S+-sandbox)", summary)))
 
     assert not any("cache hit" in summary for summary in served[0])
-    assert [executed(summary) for summary in served[0]] == [3, 11]
+    assert [executed(summary) for summary in served[0]] == [3, 15]
     # What is left in each workspace is the packing of its wheels, which is never cached.
     assert [executed(summary) for summary in served[1]] == [1, 3]
     assert all("remote cache hit" in summary for summary in served[1])
 
 
-def test_a_new_toolchain_misses_the_disk_cache(elsewhere, tmp_path):
-    elsewhere.build(tmp_path)
-    path = elsewhere.root / "src/jaxwright/locks/conda-gcc.json"
-    lock = json.loads(path.read_text())
-    packages = [p for p in lock["packages"] if not p["file"].startswith("tzdata")]
-    with replaced(path, json.dumps(lock | {"packages": packages})):
-        output = elsewhere.build(tmp_path, "--verbose", "--bazel_options=--subcommands")
-    assert "mnemonic: KernelCompile" in output
-    assert re.search(r"processes: \d+ internal, 3 \S+-sandbox", output)
+def test_a_toolchain_counts_by_its_contents_and_not_its_place(elsewhere, tmp_path):
+    def compiles_with(gcc):
+        options = ("build", f"--repo_env=JAXWRIGHT_GCC={gcc}")
+        output = elsewhere.bazel(*options, "//jaxlib/tools:cpu_kernels")
+        return bool(re.search(r"INFO: \d+ processes: .*sandbox", output))
+
+    elsewhere.build(tmp_path, "--configure_only")
+    gcc = re.search(
+        'JAXWRIGHT_GCC=(.*?)"?\n', (elsewhere.root / ".jax_configure.bazelrc").read_text()
+    )
+    moved = shutil.copytree(gcc[1], tmp_path / "gcc", copy_function=os.link)
+    assert not compiles_with(moved)
+    header = next(moved.glob("*/sysroot/usr/include/stdio.h"))
+    with replaced(header, f"{header.read_text()}/* {uuid.uuid4()} */"):
+        assert compiles_with(moved)
 
 
 def test_a_dead_cache_costs_a_warning_and_a_dead_executor_is_an_error(small, small_dist, tmp_path):

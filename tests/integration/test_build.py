@@ -183,7 +183,7 @@ def test_a_dry_run_on_a_fresh_machine_changes_nothing(home, tmp_path):
     fresh = Checkout.copy_to(tmp_path / "fresh")
     before = sorted(tmp_path.rglob("*"))
     output = fresh.run(*CUDA, "--dry_run", env={"JAXWRIGHT_CACHE_DIR": tmp_path / "cache"})
-    assert f"tools:python={tmp_path}/cache/tools/" in output
+    assert f"JAXWRIGHT_PYTHON={tmp_path}/cache/tools/" in output
     assert sorted(tmp_path.rglob("*")) == before
 
 

@@ -5,6 +5,8 @@ import os
 import shutil
 import tarfile
 
+import pytest
+
 from harness import Checkout, cached, hashes_in, pinned_bazel, run
 
 BAZELISK = "@bazel/bazelisk@1.28.1"
@@ -55,6 +57,7 @@ def test_bazelisk_on_path(small, small_dist, tmp_path, test_tools):
     builds_with(bazelisk, small, small_dist, tmp_path / "out", PATH=on_path(tmp_path), **settings)
 
 
+@pytest.mark.thorough  # Remote execution is tested on Bazel 9.
 def test_the_rules_give_the_same_wheels_on_bazel_9(small, small_dist, tmp_path):
     nine = Checkout.copy_to(tmp_path / "nine")
     (nine.root / ".bazelversion").write_text("9.0.0\n")

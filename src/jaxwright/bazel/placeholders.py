@@ -23,12 +23,12 @@ def _macros(*names: str) -> str:
     return "".join(f"def {name}(**_):\n    pass\n" for name in names)
 
 
-_MODULES = (
+MODULES = (
     *("apple_support", "buildozer", "platforms", "protobuf", "rules_cc", "rules_java"),
     *("rules_license", "rules_python", "rules_shell", "zlib"),
 )
-_FOR_BZLMOD = {
-    **{f"{name}/MODULE.bazel": f'module(name = "{name}")\n' for name in _MODULES},
+FOR_BZLMOD = {
+    **{f"{name}/MODULE.bazel": f'module(name = "{name}")\n' for name in MODULES},
     "platforms/host/BUILD": _PUBLIC + f'platform(name = "host", constraint_values = {_HOST})\n',
     "platforms/host/constraints.bzl": f"HOST_CONSTRAINTS = {_HOST}\n",
     "platforms/os/BUILD": _constraints("os", "linux", "windows"),
@@ -60,7 +60,7 @@ def options(cache: Path, bazel_version: str) -> list[str]:
         *("--enable_bzlmod", "--lockfile_mode=off", "--incompatible_autoload_externally="),
         *(f"--{flag}=@@platforms//host" for flag in ("host_platform", "platforms")),
         f"--registry={(folder / 'empty-registry').as_uri()}",
-        *(f"--override_module={name}={folder / name}" for name in _MODULES),
+        *(f"--override_module={name}={folder / name}" for name in MODULES),
     ]
 
 
@@ -71,4 +71,4 @@ def write(cache: Path, bazel_version: str) -> None:
 
 def _files(bazel_version: str) -> Mapping[str, str]:
     """Bazel 9 reads no WORKSPACE."""
-    return _FOR_BZLMOD if release_of(bazel_version) >= (9,) else _FOR_WORKSPACE
+    return FOR_BZLMOD if release_of(bazel_version) >= (9,) else _FOR_WORKSPACE
