@@ -81,3 +81,9 @@ def test_every_kind_of_build(second_checkout, offline, small, small_set, jax, wh
     assert b"original pinned" in jaxlib["jaxlib/marker.so"]
     assert "pass  runtime.kernel" in output
     assert one_error(output).startswith("The build is offline")
+
+
+@pytest.mark.thorough
+def test_fetch_takes_the_bazel_for_a_server_that_it_cannot_reach(small, tmp_path):
+    small.run("fetch", "--remote_executor=grpc://127.0.0.1:9", cwd=tmp_path)
+    assert len(list(tmp_path.glob("jaxwright-offline/**/bazel-[79].*.conda"))) == 2

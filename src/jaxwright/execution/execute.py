@@ -31,7 +31,7 @@ def execute(context: Context, plan: Plan, *, uncached: bool = False) -> Iterator
 
     With `uncached`, Bazel does all of its work again, in a temporary output base.
     """
-    built, remote = Built(), reachable_remotes(context, plan)
+    built, remote = Built(), _reachable_remotes(context, plan)
     with context.scratch() as scratch, contextlib.ExitStack() as workspace_held:
         output_base = scratch if uncached else None
         for one in plan.sets:
@@ -44,7 +44,7 @@ def execute(context: Context, plan: Plan, *, uncached: bool = False) -> Iterator
         yield built
 
 
-def reachable_remotes(context: Context, plan: Plan) -> list[str]:
+def _reachable_remotes(context: Context, plan: Plan) -> list[str]:
     urls = plan.request.remote_cache, plan.request.remote_executor
     runs_bazel = any(one.workspace_targets or one.checkout_targets for one in plan.sets)
     return caches.reachable_options(context, *urls) if runs_bazel else []

@@ -18,7 +18,6 @@ from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import UsageError
 from jaxwright.execution.checkout_build import CheckoutBuilder
-from jaxwright.execution.execute import reachable_remotes
 from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
@@ -32,9 +31,9 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
     with context.locked(folder / ".lock", folder):
         offline.mark(folder)
         (folder / offline.WHEELS).mkdir(exist_ok=True)
-        remote = reachable_remotes(context, plan)
         for one in (one for one in plan.sets if one.checkout_targets):
-            CheckoutBuilder(context, plan, one, remote).fetch_into(folder)
+            # A server of the offline network may be out of reach, and nothing is compiled.
+            CheckoutBuilder(context, plan, one, remote_options=[]).fetch_into(folder)
 
         def download_packages() -> None:
             toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]

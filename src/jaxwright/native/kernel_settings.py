@@ -66,8 +66,8 @@ class Settings:
         for option in (*settings.cxx_options, *settings.nvcc_options):
             if _READS_FILES.match(option):
                 raise ValueError(
-                    f"with the option {option} we could not see a header change. List the folder "
-                    "under `include`."
+                    f"the option {option} names a path, and a compile does not run in this folder. "
+                    "List the folder under `include`."
                 )
             if _LINKS_LATER.fullmatch(option):
                 raise ValueError(
