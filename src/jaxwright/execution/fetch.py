@@ -2,7 +2,6 @@
 
 import functools
 import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,24 +12,19 @@ from jaxwright.bazel import caches, locate
 from jaxwright.bazel.program import BazelRelease
 from jaxwright.bazel.workspace import IS_CHECKOUT, SOURCE
 from jaxwright.checks.smoke.install import EXPORT_TOOLS
-from jaxwright.downloads import conda, conda_pins, offline, pins, pip, wheels
+from jaxwright.downloads import conda, offline, pins, pip, wheels
 from jaxwright.downloads.conda_locks import CondaLock
-from jaxwright.downloads.environment import Environment
 from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel
-from jaxwright.downloads.uv import Uv
 from jaxwright.errors import UsageError
+from jaxwright.execution import kernel_requirements
 from jaxwright.execution.checkout_build import CheckoutBuilder
-from jaxwright.execution.execute import execute, reachable_remotes
 from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import naming, sha256_of, write_if_changed
 from jaxwright.planning.bases import Released
-from jaxwright.planning.own_builds import ProjectBuild
-from jaxwright.planning.plan import Layered, Plan, ProjectWheel, SetPlan
-from jaxwright.request.request import KernelsRequest, OwnBuildRequest
-from jaxwright.wheel.info import WheelInfo
+from jaxwright.planning.plan import Layered, Plan, SetPlan
 from jaxwright.wheel.projects import Kind
 
 
@@ -38,9 +32,9 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
     with context.locked(folder / ".lock", folder):
         offline.mark(folder)
         (folder / offline.WHEELS).mkdir(exist_ok=True)
-        remote = reachable_remotes(context, plan)
         for one in (one for one in plan.sets if one.checkout_targets):
-            CheckoutBuilder(context, plan, one, remote).fetch_into(folder)
+            # A server of the offline network may be out of reach, and nothing is compiled.
+            CheckoutBuilder(context, plan, one, remote_options=[]).fetch_into(folder)
 
         def download_packages() -> None:
             toolchains = [lock for one in plan.sets for lock in one.kernels.locks]
@@ -120,43 +114,10 @@ def _requirements(context: Context, plan: Plan) -> Iterator[tuple[str, Python | 
         tools = ["--require-hashes", "--no-deps", f"-r{SOURCE}/build/requirements.txt"]
         for python in sorted({plan.facts.tools.python, *(one.python for one in plan.sets)}):
             yield f"the build tools for Python {python}", python, tools
-    for build in (build for one in plan.sets for build in one.projects):
-        program = conda_pins.program_of(context, build.interpreter)
-        yield f"what builds {build.title}", program, ["--no-deps", *_for_project(context, build)]
     for one in plan.sets if plan.request.smoke and not plan.facts.project else ():
         yield "what --smoke installs", one.python, [*_for_smoke(context, one), *EXPORT_TOOLS]
-    if plan.request.smoke and isinstance(plan.request.own_wheel, KernelsRequest | OwnBuildRequest):
-        yield from _for_kernel_checks(context, plan)
-
-
-def _for_project(context: Context, build: ProjectBuild) -> list[str]:
-    from jaxwright.execution.project import backend
-
-    with backend.opened(context, build) as hooks:
-        hooks.install_requirements()
-    # These backends ask for their tools only on a machine that lacks them.
-    tools = {"scikit-build-core": ("cmake", "ninja"), "meson-python": ("ninja", "patchelf")}
-    more = {tool for name in tools.keys() & hooks.installed.keys() for tool in tools[name]}
-    return [*hooks.installed.values(), *sorted(more - hooks.installed.keys())]
-
-
-def _for_kernel_checks(context: Context, plan: Plan) -> Iterator[tuple[str, Path, list[str]]]:
-    """Only the built wheel says what it requires."""
-    from jaxwright.checks.smoke import kernel_wheels
-
-    request, uv = plan.request, Uv.configured(context)
-    with execute(context, plan) as built, context.scratch() as scratch:
-        tests = kernel_wheels.Tests(request.test_command, request.test_requires, scratch)
-        for number, (key, recipe) in enumerate(plan.recipes.items()):
-            python = recipe.build.interpreter if isinstance(recipe, ProjectWheel) else None
-            program = conda_pins.program_of(context, python or Path(sys.executable))
-            environment = Environment.create(uv, program, scratch / str(number))
-            wheel = WheelInfo.of(built.wheels[key].output.path)
-            for end in kernel_wheels.ENDS:
-                exact = kernel_wheels.resolve(
-                    environment, [wheel], end, tests if tests.command else None, on_gpu=False
-                )
-                yield f"the {end} JAX for --smoke", program, ["--no-deps", *exact.values()]
+    for what, program, exact in kernel_requirements.of(context, plan):
+        yield what, program, ["--no-deps", *exact]
 
 
 def _for_smoke(context: Context, one: SetPlan) -> Iterator[str]:

@@ -69,7 +69,7 @@ class Range:
             uv, folder = Uv.configured(self.context), self.scratch / end
             environment = Environment.create(uv, self.interpreter, folder)
             try:
-                exact = resolve(environment, self.wheels, end, self.tests, on_gpu=self.on_gpu)
+                exact = resolve(environment, self.wheels, self.tests, end, on_gpu=self.on_gpu)
                 environment.install(exact)
                 for wheel in self.wheels:
                     environment.install_file(wheel.archive.path)
@@ -92,8 +92,8 @@ class Range:
 def resolve(
     environment: Environment,
     wheels: Sequence[WheelInfo],
-    end: str,
     tests: Tests | None,
+    end: str,
     *,
     on_gpu: bool,
 ) -> dict[str, str]:
