@@ -188,13 +188,16 @@ def test_a_wrong_request_is_refused_at_once(files, flags, expected, tmp_path, ca
     assert not (tmp_path / "dist").exists()
 
 
-@pytest.mark.parametrize("name", ["p/../../outside", "setup.py", None])
+@pytest.mark.parametrize("name", ["p/../../outside", "p/link", "setup.py", None])
 def test_a_bad_sdist_is_refused(name, tmp_path):
+    member = tarfile.TarInfo(name or "p/setup.py")
+    if name == "p/link":
+        member.type, member.linkname = tarfile.SYMTYPE, str(tmp_path)
     with tarfile.open(path := tmp_path / "a.tar.gz", "w:gz") as archive:
-        archive.addfile(tarfile.TarInfo(name or "p/setup.py"), io.BytesIO())
+        archive.addfile(member, io.BytesIO())
     if not name:
         path.write_bytes(path.read_bytes()[:30])
-    with pytest.raises(UsageError, match="sdist"):
+    with pytest.raises(UsageError, match=r"(sound|not an) sdist"):
         api.kernels(path)
 
 

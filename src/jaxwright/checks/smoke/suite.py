@@ -61,6 +61,8 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
     is_newest_wanted = request.tests or not has_more or any(map(_is_for_kernels, request.only))
     ends = kernel_wheels.ENDS[: 2 if is_newest_wanted else 1] if kernels else ()
     on_range = [c for c in kernel_wheels.catalogue(ends) if matches(c.id, request.only or ends)]
+    if not (has_more or device in ("auto", "cpu", "gpu")):
+        raise UsageError(f"No plugin has the platform {device!r}.", "--device: auto, cpu, gpu.")
     if not (has_more or on_range):
         raise UsageError("For a kernel wheel, --only takes `oldest`, `newest` and their checks.")
 
@@ -71,8 +73,9 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
         if on_range:
             install.WheelSet.of(wheels)
             interpreter = install.interpreter_for(context, wheels, python)
+            beside = [wheel for wheel in wheels if wheel in kernels or not wheel.is_plugin]
             under_test = kernel_wheels.Range(
-                context, wheels, interpreter, folder, device, timeout, request.tests
+                context, beside, interpreter, folder, device, timeout, request.tests
             )
             for id, outcome in run_checks(context, under_test, on_range).items():
                 results.append(Result.of(id, functools.partial(_raising, outcome)))

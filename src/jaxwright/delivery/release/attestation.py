@@ -88,7 +88,7 @@ def _files(plan: Plan, built: Built) -> Iterator[Resource]:
     for file in (file for one in plan.sets for recipe in one.layered for file in recipe.overlay):
         name = f"the overlay's {file.installed_path}"
         yield {"name": name, "digest": {"sha256": sha256_of(file.source)}}
-    toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
+    toolchains = [lock for one in plan.sets for lock in one.kernels.locks]
     for package in (p for lock in (*toolchains, *built.bazel_locks) for p in lock.packages):
         yield {
             "name": package.file,

@@ -59,7 +59,7 @@ class Backend:
         self.folder = project.source.copy_to(context, work / "source")
         home = self.environment.python.resolve().parents[1]
         #: Folders of this machine that the build sees, and a name for each. The last match wins.
-        self.neutral = {context.cache: "jaxwright", work: "build", self.folder: "."}
+        self.neutral = {context.cache / "toolchains": "toolchains", work: "build", self.folder: "."}
         if len(home.parts) > 3:  # One such as /usr/local is every machine's.
             self.neutral = {home: "python", **self.neutral}
         (work / "tmp").mkdir()
