@@ -106,7 +106,7 @@ def _with_whole_version(path: Path, scratch: Path, timestamp: int) -> Path:
 
 def configure(context: Context, plan: Plan) -> list[str]:
     """Do what `--configure_only` asks, and return the lines that say how to run Bazel."""
-    (one,), remote = plan.sets, reachable_remotes(context, plan)
+    (one,), remote = plan.sets, _reachable_remotes(context, plan)
     if one.checkout_targets:
         checkout = CheckoutBuilder(context, plan, one, remote)
         bazel = checkout.prepare()
