@@ -122,6 +122,7 @@ def _kernel_pack_impl(ctx):
     output, version = ctx.actions.declare_file(ctx.label.name + ".zip"), ctx.attr._headers[FfiHeadersInfo].version
     names = [file for toolchain in toolchains for file in toolchain.fingerprint.to_list()]
     local = [file for library in libraries for file in library.link_inputs]
+    objcopy = toolchains[0].objcopy_files.to_list()
     job = _file(ctx, "library.json", {
         "architectures": setting(ctx, "cuda_compute_capabilities") if is_cuda else [],
         "binary": binary.path,
@@ -129,6 +130,7 @@ def _kernel_pack_impl(ctx):
         "declared": _paths(inputs.to_list()),
         "handlers": handlers.path,
         "local": _paths(local),
+        "objcopy": None if setting(ctx, "debug_symbols") else objcopy[0].path,
         "oldest_jaxlib": version.path,
         "platform": ctx.attr.platform,
         "read": read.path,
@@ -139,7 +141,7 @@ def _kernel_pack_impl(ctx):
         ctx,
         "pack_kernels",
         ctx.actions.args().add(job).add(output),
-        inputs = [job, binary, read, handlers, version] + names + linked + local,
+        inputs = [job, binary, read, handlers, version] + names + linked + local + objcopy,
         outputs = [output],
         mnemonic = "KernelPack",
         progress_message = "Packing %{label}",

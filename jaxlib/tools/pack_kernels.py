@@ -31,7 +31,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # The linker does not open what its libraries need in turn.
         libraries = filter(Path.is_file, map(Path, [*job["declared"], *read]))
-        files = grafting.graft(Path(job["binary"]), libraries, Path(scratch))
+        files = grafting.graft(Path(job["binary"]), libraries, Path(scratch), job["objcopy"])
         _pack(job, files, args.output)
 
 

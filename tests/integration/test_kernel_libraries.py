@@ -78,7 +78,7 @@ def test_c_openmp_and_libraries(kernels, checkout, stock_jax, store, tmp_path):
     for name in ("libgomp", "libinner", "libouter", "libxxhash"):
         assert f" {name}-" in output.partition("Bundled:")[2]
     assert not [name for name, data in contents_of(wheel).items() if bytes(store) in data]
-    assert " 0 failed" in checkout.run("audit", wheel)
+    assert "warn " not in checkout.run("audit", wheel)
     assert run(stock_jax.new("jax==0.6.0", wheel), "-Ic", CALL, "All") == "[1345]\n"
     for entry in json.loads((folder / "compile_commands.json").read_text()):
         if entry["file"].endswith(".c"):

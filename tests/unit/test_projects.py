@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import struct
 import tarfile
 from pathlib import Path
 
@@ -18,7 +19,9 @@ from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.execution.project import failures, nvcc, results
 from jaxwright.host import pythons
 from jaxwright.host.context import Context
-from jaxwright.wheel import jax_requirements, metadata, tags
+from jaxwright.wheel import jax_requirements, machine_paths, metadata, tags
+from jaxwright.wheel.archive import Member
+from jaxwright.wheel.contents import Contents
 from tiny_projects import handler, pyproject, with_setuptools, write
 
 
@@ -228,3 +231,16 @@ def test_our_own_backend_makes_it_a_folder_of_kernels(plan, tmp_path):
 )
 def test_the_tag_follows_the_extension_modules(claimed, file, expected):
     assert tags.for_files(parse_tag(claimed), [file], "p") == parse_tag(expected)
+
+
+def test_paths_are_blanked_only_where_that_is_safe():
+    def fat(flags):
+        entry = struct.pack("<H2xLQ12xL8xQ16x", 2, 64, 16, 90, flags) + b"/my/build/a.cu\0\0"
+        return b"\x7fELF\x50\xed\x55\xba\x01\x00\x10\x00" + struct.pack("<Q", 80) + entry
+
+    files = {"a.py": b"/my/build/x", "plain.so": fat(0x11), "zstd.so": fat(0x8011)}
+    files |= {"data.gz": b"\0/my/build", "clean.py": b"/my"}
+    members = {name: Member.from_bytes(name, content) for name, content in files.items()}
+    blanked = machine_paths.blank(Contents(members, {}), [Path("/my/build")])
+    assert (blanked.changed, blanked.left) == (["a.py", "plain.so"], ["zstd.so", "data.gz"])
+    assert blanked.contents.payload["a.py"].read() == b"/nonexist/x"

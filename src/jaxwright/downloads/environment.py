@@ -64,7 +64,7 @@ class Environment:
             raise download_failure(self.uv.context, "the requirements", result.output, self.folder)
         if result.status:
             advice = "Was `fetch` run with the same flags?" if self.uv.context.offline else None
-            raise UnresolvableError(result.last_lines(12), advice)
+            raise UnresolvableError(result.last_lines(12).removeprefix("error: "), advice)
 
 
 def version_in(exact: Mapping[str, str], name: str) -> str:

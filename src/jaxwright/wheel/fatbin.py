@@ -10,6 +10,7 @@ from jaxwright.wheel.archive import MAX_READ_SIZE, Archive
 _MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 _WINDOW = 1 << 16
 _ENTRY = struct.Struct("<H2xLQ12xL")  # Kind, header size, payload size, architecture.
+_FLAGS, _COMPRESSED = 40, 0xA0  # Where an entry has them, and LZ4 or zstd in their second byte.
 _PREFIXES = {1: "compute_", 2: "sm_"}
 
 
@@ -19,6 +20,17 @@ def architectures(library: bytes) -> Iterator[str]:
 
 def architectures_of(file: BinaryIO) -> Iterator[str]:
     """`sm_N` for machine code and `compute_N` for PTX."""
+    return (f"{_PREFIXES[kind]}{number}" for kind, number, _ in _entries(file) if kind in _PREFIXES)
+
+
+def compressed_ranges(library: bytes) -> Iterator[range]:
+    for _, _, place in _entries(io.BytesIO(library)):
+        if library[place.start + _FLAGS + 1] & _COMPRESSED:
+            yield place
+
+
+def _entries(file: BinaryIO) -> Iterator[tuple[int, int, range]]:
+    """The kind of each, its architecture, and where it lies."""
     position, size = 0, file.seek(0, io.SEEK_END)
     while position < size:
         file.seek(position)
@@ -33,8 +45,7 @@ def architectures_of(file: BinaryIO) -> Iterator[str]:
             kind, header_size, payload_size, number = _ENTRY.unpack(file.read(_ENTRY.size))
             if header_size < _ENTRY.size or position + header_size + payload_size > end:
                 break
-            if kind in _PREFIXES:
-                yield f"{_PREFIXES[kind]}{number}"
+            yield kind, number, range(position, position + header_size + payload_size)
             position += header_size + payload_size
 
 

@@ -20,8 +20,11 @@ from jaxwright.wheel.tags import ARCHITECTURE
 LEFT_TO_OTHERS = (*cuda.DRIVERS, *cuda.SONAMES, *cuda.OTHER_SONAMES, "ld-linux*", "lib*san.so*")
 
 
-def graft(binary: Path, inputs: Iterable[Path], folder: Path) -> list[Path]:
-    """Return the binary, and then its libraries. Whatever has to change is a copy in `folder`."""
+def graft(binary: Path, inputs: Iterable[Path], folder: Path, objcopy: str | None) -> list[Path]:
+    """Return the binary, and then its libraries. Whatever has to change is a copy in `folder`.
+
+    With `objcopy` the libraries lose their debug information.
+    """
     if not _to_bundle(binary):
         return [binary]
     known: dict[str, Path] = {}
@@ -33,6 +36,8 @@ def graft(binary: Path, inputs: Iterable[Path], folder: Path) -> list[Path]:
     def copy(original: Path, name: str) -> Path:
         if original not in copies:
             copies[original] = Path(shutil.copyfile(original, folder / name))
+            if objcopy and original != binary and _facts(original).has_debug_information:
+                _run(objcopy, copies[original], "--strip-debug")
             options = [] if original == binary else ["--set-soname", name]
             for needed in _to_bundle(original):
                 library = known.get(PurePosixPath(needed).name)
@@ -67,10 +72,13 @@ def set_search_path(file: Path, entries: Iterable[str]) -> None:
 
 
 def patchelf(file: Path, *options: str) -> None:
-    command = [f"{sysconfig.get_path('scripts')}/patchelf", *options, str(file)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    _run(f"{sysconfig.get_path('scripts')}/patchelf", file, *options)
+
+
+def _run(program: str, file: Path, *options: str) -> None:
+    result = subprocess.run([program, *options, file], capture_output=True, text=True, check=False)
     if result.returncode:
-        raise JaxwrightError(f"patchelf could not change {file.name}: {result.stderr.strip()}")
+        raise JaxwrightError(f"{program} could not change {file.name}: {result.stderr.strip()}")
 
 
 def _facts(path: Path) -> elf.Facts:

@@ -105,9 +105,8 @@ def _native_files(contents: Contents, folder: Path) -> dict[str, tuple[Path, elf
 
 def _library_folders(context: Context, backend: Backend) -> Iterator[Path]:
     """Where the build may have found a library. CMake removes the RPATH that would say."""
-    for role in ("packages", "cxx"):
-        if lock := backend.project.toolchains.get(role):
-            yield conda.prefix_of(context, lock) / "lib"
+    yield from (backend.work / "packages/lib", backend.work / "runtime")
+    yield conda.prefix_of(context, backend.project.toolchains["cxx"]) / "lib"
     yield backend.work / "cuda/lib"
     libraries = (*backend.folder.rglob("lib*.so*"), *backend.environment.folder.rglob("lib*.so*"))
     yield from dict.fromkeys(path.parent for path in libraries)

@@ -72,19 +72,19 @@ def lay_out(
 
 
 def _runtime(context: Context, gcc: Path) -> Path:
-    """Return a folder of the static runtimes, less the megabytes of their debug information."""
-    folder = gcc / "static-runtime"
+    """Return a folder of gcc's runtimes, less the megabytes of their debug information."""
+    folder = gcc / "runtime"
     with context.locked(gcc.with_name(f"{gcc.name}.lock"), gcc):
         if not is_complete(folder / conda.COMPLETE):
             write_if_changed(
                 folder / "libstdc++.so", "INPUT(libstdc++.a)\n"
             )  # If a build names it.
-            for name in _ARCHIVES:
-                (archive,) = gcc.glob(f"lib/gcc/*/*/{name}")
+            archives = (path for name in _ARCHIVES for path in gcc.glob(f"lib/gcc/*/*/{name}"))
+            for path in (*archives, gcc / "lib/libgomp.so.1"):
                 objcopy = gcc / f"bin/{_TARGET}-objcopy"
-                result = context.run([objcopy, "--strip-debug", archive, folder / name])
+                result = context.run([objcopy, "--strip-debug", path, folder / path.name])
                 if result.status:
-                    raise JaxwrightError(f"{archive} cannot be copied: {result.last_lines(2)}")
+                    raise JaxwrightError(f"{path} cannot be copied: {result.last_lines(2)}")
             mark_complete(folder / conda.COMPLETE)
     return folder
 

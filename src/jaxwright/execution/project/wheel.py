@@ -1,9 +1,7 @@
 """Makes the wheel of a project: its own build, then the repair, then claims that are true."""
 
-import os
 import shutil
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 
 from packaging.version import Version
@@ -15,9 +13,7 @@ from jaxwright.execution.project.results import Result
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.planning.own_builds import ProjectBuild
-from jaxwright.wheel import ffi, jax_requirements, metadata
-from jaxwright.wheel.archive import Member
-from jaxwright.wheel.contents import Contents
+from jaxwright.wheel import ffi, jax_requirements, machine_paths, metadata
 from jaxwright.wheel.info import WheelInfo
 
 
@@ -50,9 +46,12 @@ def _build(context: Context, project: ProjectBuild, key: str, timestamp: int, to
         with context.console.step("Repairing the wheel"):
             repaired = repair.repair(context, hooks, built)
         details, notes, warnings = [], [], []
-        contents, cleaned = _without_paths(repaired.contents, hooks.neutral)
-        if cleaned:
-            notes.append(f"A path of this machine was blanked in {', '.join(cleaned)}.")
+        blanked = machine_paths.blank(repaired.contents, hooks.neutral)
+        contents = blanked.contents
+        if blanked.changed:
+            notes.append(f"A path of this machine was blanked in {', '.join(blanked.changed)}.")
+        if blanked.left:
+            warnings.append(f"A path of this machine stays in {', '.join(blanked.left)}.")
         if not repaired.has_native_code:
             warnings.append(f"The build of {built.name} made no native code.")
         elif oldest := _oldest_jaxlib(project, hooks.jaxlib, warnings):
@@ -97,20 +96,3 @@ def _oldest_jaxlib(
         )
     own = known.get(min(api or 0, max(known)))
     return max(filter(None, [seen, own, project.min_jaxlib]), default=None)
-
-
-def _without_paths(contents: Contents, folders: Iterable[Path]) -> tuple[Contents, list[str]]:
-    """Overwrite what the compiler's options cannot reach, such as a folder in a generated file.
-
-    No other machine has these folders. The length stays, so that nothing in a library moves.
-    """
-    paths = sorted(map(os.fsencode, folders), key=len, reverse=True)
-    payload = dict(contents.payload)
-    for name, member in contents.payload.items():
-        content = before = b"".join(member.chunks())
-        for path in paths:
-            content = content.replace(path, b"/nonexistent"[: len(path)].ljust(len(path), b"_"))
-        if content != before:
-            payload[name] = Member.from_bytes(name, content, member.mode)
-    changed = [name for name in payload if payload[name] is not contents.payload[name]]
-    return Contents(payload, contents.info, contents.data_folder), changed
