@@ -6,7 +6,8 @@ A variable names the folder, so Bazel downloads nothing and no label holds a pat
 load(":environment.bzl", "wheel_environment")
 
 def _folder_repository_impl(ctx):
-    entries = ctx.path(ctx.getenv(ctx.attr.variable)).readdir() if ctx.getenv(ctx.attr.variable) else []
+    # Unwatched: once a watched folder is deleted, as by `git clean`, every later build fails.
+    entries = ctx.path(ctx.getenv(ctx.attr.variable)).readdir(watch = "no") if ctx.getenv(ctx.attr.variable) else []
     for entry in entries:
         ctx.symlink(entry, entry.basename)
     if "BUILD.bazel" not in [entry.basename for entry in entries]:

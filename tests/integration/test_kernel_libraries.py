@@ -8,7 +8,7 @@ import pytest
 from fake_wheels import contents_of
 from harness import ONE_GPU, cached, compile_library, one_error, run, wheels_in
 from jaxwright.wheel import fatbin
-from plain_kernels import plain_folder
+from plain_kernels import plain_folder, value_in
 from tiny_projects import CALL, handler, write
 
 NEWER_HEADER = "#define XLA_FFI_API_FFI_H_\n#error This is a newer release's header.\n"
@@ -101,6 +101,15 @@ def test_unresolved_symbols_are_a_short_list(kernels, tmp_path):
     assert lines[0] == "These symbols are unresolved:"
     assert sorted(lines[1:3]) == ["  n::Gone(float)", "  n::Lost(int)"]
     assert len(lines) == 5  # With the hint and the log.
+
+
+@pytest.mark.thorough
+def test_a_build_after_the_inputs_were_deleted(second_checkout, tmp_path):
+    folder = plain_folder(tmp_path / "source", value=3)
+    second_checkout.run("kernels", folder, "--name=one", f"--output_path={tmp_path / 'one'}")
+    shutil.rmtree(second_checkout.root / "build/inputs")
+    second_checkout.run("kernels", folder, "--name=two", f"--output_path={tmp_path / 'two'}")
+    assert value_in(tmp_path / "two") == 3
 
 
 @pytest.mark.thorough
