@@ -34,6 +34,10 @@ def check_destination(plan: Plan) -> None:
     files = [origin.wheel for origin in origins if isinstance(origin, UsersFile)]
     packages = [path for kernels in plan.facts.users_kernels for path in kernels.package_folders]
     publish.check_folder(folder, files, [*plan.request.overlays, *packages])
+    if plan.request.index:
+        from jaxwright.delivery.release import indexing
+
+        indexing.check_destination(plan, plan.request.index)
     for key in plan.recipes if plan.request.editable else ():
         editable.check_folder(editable.folder_of(folder, key.name), plan.sets[0].python)
 

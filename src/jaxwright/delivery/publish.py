@@ -20,7 +20,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, naming, sha256_of
 from jaxwright.wheel import machines, symbols
 
-CHECKSUMS = "SHA256SUMS"
+CHECKSUMS, INDEX_MARKER = "SHA256SUMS", "jaxwright-index.json"
 _OF_JAX = re.compile(r"jax|jaxlib|jax-[\w-]+-(pjrt|plugin)|mosaic-gpu-[\w-]+")
 
 
@@ -43,6 +43,11 @@ def check_folder(folder: Path, bases: Iterable[Path], packed: Iterable[Path]) ->
         raise UsageError(f"--output_path={folder} cannot be used: {existing} is not a folder.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise UsageError(f"--output_path={folder} cannot be used: {existing} is not writable.")
+    if (folder / INDEX_MARKER).exists():
+        raise UsageError(
+            f"--output_path={folder} is a package index, in which no file may be replaced.",
+            "Add to it with `release --index`.",
+        )
     managed = {folder.resolve() / entry.file for entry in manifest.read(folder)}
     for base in bases:
         if base.resolve() in managed:

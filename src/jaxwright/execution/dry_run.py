@@ -20,6 +20,8 @@ def describe(context: Context, plan: Plan) -> str:
     parts = ["\n".join(_describe_set(context, plan, one)) for one in plan.sets]
     if plan.request.is_release:
         parts.append("Each wheel is built once. All are audited, and each set is smoke-tested.")
+    if plan.request.index:
+        parts.append(f"The release is then added to {plan.request.index}, unless that has it.")
     return "\n\n".join(parts)
 
 

@@ -179,6 +179,7 @@ def _own_paths(context: Context, request: Request, workspace: Workspace) -> list
     outputs = [request.output_path, context.offline or Path(offline.DEFAULT), context.cache]
     return [
         *outputs,
+        *filter(None, [request.index]),
         *request.overlays,
         *request.base_wheels,
         *request.kernels,

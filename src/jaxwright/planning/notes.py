@@ -71,6 +71,8 @@ def _idle_flags(
         yield "this wheel suits any Python", "python_version"
     if not facts.overlay_files:
         yield "it holds no files", "overlay"
+    if not request.index:
+        yield "there is no --index", "index_url"
     if request.configure_only:
         yield "--configure_only makes no wheel", "output_path"
     if request.is_release and not (request.smoke and request.machine == NATIVE):

@@ -197,6 +197,8 @@ class ReleaseFlags(JaxWheelFlags, _Budget, ReportFlags):
     """the release"""
 
     python_version: Words = repeated("LIST", "such as 3.12,3.13; default: this Python", "python")
+    index: PathLike | None = value("DIR", "add the release to the lasting package index in DIR")
+    index_url: str | None = value("URL", "where DIR/simple is served, for the install recipes")
     verify_reproducible: bool | None = switch("build again with every cache off, and compare")
     device: str = value("auto|cpu|gpu", "as for smoke", default="auto")
 

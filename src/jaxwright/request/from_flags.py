@@ -65,6 +65,8 @@ def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
         dry_run=bool(flags.dry_run),
         given=command_line(flags),
     )
+    if isinstance(flags, ReleaseFlags) and flags.index is not None:
+        request = replace(request, index=path("--index", flags.index), index_url=_index_url(flags))
     if isinstance(flags, CompileFlags):
         request = replace(
             request,
@@ -97,6 +99,20 @@ def version_of(flag: str, given: object, example: str = "0.12.1") -> Version:
         return Version(str(given))
     except InvalidVersion:
         raise UsageError(f"{flag}{given} is not a version such as {example}.") from None
+
+
+def _index_url(flags: ReleaseFlags) -> str | None:
+    if "://" in str(flags.index):
+        raise UsageError("--index takes a folder. The address that serves it goes in --index_url.")
+    if not flags.index_url:
+        return None
+    # It is published in each summary, so it may hold no password, and is not quoted here.
+    if not re.fullmatch(r"(https?://|file:///)[\w.~:/%+=,\[\]-]+", flags.index_url, re.ASCII):
+        raise UsageError(
+            "--index_url is not a plain http, https or file URL.",
+            "Leave out any user, password and query, and percent-encode other characters.",
+        )
+    return flags.index_url.rstrip("/").removesuffix("/simple") + "/simple/"
 
 
 def _own_wheel(flags: KernelsFlags | PluginFlags) -> KernelsRequest | PluginRequest:

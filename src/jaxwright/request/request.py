@@ -66,6 +66,8 @@ class Request:
     # Where they go.
     output_path: Path
     is_release: bool = False
+    index: Path | None = None
+    index_url: str | None = None  # It ends in /simple/.
     smoke: bool = False
     install: str | None = None  # Empty for the active environment.
     editable: bool = False

@@ -1,7 +1,8 @@
 """A wheel's files apart from its version, so that it can be written under any version."""
 
 import functools
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -16,6 +17,8 @@ class Contents:
     payload: dict[str, Member]
     info: dict[str, Member]  # By path within the .dist-info folder.
     data_folder: str = ""  # As `payload` spells it. Its name holds the version too.
+    #: Projects that it is to require at one exact version, if it requires them at all.
+    pins: Mapping[str, Version] = field(default_factory=dict)
 
     @classmethod
     def of(cls, wheel: Archive) -> "Contents":
@@ -45,6 +48,8 @@ class Contents:
                 # No fingerprint in the pin: a kernel edit must not make anyone reinstall PJRT.
                 pjrt = Project(Kind.PJRT, project.cuda_major)
                 core = metadata.repin(core, pjrt.name, version.public)
+        for required, exact in self.pins.items():
+            core = metadata.repin(core, required, str(exact))
         info["METADATA"] = info["METADATA"].with_text(core)
 
         folder = self.dist_info(version)

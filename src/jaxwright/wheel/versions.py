@@ -22,8 +22,12 @@ READ_BY_WHEEL_TYPE = {
 
 def with_fingerprint(base: Version, fingerprint: str) -> Version:
     """jax asks for `jaxlib>=V,<=V`, which a local version meets and .dev and .post do not."""
-    # The letters keep an all-digit fingerprint from being normalised as a number.
-    return Version(f"{base.public}+jw{fingerprint[:10]}")
+    return Version(f"{base.public}+{label_for(fingerprint)}")
+
+
+def label_for(fingerprint: str) -> str:
+    """The letters keep an all-digit fingerprint from being normalised as a number."""
+    return f"jw{fingerprint[:10]}"
 
 
 def with_suffix(base: Version, suffix: str) -> Version:

@@ -73,6 +73,7 @@ def _commits(context: Context, plan: Plan) -> Iterator[Resource]:
     checkouts |= {f"the kernels in {f.path.name}": f.path for f in facts.users_kernels}
     # What we write into a repository is no change to its sources.
     outputs = [plan.request.output_path, context.cache, context.offline or Path(offline.DEFAULT)]
+    outputs += filter(None, [plan.request.index])
     outputs += [root / rcfile.GENERATED for root in checkouts.values()]
     generated = (folder.path / compile_commands.FILE_NAME for folder in facts.users_kernels)
     outputs = [path.resolve() for path in (*outputs, *filter(compile_commands.is_ours, generated))]

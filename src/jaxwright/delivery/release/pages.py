@@ -1,14 +1,14 @@
 """What people and pip read of a release: checksums, a package index and a summary."""
 
-import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
 from jaxwright.checks.report import Report
+from jaxwright.delivery.index.pages import front_page, link, page
+from jaxwright.delivery.index.recipes import Recipe
 from jaxwright.execution.built import BuiltWheel
 from jaxwright.host.files import HashedFile, readable_size
 from jaxwright.wheel.info import WheelInfo
@@ -23,18 +23,16 @@ def index(wheels: Iterable[HashedFile]) -> dict[str, str]:
     links = defaultdict(list)
     for file in wheels:
         wheel, name = WheelInfo.of(file.path), file.path.name
-        python = wheel.requires_python
-        needs = f' data-requires-python="{html.escape(python)}"' if python else ""
-        address = f"../../{quote(name)}#sha256={file.sha256}"
         links[canonicalize_name(wheel.name)].append(
-            f'<a href="{address}"{needs}>{html.escape(name)}</a>'
+            link("../../", name, file.sha256, wheel.requires_python)
         )
-    pages = {f"simple/{name}/index.html": _page(name, found) for name, found in links.items()}
-    projects = [f'<a href="{name}/">{name}</a>' for name in sorted(links)]
-    return {"simple/index.html": _page("Projects", projects), **pages}
+    pages = {f"simple/{name}/index.html": page(name, found) for name, found in links.items()}
+    return {"simple/index.html": front_page(links), **pages}
 
 
-def summary(wheels: Sequence[BuiltWheel], report: Report, notes: Iterable[str]) -> str:
+def summary(
+    wheels: Sequence[BuiltWheel], report: Report, notes: Iterable[str], recipes: Iterable[Recipe]
+) -> str:
     found = [WheelInfo.of(wheel.output.path) for wheel in wheels]
     lines = [f"# Release {escape(str(found[0].version))}", "", f"Checks: {report.totals()}.", ""]
     lines += [f"{escape(note)}\n" for note in dict.fromkeys(notes)]
@@ -54,6 +52,8 @@ def summary(wheels: Sequence[BuiltWheel], report: Report, notes: Iterable[str]) 
         size = readable_size(path.stat().st_size)
         rows.append((path.name, size, base, compiled, str(len(overlay))))
     lines += _table(rows)
+    for recipe in recipes:
+        lines += ["", f"{recipe.purpose}:", "", f"```{recipe.language}", recipe.text, "```"]
 
     # A reason often covers a whole group, such as every check that needs a GPU.
     others = defaultdict(list)
@@ -75,9 +75,3 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield f"| {' | '.join(map(escape, row))} |"
         if number == 0:
             yield "|---" * len(row) + "|"
-
-
-def _page(title: str, links: Iterable[str]) -> str:
-    head = f'<meta name="pypi:repository-version" content="1.0"><title>{title}</title>'
-    body = "".join(f"{link}<br>\n" for link in links)
-    return f"<!DOCTYPE html>\n<html>\n<head>{head}</head>\n<body>\n{body}</body>\n</html>\n"

@@ -1,18 +1,24 @@
 """Delivers a release: stamps the wheels, checks them, and only then fills the output folder."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from jaxwright.checks.audit.budgets import Budgets, check_each_is_used
 from jaxwright.checks.audit.suite import run_audit
 from jaxwright.checks.report import ChecksFailedError, Report, Result
 from jaxwright.delivery import publish
 from jaxwright.delivery.deliver import Delivered, Execution
-from jaxwright.delivery.release import attestation, checks, pages
-from jaxwright.delivery.release.stamp import stamp
+from jaxwright.delivery.index import store
+from jaxwright.delivery.index.recipes import Recipe
+from jaxwright.delivery.release import attestation, checks, pages, stamp
+from jaxwright.delivery.release.indexing import Addition
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
 from jaxwright.planning.plan import Plan
+from jaxwright.wheel.info import WheelInfo
 
 _PROVENANCE, _JUNIT, _JSON = "provenance.intoto.json", "junit.xml", "report.json"
 _DESCRIPTIONS = (publish.CHECKSUMS, _PROVENANCE, _JUNIT, _JSON, "summary.md", "simple/index.html")
@@ -37,9 +43,23 @@ def deliver_release(
     }
     not_run = [f"{label}: {why}." for label, why in pythons.items() if isinstance(why, str)]
 
-    with execution as built, context.scratch() as scratch:
+    index = store.opened(context, plan.request.index) if plan.request.index else None
+    with (
+        execution as built,
+        context.scratch() as scratch,
+        index or contextlib.nullcontext() as held,
+    ):
         with console.step("Labelling the wheels"):
-            stamped = stamp(plan, built, scratch)
+            found = {key: WheelInfo.of(wheel.output.path) for key, wheel in built.wheels.items()}
+            if addition := held and Addition.of(held, plan, built, found, scratch):
+                stamped = addition.wheels
+            else:
+                stamped = stamp.stamp(
+                    plan, built, found, stamp.plain_versions(plan, found), scratch
+                )
+        for warning in addition.warnings() if addition else ():
+            console.warn(warning)
+        recipes = addition.recipes(plan.request.index_url) if addition else []
         wheels = list(stamped.values())
 
         def stages() -> Iterator[Sequence[Result]]:
@@ -55,20 +75,30 @@ def deliver_release(
         for results in stages():
             report = Report((*report.checks, *results))
             if report.exit_status:
-                console.say(f"\nrelease: {report.totals()}. {folder} is left as it was.")
+                left = (
+                    f"{folder} and the index are left as they were"
+                    if held
+                    else f"{folder} is left as it was"
+                )
+                console.say(f"\nrelease: {report.totals()}. {left}.")
                 raise ChecksFailedError(report)
 
-        files = sorted(file for wheel in wheels for file in (wheel.output, wheel.symbols) if file)
+        files = [file for wheel in wheels for file in (wheel.output, wheel.symbols) if file]
+        files.sort(key=lambda file: file.path.name)
+        notes = [*console.notes, *console.warnings, *not_run]
         texts = {
             publish.CHECKSUMS: pages.checksums(files),
             _PROVENANCE: attestation.statement(context, plan, built, files),
             _JUNIT: report.to_junit("jaxwright release"),
             _JSON: report.to_json(),
-            "summary.md": pages.summary(wheels, report, [*plan.notes, *plan.warnings, *not_run]),
+            "summary.md": pages.summary(wheels, report, notes, recipes),
             **pages.index(wheel.output for wheel in wheels),
         }
         for name, text in texts.items():
             write_if_changed(scratch / name, text)
+        if addition:
+            kept = {name: scratch / name for name in texts if "/" not in name}
+            _add(context, addition, kept | {file.path.name: file.path for file in files})
         with publish.locked(context, folder), console.step("Copying the release"):
             published = publish.publish(context, wheels, folder, {n: scratch / n for n in texts})
 
@@ -76,4 +106,22 @@ def deliver_release(
     console.say(f"\nrelease: {report.totals()}. In {folder}:", *listing)
     for note in not_run:
         console.note(note)
+    if addition:
+        console.say(*_outcome(addition, recipes))
     return Delivered([(entry, folder / entry.file) for entry in published.built], report)
+
+
+def _add(context: Context, addition: Addition, files: Mapping[str, Path]) -> None:
+    if addition.is_new:
+        with context.console.step("Adding the release to the index"):
+            addition.index.add(addition.release, files)
+
+
+def _outcome(addition: Addition, recipes: Sequence[Recipe]) -> Iterator[str]:
+    version, folder = addition.release.version, addition.index.folder
+    if addition.is_new:
+        yield f"\nAdded {version} to the index in {folder}."
+    else:
+        yield f"\nThe index in {folder} has these contents as {version}. Nothing was added."
+    for recipe in recipes:
+        yield from ("", f"{recipe.purpose}:", textwrap.indent(recipe.text, "  "))

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.version import Version
+
 from jaxwright.delivery.release import sbom
 from jaxwright.execution.built import Built, BuiltWheel
 from jaxwright.host.files import HashedFile
@@ -14,25 +16,41 @@ from jaxwright.wheel.archive import fingerprint_of
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
 
+Wheels = Mapping[WheelKey, WheelInfo]
 
-def stamp(plan: Plan, unstamped: Built, folder: Path) -> Mapping[WheelKey, BuiltWheel]:
-    """A version that the user chose is kept. Otherwise the label depends on all of the wheels."""
-    found = {key: WheelInfo.of(wheel.output.path) for key, wheel in unstamped.wheels.items()}
+
+def label_of(found: Wheels) -> str:
+    """Return a label that depends on all of the wheels."""
     prints = sorted(fingerprint_of(wheel.archive.members.values()) for wheel in found.values())
-    label = hashlib.sha256("".join(prints).encode()).hexdigest()
-    toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
+    return versions.label_for(hashlib.sha256("".join(prints).encode()).hexdigest())
 
+
+def plain_versions(plan: Plan, found: Wheels) -> dict[WheelKey, Version]:
+    """Return the versions outside an index. One that the user chose is kept."""
+    label = label_of(found)
+    return {
+        # A checkout's own wheel has its version in code that we do not know.
+        key: wheel.version
+        if plan.suffix is not None or isinstance(plan.recipes[key], PassedThrough)
+        else Version(f"{wheel.version.public}+{label}")
+        for key, wheel in found.items()
+    }
+
+
+def stamp(
+    plan: Plan, unstamped: Built, found: Wheels, chosen: Mapping[WheelKey, Version], folder: Path
+) -> dict[WheelKey, BuiltWheel]:
+    toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
+    pins = {key.name: version for key, version in chosen.items()}
     stamped = {}
     for key, wheel in found.items():
         built = unstamped.wheels[key]
-        # A checkout's own wheel has its version in code that we do not know.
-        keeps_version = plan.suffix is not None or isinstance(plan.recipes[key], PassedThrough)
-        version = (
-            wheel.version if keeps_version else versions.with_fingerprint(wheel.version, label)
-        )
-        document = sbom.describe(wheel, version, built.origin, toolchains)
+        document = sbom.describe(wheel, chosen[key], built.origin, toolchains)
         contents = Contents.of(wheel.archive).with_info(provenance.SBOM_NAME, document)
-        path = contents.write(folder, version, plan.timestamp)
+        # Or an installer could put it beside an official wheel, or one of another release.
+        if plan.request.index or (wheel.name == "jax" and wheel.provenance):
+            contents = replace(contents, pins=pins)
+        path = contents.write(folder, chosen[key], plan.timestamp)
         if built.symbols:
             moved = built.symbols.path.rename(folder / symbols.archive_name(path.name))
             built = replace(built, symbols=HashedFile(moved, built.symbols.sha256))
