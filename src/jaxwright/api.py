@@ -18,7 +18,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
 
 from jaxwright.checks.report import ChecksFailedError, Report, Result
 from jaxwright.checks.report_files import ReportFiles
@@ -29,7 +29,7 @@ from jaxwright.host.console import Console
 from jaxwright.host.context import Context
 from jaxwright.host.process import pasteable
 from jaxwright.host.redact import redact
-from jaxwright.request import fields
+from jaxwright.request import fields, settings
 from jaxwright.request import flags as all_flags
 
 if TYPE_CHECKING:
@@ -111,14 +111,18 @@ def _taking(flags_type: Callable[_P, _F]) -> Callable[[Callable[[_F], _T]], Call
     """Give a function of some flags the signature of their class, for people and type checkers."""
 
     def decorate(function: Callable[[_F], _T]) -> Callable[_P, _T]:
+        command = "build" if function.__name__ == "plan" else function.__name__
+        signature = inspect.signature(flags_type)
+
         @functools.wraps(function)
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-            return function(flags_type(*args, **kwargs))
+            given = signature.bind_partial(*args, **kwargs).arguments
+            with _translating_os_errors():
+                keywords = settings.completed(command, given)
+            return function(cast(Callable[..., _F], flags_type)(**keywords))
 
         returns = function.__annotations__["return"]
-        vars(call)["__signature__"] = inspect.signature(flags_type).replace(
-            return_annotation=returns
-        )
+        vars(call)["__signature__"] = signature.replace(return_annotation=returns)
         return call
 
     return decorate
@@ -221,6 +225,8 @@ def fetch(
 
     if command not in all_flags.MAKERS:
         raise UsageError(f"`fetch` is for {', '.join(all_flags.MAKERS)}, and not for {command}.")
+    # The file's output folder is for wheels.
+    keywords = settings.completed(command, keywords, leaving_out=("output_path", "dry_run"))
     flags = all_flags.MAKERS[command](**keywords)
     if flags.dry_run:
         raise UsageError("`fetch` does not take --dry_run.")
@@ -323,7 +329,8 @@ def _session(command: str, flags: all_flags.CommonFlags) -> Iterator[Context]:
             raise UsageError(f"{name} takes True or False, not {getattr(flags, name)!r}.")
     timestamps = bool(getattr(flags, "detailed_timestamped_log", False))
     console = Console(quiet=flags.quiet, verbose=bool(flags.verbose), timestamps=timestamps)
-    context = Context(console)
+    file = flags.settings if isinstance(flags.settings, settings.SettingsFile) else None
+    context = Context(console, settings=file.path if file else None)
     if folder := getattr(flags, "offline", None):
         context = offline.using(context, offline.folder_named(folder))
     if isinstance(flags, all_flags.NightlyFlags):
@@ -338,12 +345,21 @@ def _session(command: str, flags: all_flags.CommonFlags) -> Iterator[Context]:
                     stack.enter_context(console.logging_to(context.cache / "logs"))
                     words = (w for given in fields.command_line(flags).values() for w in given)
                     console.record(f"jaxwright {command} {pasteable([*words])}")
+                if file:
+                    _announce_settings(console, command, file)
                 yield context
         except JaxwrightError as error:
             console.record(f"error: {error}")
             if console.log_path and not isinstance(error, UsageError):
                 error.hint = "\n".join(filter(None, [error.hint, f"Full log: {console.log_path}"]))
             raise
+
+
+def _announce_settings(console: Console, command: str, file: settings.SettingsFile) -> None:
+    others = f" (`{command}` takes no {', '.join(file.others)})" if file.others else ""
+    console.say(f"Settings: {file.path}{others}")
+    if file.hides:
+        console.warn(f"[tool.jaxwright] in {file.hides} is not read, since {file.path.name} is.")
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ SOURCE = PACKAGE.parents[1] if IS_CHECKOUT else _PACKAGED
 BUNDLED_LOCKS = PACKAGE / "locks"
 #: In a copy: the package that it is a copy of, so that `clean` can tell when that is gone.
 ORIGIN_FILE = ".origin"
-_USER_RC = ".bazelrc.user"
+_USER_RC, _LOCKS = ".bazelrc.user", "jaxwright-locks"
 _FILES = (".bazelrc", ".bazelversion", "MODULE.bazel", "WORKSPACE", "src/BUILD.bazel")
 _LIBRARY = ("*.py", "host/*.py", "native/*.py", "wheel/*.py")  # src/BUILD.bazel picks from these.
 
@@ -41,11 +41,12 @@ class Workspace:
         # Bazel writes into its workspace, and Bazel 7 crashes on a path that is not ASCII.
         copy = context.cache / "workspaces" / short_digest(str(PACKAGE))
         home = SOURCE if IS_CHECKOUT else Path.cwd()
+        project = context.settings.parent if context.settings else Path.cwd()
         return cls(
             root=SOURCE if is_writable and str(SOURCE).isascii() else copy,
             # The one in a JAX checkout is that checkout's, and names configs that we do not have.
             user_rc=Path(os.devnull) if looks_like_jax(home) else home / _USER_RC,
-            lock_folder=BUNDLED_LOCKS if is_writable else Path.cwd() / "jaxwright-locks",
+            lock_folder=BUNDLED_LOCKS if is_writable and not context.settings else project / _LOCKS,
             bazel_version=(SOURCE / ".bazelversion").read_text(encoding="utf-8-sig").strip(),
         )
 

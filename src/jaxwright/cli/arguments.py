@@ -73,7 +73,7 @@ def parse(argv: Sequence[str]) -> Call:
             raise UsageError(f"`fetch` is for {', '.join(flags.MAKERS)}, and not for {command}.")
         prog = f"jaxwright fetch {command}".removesuffix(" build")
         parser = Parser(prog, flags.MAKERS[command], _FETCH, hidden=_NOT_FOR_FETCH)
-        return Call("fetch", {"command": command, **parser.read(rest)})
+        return Call("fetch", {"command": command, **parser.read(command, rest)})
     command, rest = _split(argv, "build")
     parser = Parser(f"jaxwright {command}".removesuffix(" build"), *_COMMANDS[command])
     if command == "build":
@@ -81,7 +81,7 @@ def parse(argv: Sequence[str]) -> Call:
     refused = _NOT_FOR_RELEASE if command == "release" else ()
     for name in refused:  # A script that serves both commands may turn them off.
         parser.add_flag(parser, name, flags_of(flags.BuildFlags)[name].hidden())
-    keywords = parser.read(rest)
+    keywords = parser.read(command, rest)
     for name in (name for name in refused if keywords.pop(name, False)):
         raise UsageError(f"`release` does not take --{name}.")
     return Call(command, keywords)

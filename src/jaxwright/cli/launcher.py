@@ -56,12 +56,15 @@ def _set_up(folder: Path, argv: list[str]) -> int | None:
     from jaxwright.downloads import offline, tools
     from jaxwright.host.console import Console
     from jaxwright.host.context import Context
+    from jaxwright.request import settings
 
     command, keywords = parse(argv)  # Help and mistyped flags need no downloads.
+    if command != "cache":
+        keywords = settings.completed(keywords.pop("command", command), keywords)
     context = Context(Console(verbose=keywords.get("verbose", False)))
     if keywords.get("offline") and command != "fetch":
         context = offline.using(context, offline.folder_named(keywords["offline"]))
-    if not keywords.get("dry_run"):
+    if command == "fetch" or not keywords.get("dry_run"):
         with in_use(context.cache):
             tools.install(context, folder / _COMPLETE)
         return None

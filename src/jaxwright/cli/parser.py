@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from jaxwright.errors import UsageError
 from jaxwright.request.fields import Flag, flags_of
+from jaxwright.request.settings import completed
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _ARGPARSE: dict[str, dict[str, Any]] = {
@@ -85,8 +86,23 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}.", f"See {self.prog} --help.")
 
-    def read(self, argv: Sequence[str]) -> dict[str, Any]:
+    def read(self, command: str, argv: Sequence[str]) -> dict[str, Any]:
         """Return the flags that `argv` gives, by name."""
+        try:
+            return self._read(argv)
+        except UsageError as error:
+            if "are required" not in error.message:
+                raise
+            # The settings file may have them.
+            required = [action for action in self._actions if action.required]
+            for action in required:
+                action.required = False
+            in_file = completed(command, {"settings": self._read(argv).get("settings")})
+            for action in required:
+                action.required = action.dest not in in_file
+            return self._read(argv)
+
+    def _read(self, argv: Sequence[str]) -> dict[str, Any]:
         try:
             args, unknown = self.parse_known_args(self._normalised(argv, ("switch",)))
         except UsageError as error:

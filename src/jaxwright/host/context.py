@@ -28,6 +28,7 @@ class Context:
     environ: Mapping[str, str] = field(default_factory=_variables, repr=False)
     offline: Path | None = None  # Where downloads come from, instead of the network.
     nightly_index: str = field(default="", repr=False)  # Empty if nightlies are turned off.
+    settings: Path | None = None  # The settings file, beside which its locks are.
     children: Children = field(default_factory=Children)
 
     def run(

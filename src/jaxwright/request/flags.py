@@ -22,10 +22,13 @@ def _optional(metavar: str, help: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class CommonFlags:
-    """output"""
+    """every command"""
 
     quiet: bool = True  # Only the API is: it prints nothing.
     verbose: bool | None = switch("show every command and its output")
+    settings: PathLike | None = value(
+        "FILE", "read flags from it; empty for none; default: jaxwright.toml or pyproject.toml"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -298,3 +301,24 @@ MAKERS: dict[str, type[MakeFlags]] = {
     "kernels": KernelsFlags,
     "plugin": PluginFlags,
 }
+#: Each has a table of its own in a settings file.
+COMMANDS: dict[str, type[CommonFlags]] = {
+    **MAKERS,
+    "smoke": SmokeFlags,
+    "audit": AuditFlags,
+    "doctor": DoctorFlags,
+    "lock": LockFlags,
+    "clean": CleanFlags,
+}
+CONTRADICTIONS = (
+    ("enable_cuda", "enable_rocm"),
+    ("enable_nccl", "disable_nccl"),
+    ("enable_mkl_dnn", "disable_mkl_dnn"),
+    ("release", "version_suffix"),
+    ("configure_only", "smoke"),
+    ("configure_only", "install"),
+    ("editable", "smoke"),
+    ("editable", "strip"),
+)
+#: Together they say which wheels to build.
+CHOOSING_WHEELS = frozenset(JaxWheelFlags.__annotations__.keys() - {"python_version", "target_cpu"})

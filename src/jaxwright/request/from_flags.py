@@ -19,6 +19,7 @@ from jaxwright.native.plugin_description import PluginDescription
 from jaxwright.request import selection
 from jaxwright.request.fields import command_line, flags_of, listed, path, paths, text, words
 from jaxwright.request.flags import (
+    CONTRADICTIONS,
     BuildFlags,
     CompileFlags,
     JaxWheelFlags,
@@ -33,16 +34,6 @@ from jaxwright.wheel import machines, names
 from jaxwright.wheel.machines import NATIVE, Machine
 from jaxwright.wheel.projects import Kind
 
-_CONTRADICTIONS = (
-    ("enable_cuda", "enable_rocm"),
-    ("enable_nccl", "disable_nccl"),
-    ("enable_mkl_dnn", "disable_mkl_dnn"),
-    ("release", "version_suffix"),
-    ("configure_only", "smoke"),
-    ("configure_only", "install"),
-    ("editable", "smoke"),
-    ("editable", "strip"),
-)
 _JAX_NIGHTLIES = (
     "https://us-python.pkg.dev/ml-oss-artifacts-published/"
     "jax-public-nightly-artifacts-registry/simple/"
@@ -51,7 +42,7 @@ _PATH_FLAGS = ("local_xla_path", "cuda_path", "cudnn_path", "rocm_path")
 
 
 def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
-    for first, second in _CONTRADICTIONS:
+    for first, second in CONTRADICTIONS:
         if getattr(flags, first, None) and getattr(flags, second, None):
             raise UsageError(f"--{first} and --{second} contradict each other. Give one of them.")
     is_release, install = isinstance(flags, ReleaseFlags), getattr(flags, "install", None)
