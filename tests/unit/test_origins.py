@@ -6,7 +6,7 @@ from fake_wheels import base_wheel
 from jax_tree import NAMES
 from jaxwright.checkout.reach import Reach
 from jaxwright.errors import NeedsSourceError
-from jaxwright.wheel.projects import Kind
+from jaxwright.wheel.projects import NATIVE_KINDS
 from nightly_index import as_nightly
 
 pytestmark = pytest.mark.processes
@@ -168,7 +168,7 @@ def test_configs_are_followed_through_the_checkouts_rc(tree, line, compiled):
 
 def test_a_build_file_reaches_whatever_uses_its_folder(tree):
     tree.write("jaxlib/jit.cc", '#include "jaxlib/mosaic/gpu/call.h"\n')
-    assert Reach(tree.root).of("jaxlib/mosaic/gpu/BUILD") == set(Kind)
+    assert Reach(tree.root).of("jaxlib/mosaic/gpu/BUILD") == set(NATIVE_KINDS)
 
 
 def test_the_command_line_beats_the_checkouts_user_rc(tree):

@@ -40,6 +40,7 @@ class Checkout:
     reads_dist: bool  # Whether its Bazel takes the wheels in dist/ as inputs.
     is_clone: bool = False  # Of URL@REF, which makes it ours.
     url: str | None = field(default=None, repr=False)  # Where such a clone may fetch from.
+    copied_from: Path | None = None  # The checkout that this is a patched copy of.
 
     @classmethod
     def read(cls, root: Path, rc_files: Sequence[Path] = ()) -> "Checkout":

@@ -9,7 +9,10 @@ from jaxwright.checkout.checkout import Checkout
 from jaxwright.checkout.git import CannotCompare, Change, Repository
 from jaxwright.checkout.reach import Reach
 from jaxwright.host.context import Context
-from jaxwright.wheel.projects import Kind, Project
+from jaxwright.wheel.projects import NATIVE_KINDS, Kind, Project
+
+#: Python that only the build itself runs.
+OF_THE_BUILD = ("jaxlib/tools/", "jaxlib/setup.py")
 
 
 class Comparison:
@@ -45,7 +48,7 @@ class Comparison:
                 kind for c in self._native(self.changes(commit)) for kind in self._kinds(c)
             )
         except CannotCompare:
-            return frozenset(Kind)
+            return frozenset(NATIVE_KINDS)
 
     def clean_head(self) -> str | None:
         """Return HEAD, if nothing that reaches a wheel differs from it."""
@@ -100,14 +103,14 @@ class Comparison:
 
 
 def is_python_edit(change: Change) -> bool:
-    """Whether it may be one that an overlay can carry. These others only the build itself runs."""
-    is_of_the_build = change.path.startswith(("jaxlib/tools/", "jaxlib/setup.py"))
+    """Whether it may be one that an overlay can carry."""
+    is_of_the_build = change.path.startswith(OF_THE_BUILD)
     return (
         bool(change.edited_from) and change.path.endswith((".py", ".pyi")) and not is_of_the_build
     )
 
 
-def installed_path(change: Change, project: Project) -> str:
-    if change.path == "jaxlib/init.py":
+def installed_path(path: str, project: Project) -> str:
+    if path == "jaxlib/init.py":
         return "jaxlib/__init__.py"
-    return change.path.replace("jax_plugins/cuda", project.package, 1)
+    return path.replace("jax_plugins/cuda", project.package, 1)

@@ -5,9 +5,9 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 
-from jaxwright.wheel.projects import CUDA_KINDS, Kind
+from jaxwright.wheel.projects import CUDA_KINDS, NATIVE_KINDS, Kind
 
-_ALL = frozenset(Kind)
+_ALL = frozenset(NATIVE_KINDS)
 
 _REACHES_NOTHING = re.compile(
     r"""(docs|tests|benchmarks|examples|images|cloud_tpu_colabs|ci|dist|\.github|\.vscode|\.idea)/.*
@@ -47,7 +47,7 @@ class Reach:
         self._root = root
 
     def of(self, path: str) -> frozenset[Kind]:
-        if _REACHES_NOTHING.fullmatch(path):
+        if reaches_nothing(path):
             return frozenset()
         home = _home(path)
         if path.endswith((".py", ".pyi")) or path == "jaxlib/gpu/triton.proto":
@@ -55,7 +55,7 @@ class Reach:
         if dialect := re.fullmatch(r"jaxlib/mosaic/dialect/(gpu|tpu)/.*\.td", path):
             return home | {Kind.PJRT} if dialect[1] == "gpu" else home
         if path.endswith(_NATIVE):
-            return home | {kind for kind in Kind if _unit(path) in self._units_in[kind]}
+            return home | {kind for kind in NATIVE_KINDS if _unit(path) in self._units_in[kind]}
         # BUILD files and the like: no include says who uses them.
         folder = f"{PurePosixPath(path).parent}/"
         in_jaxlib = Kind.JAXLIB in home or any(
@@ -75,7 +75,7 @@ class Reach:
             prefix = Path(folder).relative_to(self._root).as_posix()
             for name in names:
                 path = f"{prefix}/{name}"
-                if name.endswith(_NATIVE) and not _REACHES_NOTHING.fullmatch(path):
+                if name.endswith(_NATIVE) and not reaches_nothing(path):
                     uses.setdefault(_unit(path), set()).update(self._included_by(path))
                     if name.endswith("h"):
                         with_header.add(_unit(path))
@@ -87,7 +87,7 @@ class Reach:
                 uses.get(header, set()).add(unit)
 
         found = {}
-        for kind in Kind:
+        for kind in NATIVE_KINDS:
             pending = [unit for unit in uses if kind in _home(unit)]
             found[kind] = set(pending)
             while pending:
@@ -102,6 +102,10 @@ class Reach:
         except OSError:  # A broken link.
             return set()
         return {_unit(os.fsdecode(header)) for header in _INCLUDE.findall(source)}
+
+
+def reaches_nothing(path: str) -> bool:
+    return bool(_REACHES_NOTHING.fullmatch(path))
 
 
 def _home(path: str) -> frozenset[Kind]:

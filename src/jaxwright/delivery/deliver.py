@@ -94,16 +94,19 @@ def _install(
     context: Context, plan: Plan, environment: Interpreter, files: Mapping[Path, Path | None]
 ) -> None:
     installed = install.install_wheels(context, environment, files)
-    if not any(wheel.project for wheel in installed):
+    jax = next((w for w in installed if w.name == "jax" and w.provenance), None)
+    if jax:
+        install.check_own_jax(context, environment, installed, files[jax.archive.path])
+    elif not any(wheel.project for wheel in installed):
         return
-    if checkout := plan.facts.checkout:
+    elif checkout := plan.facts.checkout:
         install.check_checkouts_jax(context, environment, installed, checkout)
     else:
         install.check_jax(context, environment, installed, _nightly_jax(context, plan))
 
 
 def _nightly_jax(context: Context, plan: Plan) -> Path | None:
-    nightly = plan.sets[0].nightly
+    nightly = None if plan.facts.why_jax else plan.sets[0].nightly
     return downloaded.path_of(context, nightly.jax) if nightly and nightly.jax else None
 
 

@@ -101,7 +101,8 @@ def check_jax(
     """`nightly` is the `jax` wheel of the nightly that the wheels are built on."""
     version = next(wheel.version for wheel in wheels if wheel.project)
     jax, release = next(iter(environment.installed("jax")), None), version.base_version
-    command = _pip_install(environment, str(nightly or f"jax=={release}"), *_with_cuda(wheels))
+    wanted = str(nightly or f"jax=={release}")
+    command = _pip_install(environment, wanted, *_with_cuda(wheels))
     if jax is None:
         context.console.warn(f"The environment has no jax. Run: {command}")
     elif jax.version.partition("+")[0].partition(".dev")[0] != release:
@@ -109,23 +110,51 @@ def check_jax(
             f"The environment has jax {jax.version}, and these wheels are {version.public}. If it "
             f"refuses them, build with --base_version={jax.version}, or run: {command}"
         )
+    elif next(Path(environment.site_packages).glob("jax-*.dist-info/jaxwright.json"), None):
+        again = _pip_install(environment, "--force-reinstall", "--no-deps", wanted)
+        context.console.warn(
+            f"The environment's jax {jax.version} has the changes of an earlier build. To drop "
+            f"them, run: {again}"
+        )
+
+
+def check_own_jax(
+    context: Context, environment: Interpreter, wheels: Sequence[WheelInfo], editable: Path | None
+) -> None:
+    """Say whether `import jax` runs the wheel among these."""
+    result = _import_jax(context, environment, str(editable or environment.site_packages))
+    if result.status == 0:
+        context.console.say("`import jax` works, and runs the new build.")
+    elif "missing " in result.output:  # The installed jax meets this, so pip adds what it needs.
+        command = _pip_install(environment, "jax", *_with_cuda(wheels))
+        context.console.warn(f"The environment lacks packages that jax needs. Run: {command}")
+    else:
+        raise JaxwrightError(
+            "jax is installed, but Python imports another copy.",
+            "Remove that copy, or take its folder off PYTHONPATH.",
+        )
+
+
+def _import_jax(context: Context, environment: Interpreter, root: str) -> process.Result:
+    command = [str(environment.executable), "-c", _IMPORT_JAX, root]
+    result = context.run(command, cwd=environment.executable.parent, timeout=300)
+    if result.status not in (0, _NOT_INSTALLED):
+        raise JaxwrightError(
+            f"The wheels are installed, but `import jax` fails:\n{result.last_lines(4)}"
+        )
+    return result
 
 
 def check_checkouts_jax(
     context: Context, environment: Interpreter, wheels: Sequence[WheelInfo], checkout: Checkout
 ) -> None:
     """Say whether `import jax` runs the checkout's code, in place or from a wheel among these."""
-    root = "" if any(wheel.name == "jax" for wheel in wheels) else str(checkout.root)
-    command = [str(environment.executable), "-c", _IMPORT_JAX, root]
-    result = context.run(command, cwd=environment.executable.parent, timeout=300)
+    root = str(checkout.copied_from or checkout.root)
+    result = _import_jax(context, environment, "" if any(w.name == "jax" for w in wheels) else root)
     if result.status == 0:
         context.console.say("`import jax` works, and runs the checkout's code.")
         return
-    if result.status != _NOT_INSTALLED:
-        raise JaxwrightError(
-            f"The wheels are installed, but `import jax` fails:\n{result.last_lines(4)}"
-        )
-    words = ["-e", str(checkout.root), *_with_cuda(wheels)]
+    words = ["-e", root, *_with_cuda(wheels)]
     version = next(wheel.version for wheel in wheels if wheel.project)
     if checkout.oldest_jaxlib and version < checkout.oldest_jaxlib:
         # pip would replace a jaxlib that the checkout's setup.py does not accept.

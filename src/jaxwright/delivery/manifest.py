@@ -86,7 +86,8 @@ def _entry(fields: dict[str, Any]) -> Entry:
 
 
 def _fields(entry: Entry) -> dict[str, Any]:
-    return {name: value for name, value in asdict(entry).items() if name != "commit" or value}
+    fields = asdict(entry) | {"contents": entry.contents and entry.contents.to_fields()}
+    return {name: value for name, value in fields.items() if name != "commit" or value}
 
 
 def write(folder: Path, entries: Iterable[Entry]) -> None:

@@ -92,7 +92,11 @@ def publish(
     staying: list[Entry] = []
     for entry in (entry for entry in earlier if entry.is_wheel):
         # A release is whole: it does not take in JAX's wheels from an earlier build.
-        is_superseded = release and _is_of_jax(entry) and any(map(_is_of_jax, built))
+        is_superseded = bool(release) and _is_of_jax(entry) and any(map(_is_of_jax, built))
+        # The changes in an earlier jax are no longer asked for, and it would bring them back.
+        is_superseded |= (
+            entry.name == "jax" and bool(entry.contents) and any(map(_is_of_jax, built))
+        )
         if not (is_superseded or any(_clash(entry.file, other.file) for other in built)):
             staying.append(entry)
         elif entry.name not in (other.name for other in built):

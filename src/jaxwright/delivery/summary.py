@@ -33,7 +33,9 @@ def announce(context: Context, plan: Plan) -> None:
             if b.origin.name == Nightly.name
         }
         context.console.say(
-            f"JAX {checkout.version} in {checkout.root}:", *dict.fromkeys(lines), *sorted(nightlies)
+            f"JAX {checkout.version} in {checkout.copied_from or checkout.root}:",
+            *dict.fromkeys(lines),
+            *sorted(nightlies),
         )
 
 
@@ -108,7 +110,13 @@ def _details(entry: Entry) -> Iterator[str]:
     if entry.reason.startswith(STALE):
         yield f"{entry.contents.base.name} is {entry.reason}."
     yield from map(_describe, entry.contents.compiled)
-    if count := len(entry.contents.overlay):
+    count, patches = len(entry.contents.overlay), entry.contents.patches
+    if patches:
+        count += len(entry.contents.removed)
+        names, files = ", ".join(patch.name for patch in patches), f"file{'s' * (count > 1)}"
+        changed = f": {count} {files} changed" if count else ""
+        yield f"{entry.contents.base.name} has {names}{changed}."
+    elif count:
         yield f"{entry.contents.base.name} has {count} overlay file{'s' * (count > 1)}."
 
 

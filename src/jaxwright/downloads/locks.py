@@ -66,7 +66,7 @@ class ReleaseLock:
 
     @property
     def jax(self) -> LockedWheel | None:
-        """A nightly's lock has it, since no other index does."""
+        """The locks that jaxwright 0.1 made do not have it."""
         return next((wheel for wheel in self.wheels if wheel.is_jax), None)
 
     def with_wheels(self, wheels: Iterable[LockedWheel]) -> "ReleaseLock":

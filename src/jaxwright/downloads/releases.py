@@ -15,6 +15,7 @@ from jaxwright.downloads.locks import LockedWheel, ReleaseLock
 from jaxwright.downloads.uv import Uv
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
+from jaxwright.host.files import sha256_of
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.projects import PROJECTS, Project
 from jaxwright.wheel.versions import commit_in
@@ -30,7 +31,8 @@ def look_up(context: Context, version: Version | None) -> ReleaseLock:
         lock = lock_of(jax)
         pythons = SpecifierSet(jax.requires_python)
         oldest = next(f"3.{minor}" for minor in range(9, 99) if f"3.{minor}" in pythons)
-        wheels: dict[str, LockedWheel] = {}
+        own = LockedWheel(jax.archive.path.name, sha256_of(jax.archive.path))
+        wheels = {own.file: own}
         for uv in Uv.configured(context).one_index_at_a_time():
             for project in PROJECTS:
                 for wheel in _wheels_of(uv, project, jax.version, oldest, scratch):

@@ -36,14 +36,14 @@ _KINDS = {
     ),
     "logs": r"logs/jaxwright-[0-9a-f-]+\.log",
     "notes and indexes": (
-        rf"(checked|installs|jaxwright-ffi-headers)/{_DIGEST}(\.json)?"
+        rf"(checked|installs|jaxwright-ffi-headers|patched)/{_DIGEST}(\.json)?"
         r"|locks/(jax-)?[0-9]+\.[0-9][\w.-]*"
         r"|repodata/([0-9a-f]{8}\.[\w.-]+|shards-v[0-9]+)"
         r"|placeholders/(apple_support|buildozer|platforms|protobuf|rules_\w+|zlib)"
     ),
 }
 _FOLDERS = """bases bazel checked checks disk-cache events installs jaxwright-ffi-headers locks logs
-    placeholders repodata sources toolchains tools uv workspaces"""
+    patched placeholders repodata sources toolchains tools uv workspaces"""
 
 
 @dataclass(frozen=True)

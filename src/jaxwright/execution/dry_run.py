@@ -6,13 +6,23 @@ from jaxwright.bazel import caches, locate, rcfile
 from jaxwright.bazel.program import Bazel, BazelRelease
 from jaxwright.bazel.run import build_command
 from jaxwright.downloads import conda, wheels
+from jaxwright.execution import overlay_drift
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.console import table
 from jaxwright.host.context import Context, leaving_nothing
 from jaxwright.host.process import pasteable
 from jaxwright.planning.bases import Released
-from jaxwright.planning.plan import CacheWheel, Layered, PassedThrough, Plan, Recipe, SetPlan
+from jaxwright.planning.plan import (
+    CacheWheel,
+    JaxWheel,
+    Layered,
+    PassedThrough,
+    Plan,
+    Recipe,
+    SetPlan,
+)
+from jaxwright.wheel.overlay import without_note
 from jaxwright.wheel.projects import Kind
 
 
@@ -36,8 +46,13 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
     for folder in plan.facts.users_kernels:
         sources = [s.name for s in folder.sources if s.platform in one.kernels.destinations]
         yield f"  Kernels from {folder.path}: {', '.join(sources)}"
-    for base in one.guessed:
+    for patch in plan.facts.patches:
+        yield f"  Patch: {patch.name}"
+    for base in dict.fromkeys(one.guessed):
         yield f"  This could change once {base.project.name} is downloaded and read."
+    for recipe in one.on_bases:
+        if (source := recipe.base.prebuilt) and wheels.path_of(context, source).is_file():
+            overlay_drift.warn(context, plan, recipe, wheels.path_of(context, source))
     for builder in (checkout, workspace):
         if builder:
             yield f"\n{builder.root / rcfile.GENERATED} would hold:"
@@ -63,12 +78,12 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
 def _row(one: SetPlan, recipe: Recipe) -> tuple[str, str, str, str]:
     gpus = {"cuda": f" ({' '.join(one.kernels.architectures)})"}
     kernels = {p: f"{p.upper()} kernels{gpus.get(p, '')}" for p in one.kernels.destinations}
-    if isinstance(recipe, Layered):
+    if isinstance(recipe, Layered | JaxWheel):
         base = recipe.base
         platform = {Kind.JAXLIB: "cpu", Kind.KERNELS: "cuda"}.get(base.project.kind, "")
         compiled = kernels.get(platform, "nothing") if base.prebuilt else "everything"
         version = one.version or f"{base.version.public}+<fingerprint>"
-        return str(version), str(base), compiled, str(len(recipe.overlay))
+        return str(version), str(base), compiled, str(len(without_note(recipe.overlay)))
     if isinstance(recipe, PassedThrough):
         return str(one.version or "+selfbuilt"), "source", "everything", "0"
     if isinstance(recipe, CacheWheel):

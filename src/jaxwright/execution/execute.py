@@ -19,8 +19,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.native import plugin_library
 from jaxwright.planning.bases import Nightly
-from jaxwright.planning.plan import Layered, PassedThrough, Plan, origin_of
-from jaxwright.wheel import versions
+from jaxwright.planning.plan import JaxWheel, Layered, PassedThrough, Plan, origin_of
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
@@ -72,15 +71,25 @@ def _build_set(
         if isinstance(recipe, Layered):
             files = {file.path.suffix: file for file in outputs[recipe.target]}
             wheel = BuiltWheel(files[".whl"], *origin_of(recipe), files.get(".zip"))
-            if isinstance(recipe.base.origin, Nightly):
-                wheel = replace(wheel, commit=recipe.base.commit)
+        elif isinstance(recipe, JaxWheel):
+            from jaxwright.execution import jax_wheel
+
+            path = jax_wheel.write(context, plan, one, recipe, scratch)
+            wheel = BuiltWheel(HashedFile.of(path), *origin_of(recipe))
         elif isinstance(recipe, PassedThrough):
             # The checkout's Bazel may use another hash function for its events.
             path = _with_whole_version(compiled[recipe.target], scratch, plan.timestamp)
             wheel = BuiltWheel(HashedFile.of(path), *origin_of(recipe))
         else:
             wheel = standalone_wheels.write(context, plan, one, recipe, outputs, scratch)
+        if isinstance(recipe, Layered | JaxWheel) and isinstance(recipe.base.origin, Nightly):
+            wheel = replace(wheel, commit=recipe.base.commit)
         built.wheels[recipe.key] = wheel
+    if plan.facts.overlay_files and not workspace.output_base:
+        from jaxwright.execution import overlay_drift
+
+        for recipe in one.on_bases:
+            overlay_drift.warn(context, plan, recipe, paths[recipe.base])
     if one.nightly and one.nightly.jax and not plan.request.is_release:  # For the install line.
         wheels.prepare(context, one.nightly.jax)
         mark_used(wheels.path_of(context, one.nightly.jax).parent)
@@ -92,16 +101,10 @@ def _build_set(
 def _with_whole_version(path: Path, scratch: Path, timestamp: int) -> Path:
     """jax would read 0.12.1+mine as (0, 12), and libraries compare that with their floors."""
     wheel = WheelInfo.of(path)
-    if (
-        wheel.name != "jax"
-        or wheel.version.public != wheel.version.base_version
-        or not wheel.version.local
-    ):
+    version = wheel.version
+    if wheel.name != "jax" or version.public != version.base_version or not version.local:
         return path
-    contents, name = Contents.of(wheel.archive), "jax/version.py"
-    member = contents.payload[name]
-    contents.payload[name] = member.with_text(versions.stamp(member.text(), wheel.version, name))
-    return contents.write(Path(tempfile.mkdtemp(dir=scratch)), wheel.version, timestamp)
+    return Contents.of(wheel.archive).write(Path(tempfile.mkdtemp(dir=scratch)), version, timestamp)
 
 
 def configure(context: Context, plan: Plan) -> list[str]:

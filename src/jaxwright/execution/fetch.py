@@ -23,7 +23,7 @@ from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import naming, sha256_of, write_if_changed
 from jaxwright.planning.bases import Released
-from jaxwright.planning.plan import Layered, Plan, SetPlan
+from jaxwright.planning.plan import JaxWheel, Layered, Plan, SetPlan
 from jaxwright.wheel.projects import Kind
 
 
@@ -110,12 +110,9 @@ def _requirements(context: Context, plan: Plan) -> Iterator[tuple[str, Python, l
 
 
 def _for_smoke(context: Context, one: SetPlan) -> Iterator[str]:
-    bases = [recipe.base for recipe in one.wheels if isinstance(recipe, Layered)]
-    pin = (
-        f"=={bases[0].version.base_version}"
-        if bases and one.accepted_by_jax and not one.nightly
-        else ""
-    )
+    bases = [recipe.base for recipe in one.wheels if isinstance(recipe, Layered | JaxWheel)]
+    is_published = one.accepted_by_jax or any(base.project.kind is Kind.JAX for base in bases)
+    pin = f"=={bases[0].version.base_version}" if bases and is_published and not one.nightly else ""
     yield (
         str(wheels.path_of(context, one.nightly.jax))
         if one.nightly and one.nightly.jax

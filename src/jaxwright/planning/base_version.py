@@ -54,6 +54,13 @@ class VersionChooser:
             return version
         if version and version.is_devrelease and self._reusable():
             self._pin_exactly(version)
+        if (
+            request.nightly
+            and not self.wanted
+            and "jax" in request.pass_through
+            and not self.comparison
+        ):
+            raise UsageError("--base_version=nightly needs jaxlib in --wheels, to choose the day.")
         if version or not self.wanted:
             return version
         if self.comparison:

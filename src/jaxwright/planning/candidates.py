@@ -61,7 +61,7 @@ class CandidateReader:
             changes, jax_differs = self._changes_reaching(base)
         except CannotCompare as why:
             changes, jax_differs, not_comparable = [], False, str(why)
-        paths = {change: installed_path(change, project) for change in changes}
+        paths = {change: installed_path(change.path, project) for change in changes}
         edits = [
             c for c in changes if is_python_edit(c) and paths[c].startswith(f"{project.package}/")
         ]

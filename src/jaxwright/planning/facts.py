@@ -3,8 +3,9 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
@@ -25,7 +26,7 @@ from jaxwright.host.context import Context, leaving_nothing
 from jaxwright.host.pythons import Interpreter
 from jaxwright.native import plugin_library
 from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
-from jaxwright.planning import bases, overlays
+from jaxwright.planning import bases, jax_base, overlays
 from jaxwright.planning.base_version import VersionChooser
 from jaxwright.planning.candidates import Candidate, CandidateReader
 from jaxwright.planning.checkout_build import Clang
@@ -34,7 +35,11 @@ from jaxwright.request.request import KernelsRequest, PluginRequest, Request
 from jaxwright.wheel import manylinux
 from jaxwright.wheel.info import WheelInfo, wheel_paths
 from jaxwright.wheel.overlay import OverlayFile
-from jaxwright.wheel.projects import Project
+from jaxwright.wheel.projects import JAX, Project
+from jaxwright.wheel.provenance import PatchRecord
+
+if TYPE_CHECKING:  # Most builds have no patch.
+    from jaxwright.planning.patching import Patching
 
 _OUR_KERNELS = {CPU: "jaxlib/kernels", CUDA: "jax_plugins/cuda/kernels"}
 
@@ -50,6 +55,9 @@ class SetFacts:
     #: A prebuilt base for each wheel that no flag sends to the compiler.
     candidates: Mapping[Project, Candidate]
     no_base: bases.NoBaseError | None  # Why one is missing, if that is so.
+    jax: bases.Base | None = None  # If jax is to be built, and a prebuilt one fits.
+    patched: Mapping[Project, tuple[OverlayFile, ...]] = field(default_factory=dict)
+    unread: tuple[bases.Base, ...] = ()  # To be patched, but a dry run did not download them.
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,10 @@ class Facts:
     compiled_version: Version | None  # Unless a prebuilt wheel of the same set decides it.
     clean_head: str | None  # The checkout's commit, if no wheel differs from it.
     why_no_nightly: str
-    warnings: tuple[str, ...]  # From the search for a base.
+    warnings: tuple[str, ...]  # From the search for a base, and from the patches.
+    notes: tuple[str, ...]
+    patches: tuple[PatchRecord, ...]
+    why_jax: str  # Why the jax wheel is built, though no checkout is asked for its own.
     base_files: tuple[WheelInfo, ...]
     overlay_files: tuple[OverlayFile, ...]
     our_kernels: Mapping[str, KernelFolder]  # By platform.
@@ -86,17 +97,30 @@ def gathered(context: Context, request: Request, clone_into: Path) -> Iterator[F
     keep_in = None if request.dry_run else clone_into
     rc_files = bazel_options.ambient_rc_files(request.bazel_startup_options, context.environ)
     opened = finding.opened(context, request.jax_source, rc_files, clone_into=keep_in)
-    with contextlib.nullcontext() if request.own_wheel else opened as checkout:
-        yield _read(context, request, workspace, locks, checkout)
+    with contextlib.ExitStack() as held:
+        checkout = None if request.own_wheel else held.enter_context(opened)
+        asking = held.enter_context(leaving_nothing(context)) if request.dry_run else context
+        patching = None
+        if request.patches:
+            from jaxwright.planning.patching import Patching
+
+            patching = Patching.read(asking, request, checkout)
+            if checkout:
+                ignored = _own_paths(context, request, workspace)
+                checkout = held.enter_context(patching.copy_of(checkout, rc_files, ignored))
+        yield _read(context, asking, request, workspace, locks, checkout, patching)
 
 
 def _read(
     context: Context,
+    asking: Context,
     request: Request,
     workspace: Workspace,
     locks: Locks,
     checkout: Checkout | None,
+    patching: "Patching | None",
 ) -> Facts:
+    """`asking` is for downloads. In a dry run its cache folder is thrown away."""
     own, tools = request.own_wheel, pythons.for_packaging(context, request.python_bin_path)
     named = request.install
     install_into = None if named is None else pythons.for_install(context, named)
@@ -134,15 +158,20 @@ def _read(
         for major in majors
     }
     asked = {major: cuda.parse_architectures(gpus, major) if gpus else () for major in majors}
-    for projects in wanted.values():
+    is_patched = bool(patching and patching.changes(JAX))
+    why_jax = jax_base.why_built(request, overlay_files, is_patched, bool(checkout))
+    users_jax = jax_base.users_file(files) if why_jax else None
+    for projects in () if users_jax else wanted.values():
         bases.check_any_is_for(files, projects)
 
     own_paths = _own_paths(context, request, workspace)
     comparison = Comparison(context, checkout, own_paths) if checkout else None
     wheels = [(project, python) for (python, _), projects in wanted.items() for project in projects]
-    with leaving_nothing(context) if request.dry_run else contextlib.nullcontext(context) as asking:
-        chooser = VersionChooser(asking, context, request, locks, comparison, wheels, forced)
-        version, locks = chooser.choose(files), chooser.locks
+    # The user's jax decides the release of the others, as any base of theirs does.
+    its_version = Version(users_jax.version.public) if users_jax and not checkout else None
+    pinned = replace(request, base_version=request.base_version or its_version)
+    chooser = VersionChooser(asking, context, pinned, locks, comparison, wheels, forced)
+    version, locks = chooser.choose(files), chooser.locks
     reader = CandidateReader(context, comparison, request.dry_run, request.from_source is not None)
     sets = []
     for (python, major), projects in wanted.items():
@@ -150,6 +179,26 @@ def _read(
         found, error = bases.find_prebuilt(reusable, python, request.machine, files, version, locks)
         candidates = reader.read(list(found.values()), bool(asked[major]))
         sets.append(SetFacts(python, major, projects, asked[major], candidates, error))
+    if patching or why_jax:
+        from jaxwright.planning.changes import ChangeReader
+        from jaxwright.planning.patching import Patching
+
+        patching = patching or Patching(asking, [])
+        patching.check_none_is_hidden(overlay_files)
+        lock_folders = [*pins.folders(context), *workspace.lock_folders]
+        changes = ChangeReader(context, patching, comparison, locks, lock_folders, request.dry_run)
+        for number, one in enumerate(sets):
+            prebuilt = {project: candidate.base for project, candidate in one.candidates.items()}
+            default = version or chooser.compiled_version or bases.default_version(one.python)
+            release = next((Version(base.version.public) for base in prebuilt.values()), default)
+            if jax := changes.jax(users_jax, release, why_jax) if why_jax else None:
+                prebuilt[JAX] = jax
+            # The plan says why a base is missing, and no patch should be blamed before that.
+            patched = (
+                {} if one.no_base and not checkout else changes.overlays(one.projects, prebuilt)
+            )
+            sets[number] = replace(one, jax=jax, patched=patched, unread=tuple(changes.unread))
+        locks = changes.locks
 
     folders_of = _OUR_KERNELS if request.kinds else {}
     return Facts(
@@ -164,7 +213,10 @@ def _read(
         compiled_version=chooser.compiled_version,
         clean_head=comparison.clean_head() if comparison and _may_compile(request, sets) else None,
         why_no_nightly=chooser.why_no_nightly,
-        warnings=tuple(chooser.warnings),
+        warnings=(*chooser.warnings, *(patching.warnings if patching else ())),
+        notes=tuple(patching.notes if patching else ()),
+        patches=patching.records if patching else (),
+        why_jax=why_jax,
         base_files=files,
         overlay_files=overlay_files,
         our_kernels={p: KernelFolder.read(SOURCE / folder) for p, folder in folders_of.items()},
@@ -180,6 +232,7 @@ def _own_paths(context: Context, request: Request, workspace: Workspace) -> list
     return [
         *outputs,
         *filter(None, [request.index]),
+        *request.patches,
         *request.overlays,
         *request.base_wheels,
         *request.kernels,

@@ -17,12 +17,15 @@ _FOR_BAZEL = "bazel_path bazel_options bazel_startup_options remote_cache remote
 def notes_on(request: Request, facts: Facts, sets: Sequence[SetPlan]) -> Iterator[str]:
     yield from request.notes
     yield from facts.options.notes
+    yield from facts.notes
     for why, flags in _idle_flags(request, facts, sets):
         for name in (name for name in flags.split() if name in request.given):
             yield f"--{name} has no effect: {why}."
     if request.own_wheel:
         return
     yield from _idle_version_settings(request, facts)
+    if request.configure_only and facts.sets[0].jax:
+        yield "The jax wheel is made without Bazel, so no target has the changes to jax/."
     if request.machine != NATIVE and set(request.kinds) - {Kind.PJRT}:
         title = request.machine.title
         yield f"Our compiled kernels are left out: there is no toolchain for {title}."
@@ -59,12 +62,14 @@ def _idle_flags(
             yield "no CUDA wheel is being built", "cuda_version"
     elif not compiles_gpu_code:
         yield "no GPU code is compiled here", "cuda_compute_capabilities"
-    if not any(recipe.base.prebuilt for recipe in layered):
+    if not any(recipe.base.prebuilt for one in sets for recipe in one.on_bases):
         yield "no wheel is built on a prebuilt base", "base_version"
     if not layered:
         yield "it applies only to jaxlib and the CUDA wheels", "strip target_cpu python_bin_path"
     if not any(one.workspace_targets or one.checkout_targets for one in sets):
-        yield "this wheel is made without Bazel", f"{_FOR_BAZEL} jax_source from_source"
+        yield "this wheel is made without Bazel", f"{_FOR_BAZEL} from_source"
+        if not facts.why_jax:
+            yield "this wheel is made without Bazel", "jax_source"
     elif not facts.checkout:
         yield "there is no JAX checkout", "from_source"
     if not (request.smoke or request.kinds or request.pass_through):
@@ -97,11 +102,13 @@ def _idle_version_settings(request: Request, facts: Facts) -> Iterator[str]:
 def _on_the_checkout(request: Request, facts: Facts, sets: Sequence[SetPlan]) -> Iterator[str]:
     assert facts.checkout is not None
     root = facts.checkout.root
+    if source := facts.checkout.copied_from:
+        yield f"The patches are applied in a copy of {source}, which stays as it is."
     builds_jax = any(isinstance(r, PassedThrough) and r.key.name == "jax" for r in sets[0].wheels)
     if builds_jax and "jax" not in request.pass_through:
         yield "The checkout's jax wheel is built too: no published jax fits this set."
     elif any(c.jax_differs for c in facts.sets[0].candidates.values()) and not (
-        builds_jax or facts.install_into
+        builds_jax or facts.why_jax or facts.install_into
     ):
         yield (
             "The checkout's jax/ differs from the base's, and is in none of these wheels. "

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxwright.errors import UsageError
 from jaxwright.wheel.overlay import OverlayFile, files_in
-from jaxwright.wheel.projects import PROJECTS, Project
+from jaxwright.wheel.projects import JAX, PROJECTS, Project
 
 
 def read(folders: Iterable[Path]) -> tuple[OverlayFile, ...]:
@@ -21,10 +21,14 @@ def assign(
     files: Iterable[OverlayFile],
     projects: Sequence[Project],
     beneath: Mapping[Project, Iterable[OverlayFile]],
+    patched: Mapping[Project, Iterable[OverlayFile]],
     other_cuda_majors: Collection[int],
 ) -> dict[Project, tuple[OverlayFile, ...]]:
     """Lay `files` over those `beneath`. A release's other sets take those of their CUDA."""
-    found = {p: {file.installed_path: file for file in beneath.get(p, ())} for p in projects}
+    found = {
+        p: {file.installed_path: file for file in (*beneath.get(p, ()), *patched.get(p, ()))}
+        for p in projects
+    }
     elsewhere = tuple(f"{p.package}/" for p in PROJECTS if p.cuda_major in other_cuda_majors)
     for file in files:
         if not (name := file.installed_path).startswith(elsewhere):
@@ -33,10 +37,15 @@ def assign(
 
 
 def _owner(name: str, path: Path, projects: Sequence[Project]) -> Project:
-    owner = next((p for p in PROJECTS if name.startswith(f"{p.package}/")), None)
+    owner = next((p for p in (*PROJECTS, JAX) if name.startswith(f"{p.package}/")), None)
     if owner and owner in projects:
         return owner
-    folders = ", ".join(f"{project.package}/" for project in projects)
+    if owner == JAX:
+        raise UsageError(
+            f"The overlay file {path} cannot go into the jax wheel that the checkout makes.",
+            "Make the change in the checkout, or with --patch.",
+        )
+    folders = ", ".join(f"{project.package}/" for project in dict.fromkeys([*projects, JAX]))
     raise UsageError(
         f"The overlay file {path} belongs to "
         + (f"{owner.name}, which is not being built." if owner else "no wheel."),

@@ -43,6 +43,15 @@ class Layered:
 
 
 @dataclass(frozen=True)
+class JaxWheel:
+    """A prebuilt `jax` with files changed."""
+
+    key: WheelKey
+    base: Base
+    overlay: tuple[OverlayFile, ...]
+
+
+@dataclass(frozen=True)
 class PassedThrough:
     """A wheel just as the JAX checkout makes it."""
 
@@ -73,13 +82,13 @@ class CacheWheel:
 
 
 StandaloneRecipe = KernelsWheel | PluginWheel | CacheWheel
-Recipe = Layered | PassedThrough | StandaloneRecipe
+Recipe = Layered | JaxWheel | PassedThrough | StandaloneRecipe
 NO_BASE = "none"  # The origin of a stand-alone wheel.
 
 
 def origin_of(recipe: Recipe) -> tuple[str, str]:
     """Return the name of a wheel's origin, and what decided it."""
-    if isinstance(recipe, Layered):
+    if isinstance(recipe, Layered | JaxWheel):
         return recipe.base.origin.name, recipe.base.reason
     return Compiled.name if isinstance(recipe, PassedThrough) else NO_BASE, ""
 
@@ -110,10 +119,15 @@ class SetPlan:
         return [recipe for recipe in self.to_build if isinstance(recipe, Layered)]
 
     @property
+    def on_bases(self) -> list[Layered | JaxWheel]:
+        return [recipe for recipe in self.to_build if isinstance(recipe, Layered | JaxWheel)]
+
+    @property
     def bases(self) -> list[Base]:
         """Those of the wheels to build, and jaxlib's if only its headers are needed."""
-        bases = [recipe.base for recipe in self.layered]
-        compiles = self.kernel_targets or any(b.project.kind is not Kind.PJRT for b in bases)
+        kinds = {recipe.base.project.kind for recipe in self.layered}
+        compiles = self.kernel_targets or kinds - {Kind.PJRT}
+        bases = [recipe.base for recipe in self.on_bases]
         return list(dict.fromkeys([*bases, self.headers] if self.headers and compiles else bases))
 
     @property

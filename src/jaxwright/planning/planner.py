@@ -12,6 +12,7 @@ from jaxwright.planning.facts import Facts, SetFacts
 from jaxwright.planning.notes import notes_on
 from jaxwright.planning.plan import (
     CacheWheel,
+    JaxWheel,
     KernelsWheel,
     Layered,
     PassedThrough,
@@ -25,7 +26,7 @@ from jaxwright.request.request import KernelsRequest, PluginRequest, Request
 from jaxwright.request.selection import JAX_CACHE
 from jaxwright.wheel import names, versions
 from jaxwright.wheel.machines import NATIVE
-from jaxwright.wheel.projects import Kind
+from jaxwright.wheel.projects import JAX, Kind
 
 
 def make_plan(request: Request, facts: Facts) -> Plan:
@@ -79,19 +80,24 @@ def _own_wheel(
 
 
 def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str | None) -> SetPlan:
-    checkout, python, pass_through = facts.checkout, on_offer.python, request.pass_through
+    checkout, python, jax = facts.checkout, on_offer.python, on_offer.jax
+    pass_through = tuple(name for name in request.pass_through if not (jax and name == "jax"))
     if pass_through and (checkout is None or request.from_source == ()):
         raise NeedsSourceError(f"The wheel {pass_through[0]}", has_checkout=bool(checkout))
     chosen = origins.choose(request, facts, on_offer)
     release = next(
-        (base.version for base in chosen.values()),
+        (base.version for base in (*chosen.values(), jax) if base),
         facts.compiled_version or bases.default_version(python),
     )
     version = None if suffix is None else versions.with_suffix(release, suffix)
     public = Version(release.public)
     is_accepted = bases.accepted_by_jax(version or release, release, facts.locks, bool(checkout))
     needs_jax = request.smoke and not is_accepted and (chosen or pass_through)
-    if checkout and needs_jax and "jax" not in pass_through:
+    if checkout and jax and jax.version.public != release.public:
+        jax = None
+    if checkout and not jax and (needs_jax or facts.why_jax) and "jax" not in pass_through:
+        if facts.why_jax and request.from_source == ():
+            raise NeedsSourceError("The checkout's jax wheel", has_checkout=True)
         pass_through += ("jax",)
 
     destinations = kernels.destinations_in(chosen) if request.machine == NATIVE else {}
@@ -103,13 +109,16 @@ def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str 
     reused = {p: on_offer.candidates[p] for p, base in chosen.items() if base.prebuilt}
     edits = {project: candidate.python_edits for project, candidate in reused.items()}
     other_majors = set(request.cuda_majors) - {on_offer.cuda_major}
-    overlay = overlays.assign(facts.overlay_files, list(chosen), edits, other_majors)
+    projects = [*chosen, *([JAX] if jax else [])]
+    overlay = overlays.assign(facts.overlay_files, projects, edits, on_offer.patched, other_majors)
 
     recipes: list[Recipe] = []
     for project, base in chosen.items():
         key = WheelKey(project.name, None if project.kind is Kind.PJRT else python)
         packages = kernels.packages(facts.users_kernels, project)
         recipes.append(Layered(key, base, overlay[project], packages))
+    if jax:
+        recipes.append(JaxWheel(WheelKey(JAX.name), jax, overlay[JAX]))
     checkout_build = None
     compiled = [b.project for b in (*chosen.values(), headers) if b and not b.prebuilt]
     if checkout and (compiled or pass_through):
@@ -143,5 +152,5 @@ def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str 
         version=version,
         accepted_by_jax=is_accepted,
         nightly=facts.locks.find_release(public) if public.is_devrelease else None,
-        guessed=tuple(c.base for c in on_offer.candidates.values() if c.is_guessed),
+        guessed=(*(c.base for c in on_offer.candidates.values() if c.is_guessed), *on_offer.unread),
     )

@@ -12,7 +12,7 @@ from jaxwright.errors import UsageError
 from jaxwright.request.fields import flags_of, spelled
 from jaxwright.request.flags import JaxWheelFlags
 from jaxwright.request.request import Request
-from jaxwright.wheel.projects import CUDA_KINDS, Kind
+from jaxwright.wheel.projects import CUDA_KINDS, NATIVE_KINDS, Kind
 
 _ONLY_FOR_CUDA = re.compile(
     r"--repo_env=(HERMETIC|LOCAL)_(CUDA|CUDNN|NCCL|NVSHMEM)_|--config=nonccl"
@@ -23,7 +23,7 @@ _VARIABLES = (*(f"LOCAL_{n}_PATH" for n in ("CUDA", "CUDNN", "NCCL", "NVSHMEM"))
 
 _COMPILERS = ("build_cuda_with_clang", "build_cuda_with_nvcc")
 _IMPLIED_CONFIGS = (
-    (("linux", "avx_posix", "mkl_open_source_only"), frozenset(Kind)),
+    (("linux", "avx_posix", "mkl_open_source_only"), frozenset(NATIVE_KINDS)),
     (("cuda", "cuda12", "cuda13", "cuda_libraries_from_stubs", *_COMPILERS), CUDA_KINDS),
 )
 
@@ -31,7 +31,7 @@ _IMPLIED_CONFIGS = (
 @dataclass(frozen=True)
 class SourceBuildReason:
     cause: str
-    kinds: frozenset[Kind] = frozenset(Kind)
+    kinds: frozenset[Kind] = frozenset(NATIVE_KINDS)
     is_certain: bool = True  # False for an option that we merely do not know to be harmless.
 
 
@@ -102,7 +102,9 @@ def sort_options(
                 reasons += [SourceBuildReason(f"{o} in {path}", kinds, False) for o in added]
     changes_code = bool(reasons)
     if listed := request.from_source:
-        value = "all" if set(listed) == set(Kind) else ",".join(kind.value for kind in listed)
+        value = (
+            "all" if set(listed) == set(NATIVE_KINDS) else ",".join(kind.value for kind in listed)
+        )
         reasons.append(SourceBuildReason(f"--from_source={value}", frozenset(listed)))
 
     if unusual := [option for option in own if not _suits_our_workspace(option)]:
@@ -149,11 +151,13 @@ def _from_flags(
         elif not (request.kinds or request.pass_through):
             notes.append(f"{said} has no effect: this wheel holds no native code.")
         elif official != {value} and effect.platform in (None, "CUDA"):
-            yield SourceBuildReason(said, CUDA_KINDS if effect.platform else frozenset(Kind))
+            yield SourceBuildReason(
+                said, CUDA_KINDS if effect.platform else frozenset(NATIVE_KINDS)
+            )
 
 
 def _reason(option: str, cause: str) -> SourceBuildReason:
-    kinds = CUDA_KINDS if _ONLY_FOR_CUDA.match(option) else frozenset(Kind)
+    kinds = CUDA_KINDS if _ONLY_FOR_CUDA.match(option) else frozenset(NATIVE_KINDS)
     return SourceBuildReason(cause, kinds, is_certain=False)
 
 

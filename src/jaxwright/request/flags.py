@@ -157,6 +157,7 @@ class _Contents:
         "V|nightly", "the pinned JAX release, or the nightly, to build on"
     )
     base_wheels: Paths = Flag("several", "WHEEL|DIR", "your own wheels to build on").field(())
+    patch: Paths = repeated("FILE", "apply a unified diff, in the paths of JAX's repository")
     overlay: Paths = repeated(
         "DIR", "lay files over the wheels by installed path; a later folder wins"
     )
@@ -175,7 +176,7 @@ class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, Make
 
     enable_cuda: bool | None = switch("build jaxlib and both CUDA wheels")
     build_gpu_plugin: bool | None = switch("the same")
-    wheels: Words = repeated("LIST", "any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin,jax-cache")
+    wheels: Words = repeated("LIST", "any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin,jax,jax-cache")
     python_version: Words | None = value(
         "X.Y", "the Python that they are for, such as 3.12 or 3.14-ft; default: this one", "python"
     )

@@ -32,7 +32,7 @@ from jaxwright.request.flags import (
 from jaxwright.request.request import KernelsRequest, PluginRequest, Request
 from jaxwright.wheel import machines, names
 from jaxwright.wheel.machines import NATIVE, Machine
-from jaxwright.wheel.projects import Kind
+from jaxwright.wheel.projects import NATIVE_KINDS, Kind
 
 _JAX_NIGHTLIES = (
     "https://us-python.pkg.dev/ml-oss-artifacts-published/"
@@ -133,7 +133,7 @@ def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[st
     base = None if flags.base_version == "nightly" else flags.base_version
     return replace(
         request,
-        kinds=tuple(kind for kind in Kind if kind.value in wheels),
+        kinds=tuple(kind for kind in NATIVE_KINDS if kind.value in wheels),
         pass_through=tuple(sorted(filter(selection.PASS_THROUGH.fullmatch, wheels))),
         jax_cache=selection.JAX_CACHE in wheels,
         gpu_platform=selection.gpu_platform(wheels),
@@ -142,6 +142,7 @@ def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[st
         base_version=version_of("--base_version=", base) if base else None,
         nightly=flags.base_version == "nightly",
         base_wheels=paths("--base_wheels", flags.base_wheels),
+        patches=paths("--patch", flags.patch),
         overlays=paths("--overlay", flags.overlay),
         kernels=paths("--kernels", flags.kernels),
         version_suffix="" if flags.release else suffix,
@@ -182,20 +183,22 @@ def _machine(flags: JaxWheelFlags, wheels: set[str]) -> Machine:
             f"There are: {', '.join(machines.BY_NAME)}.",
         )
     local = [f"--{f}" for f in ("kernels", "strip", "install", "editable") if getattr(flags, f, 0)]
-    local += [f"The wheel {n}" for n in sorted(wheels) if selection.PASS_THROUGH.fullmatch(n)]
+    local += [
+        f"The wheel {n}" for n in sorted(wheels - {"jax"}) if selection.PASS_THROUGH.fullmatch(n)
+    ]
     if local and machine != NATIVE:
         raise UsageError(f"{local[0]} works for {NATIVE.title} only, not for {machine.title}.")
     return machine
 
 
 def _from_source(flags: JaxWheelFlags, wheels: set[str]) -> tuple[Kind, ...] | None:
-    keywords = {"auto": None, "all": tuple(Kind), "none": ()}
+    keywords = {"auto": None, "all": NATIVE_KINDS, "none": ()}
     if isinstance(flags.from_source, str) and flags.from_source in keywords:
         return keywords[flags.from_source]
     named = selection.names_in("--from_source", flags.from_source)
     if extra := sorted(named - wheels):
         raise UsageError(f"--from_source names {extra[0]}, which is not being built.")
-    return tuple(kind for kind in Kind if kind.value in named) or None
+    return tuple(kind for kind in NATIVE_KINDS if kind.value in named) or None
 
 
 def _cuda_majors(flags: CompileFlags) -> tuple[int, ...]:

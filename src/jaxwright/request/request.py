@@ -46,6 +46,7 @@ class Request:
     base_version: Version | None = None
     nightly: bool = False  # Build on the best nightly, or with no checkout the newest.
     base_wheels: tuple[Path, ...] = ()
+    patches: tuple[Path, ...] = ()
     overlays: tuple[Path, ...] = ()
     kernels: tuple[Path, ...] = ()
     compute_capabilities: str | None = None

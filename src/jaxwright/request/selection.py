@@ -5,7 +5,7 @@ import re
 from jaxwright.errors import UsageError
 from jaxwright.request.fields import Words, words
 from jaxwright.request.flags import JaxWheelFlags
-from jaxwright.wheel.projects import Kind
+from jaxwright.wheel.projects import NATIVE_KINDS
 
 JAX_CACHE = "jax-cache"
 #: Wheels that a checkout builds, and to which we add nothing.
@@ -56,7 +56,7 @@ def wheel_names(flags: JaxWheelFlags, notes: list[str]) -> set[str]:
 
 
 def names_in(flag: str, given: Words) -> set[str]:
-    kinds = [*(kind.value for kind in Kind), JAX_CACHE]
+    kinds = [*(kind.value for kind in NATIVE_KINDS), JAX_CACHE]
     names = set()
     for word in " ".join(words(given)).replace("_", "-").split() or [""]:
         name = f"jax-{word}" if word.partition("-")[0] in _PLATFORMS else word

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from jaxwright.wheel import metadata, names, versions
 from jaxwright.wheel.archive import Archive, Member, write_wheel
-from jaxwright.wheel.projects import Kind, Project
+from jaxwright.wheel.projects import JAX, Kind, Project
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Contents:
     def stamped(self, version: Version) -> list[Member]:
         payload, info = dict(self.payload), dict(self.info)
         core = metadata.edit(info["METADATA"].text(), "Version", lambda _: str(version))
-        if project := Project.named(self.name):
+        if project := JAX if self.name == JAX.name else Project.named(self.name):
             name = project.version_file
             payload[name] = payload[name].with_text(
                 versions.stamp(payload[name].text(), version, name)

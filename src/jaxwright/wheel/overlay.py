@@ -14,6 +14,7 @@ from pathlib import Path
 from jaxwright.errors import UsageError
 from jaxwright.wheel import manylinux
 from jaxwright.wheel.archive import Member, is_safe_name, read_wheel, write_wheel
+from jaxwright.wheel.provenance import PatchNote
 from jaxwright.wheel.tags import ARCHITECTURE
 
 MAX_FILES = 10_000
@@ -62,6 +63,10 @@ class PackedOverlay:
             whole.platforms_needed.extend(facts["platforms_needed"])
             whole.in_layer.extend(facts["in_layer"])
         return whole
+
+
+def without_note(files: Iterable[OverlayFile]) -> list[OverlayFile]:
+    return [file for file in files if file.installed_path != PatchNote.NAME]
 
 
 def files_in(folder: Path, prefix: str = "") -> list[OverlayFile]:

@@ -1,4 +1,4 @@
-"""The three kinds of wheel, and the names that each goes by."""
+"""The kinds of wheel, and the names that each goes by."""
 
 import enum
 from dataclasses import dataclass
@@ -14,8 +14,11 @@ class Kind(enum.Enum):
     JAXLIB = "jaxlib"
     PJRT = "jax-cuda-pjrt"
     KERNELS = "jax-cuda-plugin"
+    JAX = "jax"
 
 
+#: Those that hold native code, and so may have to be compiled.
+NATIVE_KINDS = (Kind.JAXLIB, Kind.PJRT, Kind.KERNELS)
 CUDA_KINDS = frozenset({Kind.PJRT, Kind.KERNELS})
 
 
@@ -28,10 +31,11 @@ class Project:
 
     @classmethod
     def of(cls, kind: Kind, cuda_major: int) -> "Project":
-        return cls(kind, None if kind is Kind.JAXLIB else cuda_major)
+        return cls(kind, cuda_major if kind in CUDA_KINDS else None)
 
     @classmethod
     def named(cls, name: str) -> "Project | None":
+        """Return the native project of that name."""
         name = canonicalize_name(name)
         return next((project for project in PROJECTS if project.name == name), None)
 
@@ -70,4 +74,7 @@ class Project:
         return {}
 
 
-PROJECTS = tuple(dict.fromkeys(Project.of(kind, major) for major in cuda.MAJORS for kind in Kind))
+PROJECTS = tuple(
+    dict.fromkeys(Project.of(kind, major) for major in cuda.MAJORS for kind in NATIVE_KINDS)
+)
+JAX = Project(Kind.JAX)

@@ -1,8 +1,9 @@
 """`jaxwright.json`, the file in which each wheel records its base and what we changed."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from packaging.version import Version
 
@@ -37,6 +38,32 @@ class CompiledLibrary:
 
 
 @dataclass(frozen=True)
+class PatchRecord:
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class PatchNote:
+    """What patches do besides changing files. It reaches the splice as a file of the overlay."""
+
+    patches: list[PatchRecord]
+    removed: list[str]
+    NAME: ClassVar[str] = ".patches.json"  # No overlay folder can give a hidden name at the top.
+
+    def __bool__(self) -> bool:
+        return bool(self.patches or self.removed)
+
+    def dumps(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def loads(cls, text: bytes) -> "PatchNote":
+        fields = json.loads(text)
+        return cls([PatchRecord(**patch) for patch in fields["patches"]], fields["removed"])
+
+
+@dataclass(frozen=True)
 class Provenance:
     base: BaseRecord
     layer: list[str]
@@ -46,20 +73,27 @@ class Provenance:
     renamed: dict[str, str]
     stamped: list[str]
     stripped: list[str] = field(default_factory=list)
+    patches: list[PatchRecord] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)  # Files of the base, by those patches.
 
     @property
     def requirements(self) -> list[str]:
         return [requirement for library in self.compiled for requirement in library.requires]
 
+    def to_fields(self) -> dict[str, Any]:
+        """A wheel with no patches has the record that earlier releases of jaxwright can read."""
+        return {k: v for k, v in asdict(self).items() if v or k not in ("patches", "removed")}
+
     def dumps(self) -> str:
-        return dump_document(SCHEMA, asdict(self))
+        return dump_document(SCHEMA, self.to_fields())
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Provenance":
         base = BaseRecord(**fields["base"])
         Version(base.version)
         compiled = [CompiledLibrary(**library) for library in fields["compiled"]]
-        return cls(**{**fields, "base": base, "compiled": compiled})
+        patches = [PatchRecord(**patch) for patch in fields.get("patches", ())]
+        return cls(**{**fields, "base": base, "compiled": compiled, "patches": patches})
 
     @classmethod
     def of(cls, wheel: Archive) -> "Provenance | None":

@@ -1,6 +1,6 @@
 """Makes a finished wheel of a base, our thin layer and an overlay, compressing almost nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -15,19 +15,20 @@ from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.kernel_pack import PackedKernels
 from jaxwright.wheel.overlay import PackedOverlay
 from jaxwright.wheel.projects import Project
-from jaxwright.wheel.provenance import BaseRecord, Provenance
+from jaxwright.wheel.provenance import BaseRecord, PatchNote, Provenance
 from jaxwright.wheel.symbols import Stripped
 
 
 def splice(
     project: Project,
     base: WheelInfo,
-    layer: Archive,
+    layer: Archive | None,
     output_folder: Path,
     *,
     overlay: PackedOverlay | None = None,
     kernels: Sequence[PackedKernels] = (),
     strip: Sequence[Path] = (),
+    pins: Mapping[str, Version] = {},
     suffix: str | None = None,
     timestamp: int = 0,
 ) -> Path:
@@ -36,16 +37,21 @@ def splice(
     `strip` is what `symbols.pack` made of the inputs. The symbols are written beside the wheel.
     """
     laid_over = dict(overlay.members) if overlay else {}
-    added = layer.payload() | {name: m for pack in kernels for name, m in pack.members.items()}
+    noted = laid_over.pop(PatchNote.NAME, None)
+    note = PatchNote.loads(noted.read()) if noted else PatchNote([], [])
+    added = (layer.payload() if layer else {}) | {
+        name: m for pack in kernels for name, m in pack.members.items()
+    }
     added |= {name: laid_over.pop(name) for name in (overlay.in_layer if overlay else ())}
-    payload, overlaid = _merge_payloads(project, base, added, laid_over)
+    payload, overlaid = _merge_payloads(project, base, added, laid_over, note.removed)
     compiled = [pack.library for pack in kernels if pack.library.path not in overlaid]
     stripped = Stripped.of(payload, strip)
     was_stripped = base.provenance.stripped if base.provenance else []
+    earlier = base.provenance or PatchNote([], [])
     record = Provenance(
         base=_base_record(base),
         layer=sorted(added),
-        entry_points=_entry_points(layer),
+        entry_points=_entry_points(layer) if layer else {},
         compiled=compiled,
         overlay=sorted(overlaid),
         renamed=project.renames,
@@ -54,10 +60,14 @@ def splice(
             stripped.libraries.keys()
             | {n for n in was_stripped if payload.get(n) is base.archive.members.get(n)}
         ),
+        patches=list(dict.fromkeys([*earlier.patches, *note.patches])),
+        removed=sorted({*earlier.removed, *note.removed} - payload.keys()),
     )
     needs = [library.platform_needed for library in compiled]
     info = _merge_info(base, record, [*needs, *(overlay.platforms_needed if overlay else ())])
-    contents = replace(Contents.of(base.archive), payload=payload | stripped.libraries, info=info)
+    contents = replace(
+        Contents.of(base.archive), payload=payload | stripped.libraries, info=info, pins=pins
+    )
 
     if suffix is None:
         fingerprint = fingerprint_of(contents.stamped(Version(base.base_version.public)))
@@ -71,7 +81,11 @@ def splice(
 
 
 def _merge_payloads(
-    project: Project, base: WheelInfo, layer: dict[str, Member], overlay: dict[str, Member]
+    project: Project,
+    base: WheelInfo,
+    layer: dict[str, Member],
+    overlay: dict[str, Member],
+    removed: Sequence[str],
 ) -> tuple[dict[str, Member], set[str]]:
     """Every file outside .dist-info, and the names of those that came from an overlay."""
     payload = base.archive.payload()
@@ -84,6 +98,9 @@ def _merge_payloads(
     else:
         payload = {project.renames.get(name, name): m for name, m in payload.items()}
 
+    for name in (project.renames.get(name, name) for name in removed):
+        payload.pop(name, None)
+        overlaid.pop(name, None)
     if shared := sorted(payload.keys() & layer.keys()):
         raise BadWheelError(f"The base of {project.name} has its own {shared[0]}, which we add.")
     payload |= layer
@@ -126,11 +143,13 @@ def _merge_info(base: WheelInfo, record: Provenance, needs: Sequence[str]) -> di
         ("entry_points.txt", metadata.format_entry_points(groups)),
         (provenance.FILE_NAME, record.dumps()),
     ):
-        info[name] = Member.from_bytes(name, text.encode())
-    if (name := provenance.BASE_FILES_NAME) not in info:  # A base of ours has its own base's.
-        info[name] = Member.from_bytes(
-            name, provenance.dump_base_files(_base_files(base, record)).encode()
-        )
+        if text or name in info:
+            info[name] = Member.from_bytes(name, text.encode())
+    name = provenance.BASE_FILES_NAME
+    # A base of ours has its own base's.
+    had = provenance.base_files_in(info[name].text(), name) if name in info else None
+    files = set(had or _base_files(base, record)) - set(record.removed)
+    info[name] = Member.from_bytes(name, provenance.dump_base_files(files).encode())
     return info
 
 

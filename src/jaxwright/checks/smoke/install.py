@@ -37,7 +37,7 @@ class WheelSet:
                 raise UsageError(
                     f"{other.archive.path} and {path} are both {wheel.name}. Name one."
                 )
-        if not any(wheel.project or _is_plugin(wheel) for wheel in wheels):
+        if not any(wheel.project or wheel.provenance or _is_plugin(wheel) for wheel in wheels):
             raise UsageError("None of these wheels is jaxlib, a CUDA wheel or a plugin for JAX.")
         return cls(named)
 

@@ -143,11 +143,13 @@ def _is_data(name: str) -> bool:
 
 
 def _under_test(smoke: SmokeContext) -> list[Package]:
-    """Not jax, many of whose modules are for those who have another package."""
+    """Not a stock jax, many of whose modules are for those who have another package."""
     named = {canonicalize_name(wheel.name) for wheel in smoke.wheels}
     packages = smoke.installation.packages
     found = [*smoke.installation.of_jax, *(packages[name] for name in sorted(named))]
-    return [package for package in dict.fromkeys(found) if package.name != "jax"]
+    return [
+        package for package in dict.fromkeys(found) if package.name != "jax" or package.provenance
+    ]
 
 
 def _imports(smoke: SmokeContext) -> dict[str, dict[str, Answer]]:
@@ -174,7 +176,9 @@ def _imports(smoke: SmokeContext) -> dict[str, dict[str, Answer]]:
 
 def _python_modules(package: Package) -> list[str]:
     """Without programs, which would run, and what no import statement could name."""
-    paths = [f.name.removesuffix(".py").split("/") for f in package.files if f.name.endswith(".py")]
+    names = [file.name for file in package.files]
+    names = package.provenance.get("overlay", []) if package.name == "jax" else names
+    paths = [name.removesuffix(".py").split("/") for name in names if name.endswith(".py")]
     return [
         ".".join(parts).removesuffix(".__init__")
         for parts in paths

@@ -12,7 +12,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
-from jaxwright.wheel.projects import Kind, Project
+from jaxwright.wheel.projects import NATIVE_KINDS, Kind, Project
 
 
 def companions(context: Context, given: Sequence[WheelInfo], interpreter: Path) -> list[WheelInfo]:
@@ -21,7 +21,10 @@ def companions(context: Context, given: Sequence[WheelInfo], interpreter: Path) 
     if not (version and version.dev):  # What is compiled on no nightly is .dev0.
         return []
     majors = {project.cuda_major for project in of_jax if project.cuda_major}
-    whole = {Project(Kind.JAXLIB), *(Project.of(kind, major) for major in majors for kind in Kind)}
+    whole = {
+        Project(Kind.JAXLIB),
+        *(Project.of(kind, major) for major in majors for kind in NATIVE_KINDS),
+    }
     has_jax = any(wheel.name == "jax" for wheel in given)
     if has_jax and whole <= of_jax.keys():
         return []

@@ -67,7 +67,8 @@ def _bases(built: Built) -> Iterator[Resource]:
 def _commits(context: Context, plan: Plan) -> Iterator[Resource]:
     facts = plan.facts
     checkouts = {"jaxwright": SOURCE} if IS_CHECKOUT else {}
-    checkouts |= {"the JAX checkout": facts.checkout.root} if facts.checkout else {}
+    if facts.checkout:
+        checkouts["the JAX checkout"] = facts.checkout.copied_from or facts.checkout.root
     if xla := plan.request.native_flags.get("local_xla_path"):
         checkouts["the XLA checkout"] = Path(str(xla))
     checkouts |= {f"the kernels in {f.path.name}": f.path for f in facts.users_kernels}
@@ -86,7 +87,11 @@ def _commits(context: Context, plan: Plan) -> Iterator[Resource]:
 
 
 def _files(plan: Plan, built: Built) -> Iterator[Resource]:
-    for file in (file for one in plan.sets for recipe in one.layered for file in recipe.overlay):
+    for patch in plan.facts.patches:
+        yield {"name": f"the patch {patch.name}", "digest": {"sha256": patch.sha256}}
+    patched = {file for one in plan.facts.sets for files in one.patched.values() for file in files}
+    laid_over = (file for one in plan.sets for recipe in one.on_bases for file in recipe.overlay)
+    for file in (file for file in laid_over if file not in patched):
         name = f"the overlay's {file.installed_path}"
         yield {"name": name, "digest": {"sha256": sha256_of(file.source)}}
     toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]

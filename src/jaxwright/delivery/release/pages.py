@@ -42,6 +42,8 @@ def summary(
         if w.provenance and b.commit
     }
     lines += [f"The nightly {escape(v)} is from JAX's commit {c}.\n" for v, c in sorted(nightlies)]
+    patches = (patch for w in found if w.provenance for patch in w.provenance.patches)
+    lines += [f"Patch: {escape(p.name)}, SHA-256 {p.sha256}\n" for p in dict.fromkeys(patches)]
     rows = [("wheel", "size", "base", "compiled here", "overlay files")]
     for built, wheel in zip(wheels, found, strict=True):
         record, path = wheel.provenance, built.output.path

@@ -15,6 +15,7 @@ from jaxwright import __version__
 from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
 from jaxwright.planning.bases import Released
 from jaxwright.wheel.info import WheelInfo
+from jaxwright.wheel.provenance import PatchRecord
 
 _NATIVE = re.compile(r"\.(so(\.[0-9]+)*|dylib|dll|pyd)$")
 # The conda packages whose static libraries our kernels are linked with.
@@ -35,11 +36,20 @@ def conda_url(package: CondaPackage) -> str:
 
 
 def describe(
-    wheel: WheelInfo, version: Version, origin: str, toolchains: Iterable[CondaLock]
+    wheel: WheelInfo,
+    version: Version,
+    origin: str,
+    toolchains: Iterable[CondaLock],
+    patches: Iterable[PatchRecord],
 ) -> str:
     """Write the SBOM. It has no date, so that the same wheel gets the same bytes."""
     own = _library(wheel.name, str(version), wheel_url(wheel.name, version, origin))
-    parts = [*_base(wheel, origin), *_runtimes(wheel, toolchains), *_native_files(wheel)]
+    parts = [
+        *_base(wheel, origin),
+        *_patches(patches),
+        *_runtimes(wheel, toolchains),
+        *_native_files(wheel),
+    ]
     by_reference = {part["bom-ref"]: part for part in parts}
     body = {
         "metadata": {
@@ -71,6 +81,13 @@ def _base(wheel: WheelInfo, origin: str) -> Iterator[Component]:
         component["properties"] = [{"name": "jaxwright:origin", "value": origin}]
         # With --release the base has the wheel's own name and version.
         yield component | {"bom-ref": "base", **_hashes(base.sha256)}
+
+
+def _patches(patches: Iterable[PatchRecord]) -> Iterator[Component]:
+    for patch in patches:
+        component = {"type": "file", "bom-ref": f"patch:{patch.sha256}", "name": patch.name}
+        role = {"name": "jaxwright:role", "value": "patch"}
+        yield component | _hashes(patch.sha256) | {"properties": [role]}
 
 
 def _runtimes(wheel: WheelInfo, toolchains: Iterable[CondaLock]) -> Iterator[Component]:

@@ -45,7 +45,10 @@ def stamp(
     stamped = {}
     for key, wheel in found.items():
         built = unstamped.wheels[key]
-        document = sbom.describe(wheel, chosen[key], built.origin, toolchains)
+        # What a checkout makes records nothing, and any of the patches may have reached it.
+        unrecorded = plan.facts.patches if isinstance(plan.recipes[key], PassedThrough) else ()
+        patches = wheel.provenance.patches if wheel.provenance else unrecorded
+        document = sbom.describe(wheel, chosen[key], built.origin, toolchains, patches)
         contents = Contents.of(wheel.archive).with_info(provenance.SBOM_NAME, document)
         # Or an installer could put it beside an official wheel, or one of another release.
         if plan.request.index or (wheel.name == "jax" and wheel.provenance):

@@ -1,0 +1,1 @@
+"""Patch files: reading them, and having Git apply them."""
