@@ -68,7 +68,23 @@ def base_wheel(folder, name="jaxlib", version="0.10.2", tag=None, files=()):
         f"{info}/entry_points.txt": "[console_scripts]\nTool = base:main\n",
         **dict(files),
     }
+    contents = {name: content for name, content in contents.items() if content is not None}
     return write_zip(Path(folder, f"{project.stem}-{version}-{tag}.whl"), contents, info)
+
+
+def jax_wheel(folder, version="0.10.2", files=()):
+    info = f"jax-{version}.dist-info"
+    contents = {
+        "jax/__init__.py": "",
+        "jax/version.py": VERSION_PY.format(release=version),
+        f"{info}/METADATA": (
+            f"Metadata-Version: 2.4\nName: jax\nVersion: {version}\nRequires-Python: >=3.11\n"
+            f"Requires-Dist: jaxlib<={version},>=0.10.1\n"
+        ),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        **dict(files),
+    }
+    return write_zip(Path(folder, f"jax-{version}-py3-none-any.whl"), contents, info)
 
 
 def layered(base, folder, layer_files=None, **options):

@@ -98,7 +98,7 @@ def test_a_flag_that_needs_a_compile_is_refused_by_name(plan, flag):
         ("--release --version_suffix=+a", "contradict"),
         ("--cuda_major_version=12 --gpu_plugin_cuda_version=13", "both CUDA 12 and CUDA 13"),
         ("--gpu_plugin_cuda_version=11", "is not 12 or 13"),
-        ("--wheels=jax", "--jax_source"),
+        ("--wheels=mosaic-gpu-cuda", "--jax_source"),
         ("--enable_rocm", "jax-rocm-pjrt needs a source build"),
         ("--wheels=cuda-pjrt,rocm-pjrt", "cannot be built in one run"),
         ("--from_source=jax-cuda-pjrt", "not being built"),

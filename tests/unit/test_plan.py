@@ -151,7 +151,7 @@ def test_overlay_files_go_to_their_wheels_and_later_folders_win(plan, tmp_path):
     ("name", "message"),
     [
         ("xla_client.py", "belongs to no wheel"),
-        ("jax/_src/api.py", "belongs to no wheel"),
+        ("numpy/core.py", "belongs to no wheel"),
         ("jaxlib-0.10.2.dist-info/METADATA", "belongs to no wheel"),
         ("jax_cuda12_plugin/a.py", "jax-cuda12-plugin, which is not being built"),
         ("jaxlib/a\nb.py", "no wheel can hold"),

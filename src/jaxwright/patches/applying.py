@@ -33,6 +33,15 @@ class File(NamedTuple):
 Changes = dict[str, File | None]
 
 
+def _by_file(diffs: Sequence[FileDiff]) -> list[list[FileDiff]]:
+    """Group the diffs that are about one file, under whatever names, and keep their order."""
+    groups: dict[str, list[int]] = {}
+    for number, diff in enumerate(diffs):
+        merged = sorted({number, *(n for path in diff.paths for n in groups.get(path, ()))})
+        groups.update((path, merged) for n in merged for path in diffs[n].paths)
+    return [[diffs[n] for n in group] for group in sorted(set(map(tuple, groups.values())))]
+
+
 @dataclass
 class Tree:
     """Files that patches are applied to, one after another."""
@@ -46,20 +55,23 @@ class Tree:
     def apply(self, patch: Patch, diffs: Sequence[FileDiff]) -> tuple[set[str], list[str]]:
         """Return the paths that `diffs` changed, and the parts of them that were there already."""
         before = {path: self._file(path, {}) for diff in diffs for path in diff.paths}
-        present, undone = list[str](), set[FileDiff]()
-        for number, diff in enumerate(diffs):
-            if diff.unusable:
-                place = f"{patch.file}, line {diff.line}"
-                raise UsageError(f"{place}: {diff.paths[0]} cannot be patched: {diff.unusable}.")
-            if diff in undone:
-                continue
-            if (changes := self._step(diff, {})) is not None:
-                self.changes |= changes
-            elif series := self._present(diffs[number:]):
-                undone.update(series)
-                present.append(diff.path)
-            else:
-                present += self._hunk_by_hunk(patch, diff)
+        for diff in (diff for diff in diffs if diff.unusable):
+            place = f"{patch.file}, line {diff.line}"
+            raise UsageError(f"{place}: {diff.paths[0]} cannot be patched: {diff.unusable}.")
+        present = []
+        for series in _by_file(diffs):
+            while series:
+                if (changes := self._steps(series)) is not None:
+                    self.changes |= changes
+                    break
+                # A later commit may have rewritten or moved what an earlier one adds.
+                counts = range(len(series), 0, -1)
+                undone = (n for n in counts if self._steps(series[:n], reverse=True) is not None)
+                if count := next(undone, 0):
+                    present.append(series[count - 1].path)
+                else:
+                    present += self._hunk_by_hunk(patch, series[0])
+                series = series[count or 1 :]
         changed = {path for path, file in before.items() if self._file(path, {}) != file}
         return changed, list(dict.fromkeys(present))
 
@@ -82,28 +94,19 @@ class Tree:
         executable = source.executable if diff.executable is None else diff.executable
         return changes | {new: File(content, executable)} if new else changes
 
-    def _present(self, diffs: Sequence[FileDiff]) -> Sequence[FileDiff]:
-        """Return the first diff, and the later ones of its file, if they can all be undone.
-
-        A later commit may have rewritten the lines that the first one adds.
-        """
-        series, paths = [], set(diffs[0].paths)
-        for diff in diffs:
-            if paths.intersection(diff.paths):
-                series.append(diff)
-                paths.update(diff.paths)
-        for count in range(len(series), 0, -1):
-            trial: Changes = {}
-            for diff in reversed(series[:count]):
-                if (changes := self._step(diff, trial, reverse=True)) is None:
-                    break
-                trial |= changes
-            else:
-                return series[:count]
-        return ()
+    def _steps(self, series: Sequence[FileDiff], *, reverse: bool = False) -> Changes | None:
+        trial: Changes = {}
+        for diff in reversed(series) if reverse else series:
+            if (changes := self._step(diff, trial, reverse=reverse)) is None:
+                return None
+            trial |= changes
+        return trial
 
     def _hunk_by_hunk(self, patch: Patch, diff: FileDiff) -> list[str]:
         """Apply the hunks that are not there yet, or say which one does not fit."""
+        if (whole := self._step(diff, {})) is not None:
+            self.changes |= whole
+            return []
         moved = self._step(replace(diff, hunks=()), {}) if diff.old and diff.new else None
         if moved is None:
             is_missing = diff.old and not self._file(diff.old, {})

@@ -20,6 +20,7 @@ _GIT_HEADER = re.compile(
     rb"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|index"
     rb"|(?:dis)?similarity index|Binary files|GIT binary) (.*)"
 )
+_COMMIT = re.compile(rb"(From|commit) [0-9a-f]{40}")
 _NOT_SHOWN = re.compile(rb"Only in (.+?): (.+)|Binary files .+ and (.+) differ")
 _END_OF_HUNKS = re.compile(rb"(?![-+])|-- ?$|--- |--+=|-{8}")  # A signature, or a mail's boundary.
 _EPOCH = re.compile(rb"\b(1970|1969)\b")  # How `diff -N` dates a file that is not there.
@@ -71,7 +72,9 @@ class Patch:
         text = content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n")
         reader = _Reader([line.rstrip(b"\r") for line in text.split(b"\n")])
         try:
-            diffs = tuple(reader.diffs())
+            # A copy is of its source as it was before that commit.
+            found = [(reader.commit, not diff.is_copy, diff) for diff in reader.diffs()]
+            diffs = tuple(diff for *_, diff in sorted(found, key=lambda row: row[:2]))
         except ValueError as error:
             raise UsageError(f"{file}, line {reader.at + 1}: {error}") from None
         if not diffs:
@@ -86,6 +89,7 @@ class Patch:
 class _Reader:
     lines: list[bytes]
     at: int = 0
+    commit: int = 0  # How many have begun.
 
     def peek(self, ahead: int = 0) -> bytes:
         return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else b"end"
@@ -103,6 +107,7 @@ class _Reader:
                 raise ValueError("this hunk has no file. The lines before it are damaged.")
             else:
                 self.at += 1
+                self.commit += bool(_COMMIT.match(line))
                 if match := _NOT_SHOWN.fullmatch(line):
                     yield from _not_shown(self.at, match)
                 continue

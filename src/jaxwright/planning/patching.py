@@ -22,6 +22,7 @@ from jaxwright.wheel.projects import JAX, PROJECTS, Kind, Project
 from jaxwright.wheel.provenance import PatchNote, PatchRecord
 
 _TESTS = re.compile(r"/(tests|examples|g3doc)/|_test\.py$")
+_BUILT_FROM = ("jax/", "jaxlib/", "jax_plugins/", "third_party/")
 _PYTHON = re.compile(r"\.pyi?$|/py\.typed$")
 
 
@@ -91,8 +92,10 @@ class Patching:
             is_bazels = (
                 has_checkout and diff.path.startswith("jax/") and not reaches_nothing(diff.path)
             )
-            if diff.unusable and re.fullmatch(r"jax(lib)?(/[a-z_]\w*)+", diff.path):
+            if diff.unusable and re.fullmatch(r"jax(lib)?(/(?!tests\b)[a-z_]\w*)+", diff.path):
                 kept.append(replace(diff, new=f"{diff.path}/__init__.py"))  # It may be a package.
+            elif diff.unusable and not diff.path.startswith(_BUILT_FROM):  # Such as a stray folder.
+                left_out.append(diff.path)
             elif is_bazels or not _is_left_out(diff.path):
                 kept.append(diff)
             elif diff.old and _kind_of(diff.old) and not diff.is_copy:  # It moves out of a wheel.
