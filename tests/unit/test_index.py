@@ -24,6 +24,8 @@ from jaxwright.delivery.index.records import ListedWheel, Release
 from jaxwright.host import swap
 from jaxwright.host.files import sha256_of
 
+pytestmark = pytest.mark.processes
+
 SITE = Path("the site")
 CUDA = ("jax-cuda12-pjrt", "jax-cuda12-plugin")
 
