@@ -1,9 +1,12 @@
 """Each smoke check can fail: on a real fault where there is one, and else on a planted one."""
 
+import json
+
 import pytest
 
 from checking import NEWEST, environment, wheel
 from jaxwright.wheel import provenance
+from manual import REPOSITORY
 
 # JAX imports these as plugins, before its first computation.
 WRONG_ANSWERS = """
@@ -105,6 +108,17 @@ def test_a_module_for_those_who_have_another_package_is_a_warning(env, tmp_path)
     env.pip("install", wheel(tmp_path, "mine", files, plugin="mine"))
     said = env.smoke("install.modules", status=0).said("install.modules")
     assert said.startswith("warn: mine.bridge: ModuleNotFoundError: No module named 'torch'\n")
+
+
+def test_a_changed_module_of_jax_must_import_unless_its_package_is_optional(env, smoke):
+    def changing(*names):
+        record = json.loads((REPOSITORY / "tests/unit/stored/schema-1/jaxwright.json").read_text())
+        return {f"jax-{NEWEST}.dist-info/jaxwright.json": json.dumps(record | {"overlay": names})}
+
+    env.plant(changing("jax/collect_profile.py"))
+    assert "No module named 'xprof'" in env.smoke("install.modules", status=0).said("install.modules")
+    files = changing("jax/mine.py") | {"jax/mine.py": "from jax import absent"}
+    assert "jax.mine: ImportError" in smoke("install.modules", files)["install.modules"]
 
 
 def test_wrong_answers(smoke):

@@ -1,4 +1,4 @@
-"""A team's whole story: a patch, an index on a web server, and pip and uv that follow its recipes."""
+"""A team's whole story: a patch, an index on a web server, and pip and uv with its recipes."""
 
 import functools
 import http.server
@@ -9,23 +9,29 @@ import shutil
 import sys
 import threading
 import zipfile
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
-from harness import RELEASE, cached, one_error, run, wheels_in
+from harness import RELEASE, Checkout, run, wheels_in
 from jaxwright.downloads.uv import Uv
 from jaxwright.host.context import Context
 from manual import blocks
 from nightly_index import as_nightly
 from patching import unified
 
-UTIL, INIT = "jax/_src/util.py", "jaxlib/init.py"
-REPORT = """\
-import importlib.metadata as m, json, pathlib
-files = [m.distribution(n).locate_file(f) for n, f in (("jax", "jax/_src/util.py"), ("jaxlib", "jaxlib/__init__.py"))]
-print(json.dumps([m.version("jax"), m.version("jaxlib"), *(f.read_text().split("\\n")[1] for f in files)]))
-"""  # noqa: E501
+#: A file of each wheel: its path in JAX's repository, and as installed.
+FILES = {"jax": ("jax/_src/util.py",) * 2, "jaxlib": ("jaxlib/init.py", "jaxlib/__init__.py")}
+REPORT = f"""
+import importlib.metadata, json, re
+found = {{}}
+for name, (_, path) in {FILES}.items():
+    package = importlib.metadata.distribution(name)
+    found[name] = [package.version, *re.findall("# fix (.*)", package.locate_file(path).read_text())]
+print(json.dumps(found))
+"""
 
 
 class QuietHandler(http.server.SimpleHTTPRequestHandler):
@@ -42,92 +48,129 @@ def url(tmp_path):
         server.shutdown()
 
 
-@pytest.mark.parametrize("size", ["small", pytest.param("whole", marks=pytest.mark.thorough)])
-def test_release_upgrade_roll_back_and_move_on(checkout, small_set, stock_jax, url, tmp_path, size):
-    team, project, is_small = tmp_path / "team", tmp_path / "project", size == "small"
-    (team / "patches").mkdir(parents=True)
-    project.mkdir()
-    python = sys.executable if is_small else stock_jax.interpreter
-    older, newer = (RELEASE, "0.99.0") if is_small else ("0.11.2", "0.12.1")
-    settings = re.sub(
-        r"(?m)^index_url = .*", f'index_url = "{url}"', blocks("docs/patched-jax.md", "toml")[0]
-    )
-    settings = re.sub(
-        r"(?m)^python_version = .*", "" if is_small else "python_version = '3.12'", settings
-    )
-    settings = re.sub(r"(?m)^base_version = .*", f'base_version = "{older}"', settings)
-    (team / "jaxwright.toml").write_text(settings)
-    flags = ["--nosmoke", f"--base_wheels={wheels_in(small_set)['jaxlib']}"] * is_small
+@dataclass
+class Release:
+    installs: dict  # What REPORT should print.
+    pip: str
+    uv: str
+    pip_back: str
+    uv_back: str
 
-    def release(mark, *more):
-        """Puts `mark` on the second line of a file in each wheel. Returns the recipes."""
-        checkout.run(
-            "--wheels=jax", "--patch=", "--output_path=stock", cwd=team
-        ) if mark == "one" else None
-        texts = {UTIL: zipfile.ZipFile(cached(f"bases/*/jax-{older}-*.whl")).read(UTIL)}
-        texts[INIT] = zipfile.ZipFile(wheels_in(small_set)["jaxlib"]).read("jaxlib/__init__.py")
+
+@dataclass
+class Team:
+    checkout: Checkout
+    folder: Path
+    originals: dict  # The text of each of FILES.
+
+    def release(self, mark, projects, *flags):
+        """The patch puts `mark` into the file of each of `projects`."""
         diffs = (
-            unified(name, text.decode(), text.decode().replace("\n", f"\n# {mark}\n", 1))
-            for name, text in texts.items()
+            unified(FILES[name][0], text, text.replace("\n", f"\n# fix {mark}\n", 1))
+            for name, text in self.originals.items()
+            if name in projects
         )
-        (team / "patches/fix.patch").write_text("".join(diffs))
-        checkout.run("release", *(more or flags), cwd=team)
-        summary = (team / "dist/summary.md").read_text()
-        version = wheels_in(team / "dist")["jax"].name.split("-")[1]
-        return [version, version, f"# {mark}", f"# {mark}"], re.findall(
-            r"(?s)```\w+\n(.*?)\n```", summary
-        )
+        (self.folder / "patches/fix.patch").write_text("".join(diffs))
+        self.checkout.run("release", *flags, cwd=self.folder)
+        wheels = wheels_in(self.folder / "dist")
+        assert wheels.keys() == {*projects}
+        version = wheels["jaxlib"].name.split("-")[1]
+        installs = {"jax": [version.partition("+")[0]]} | {n: [version, mark] for n in projects}
+        summary = (self.folder / "dist/summary.md").read_text()
+        return Release(installs, *re.findall(r"(?s)```\w+\n(.*?)\n```", summary))
 
-    # It starts with the official jax's own requirements, so that pip has only ours to unpack.
-    maker = stock_jax.__class__(python, stock_jax.folder)
-    pips = maker.new("pip", "numpy", "scipy", "ml_dtypes", "opt_einsum")
-    settings_of_uv = Uv.configured(Context()).environment | {"UV_PYTHON": python}
 
-    def installed(python):
-        if not is_small:
-            run(python, "-Ic", "import jax; assert len(jax.__version_info__) == 3; jax.jit(abs)(1)")
+@dataclass
+class Colleagues:
+    """One has an environment with pip, and one a uv project."""
+
+    pips_python: Path
+    project: Path
+    python_version: str
+    uv_variables: dict
+    can_run: bool  # The small jaxlib has no XLA.
+
+    def pip(self, recipe):
+        run(self.pips_python, "-Im", *shlex.split(recipe))
+        return self._installed(self.pips_python)
+
+    def declare(self, table):
+        head = f'name = "model"\nversion = "1"\nrequires-python = "=={self.python_version}.*"'
+        (self.project / "pyproject.toml").write_text(table.replace("]", f"]\n{head}", 1))
+
+    def uv(self, *commands):
+        for command in commands:
+            self.run_uv(command)
+        return self._installed(self.project / ".venv/bin/python")
+
+    def run_uv(self, command, status=0):
+        words = shlex.split(command)[1:]
+        return run(find_uv_bin(), *words, cwd=self.project, env=self.uv_variables, status=status)
+
+    def _installed(self, python):
+        if self.can_run:
+            run(python, "-Ic", "import jax; assert jax.jit(abs)(-len(jax.__version_info__)) == 3")
         return json.loads(run(python, "-Ic", REPORT))
 
-    def pip(recipe):
-        run(pips, "-Im", *shlex.split(recipe))
-        return installed(pips)
 
-    def uv(*recipes):
-        for recipe in recipes:
-            run(find_uv_bin(), *shlex.split(recipe)[1:], cwd=project, env=settings_of_uv)
-        return installed(project / ".venv/bin/python")
+@pytest.mark.parametrize("size", ["small", pytest.param("whole", marks=pytest.mark.thorough)])
+def test_release_upgrade_roll_back_and_move_on(checkout, small_set, stock_jax, url, tmp_path, size):
+    run(sys.executable, "-Im", "pip", "download", "--no-deps", f"jax=={RELEASE}", "-d", tmp_path)
+    bases = {"jax": wheels_in(tmp_path)["jax"], "jaxlib": wheels_in(small_set)["jaxlib"]}
+    if size == "small":
+        python, python_version, older = sys.executable, f"3.{sys.version_info.minor}", RELEASE
+        newer = [as_nightly(base, "0.99.0", "0" * 40, tmp_path) for base in bases.values()]
+        flags = ["--nosmoke", "--base_wheels", bases["jaxlib"]]
+        moved = ["--nosmoke", "--base_version=0.99.0", "--base_wheels", *newer]
+    else:
+        python, python_version, older = stock_jax.interpreter, "3.12", "0.11.2"
+        flags, moved = [], ["--base_version=0.12.1"]
 
-    first, (with_pip, for_uv, *_) = release("one")
-    minor = sys.version_info.minor if is_small else 12
-    head = f'[project]\nname = "model"\nversion = "1"\nrequires-python = "==3.{minor}.*"'
-    (project / "pyproject.toml").write_text(for_uv.replace("[project]", head))
-    assert pip(with_pip) == uv("uv sync") == first
-    shutil.copy(project / "uv.lock", tmp_path)
+    texts = {n: zipfile.Path(bases[n], path).read_text() for n, (_, path) in FILES.items()}
+    team = Team(checkout, tmp_path / "team", texts)
+    (team.folder / "patches").mkdir(parents=True)
+    settings = blocks("docs/patched-jax.md", "toml")[0]
+    mine = {"index_url": url, "python_version": python_version, "base_version": older}
+    for key, value in mine.items():
+        settings = re.sub(rf"(?m)^{key} = .*", f'{key} = "{value}"', settings)
+    (team.folder / "jaxwright.toml").write_text(settings)
 
-    second, (_, _, pip_back, uv_back) = release("two")
-    assert pip(f"pip install -U --extra-index-url={url} jax=={older}") == second
-    assert uv("uv lock --upgrade", "uv sync --locked") == second
-    assert pip(pip_back) == uv(uv_back) == first
-    assert uv("uv sync --upgrade") == second
-    shutil.copy(tmp_path / "uv.lock", project)
-    assert uv("uv sync --locked --reinstall-package=jax --reinstall-package=jaxlib") == first
+    # With jax's own requirements there already, pip has only ours to unpack.
+    maker = replace(stock_jax, interpreter=python)
+    users = Colleagues(
+        maker.new("pip", "numpy", "scipy", "ml_dtypes", "opt_einsum"),
+        tmp_path / "project",
+        python_version,
+        Uv.configured(Context()).environment | {"UV_PYTHON": python},
+        can_run=size == "whole",
+    )
+    users.project.mkdir()
 
-    moved = [f"--base_version={newer}"]
-    if is_small:
-        bases = wheels_in(small_set)["jaxlib"], cached(f"bases/*/jax-{older}-*.whl")
-        moved += [
-            "--nosmoke",
-            "--base_wheels",
-            *(as_nightly(b, newer, "0" * 40, tmp_path) for b in bases),
-        ]
-    third, _ = release("three", *moved)
-    assert third[0].startswith(f"{newer}+3.")
-    assert pip(with_pip) == uv("uv sync --upgrade") == third
+    first = team.release("one", ["jaxlib"], *flags)
+    users.declare(first.uv)
+    assert users.pip(first.pip) == users.uv("uv sync") == first.installs
+    first_lock = shutil.copy(users.project / "uv.lock", tmp_path)
+
+    # The patch now reaches jax too. Nobody has to change a recipe for that.
+    second = team.release("two", FILES, *flags)
+    assert users.pip(f"pip install -U --extra-index-url={url} jax=={older}") == second.installs
+    assert users.uv("uv lock --upgrade", "uv sync --locked") == second.installs
+
+    users.declare(second.uv_back)
+    assert users.pip(second.pip_back) == users.uv("uv sync") == first.installs
+    users.declare(first.uv)
+    shutil.copy(first_lock, users.project)
+    assert users.uv("uv sync --locked --reinstall-package=jaxlib") == first.installs
+
+    third = team.release("three", FILES, *moved)
+    users.declare(third.uv)
+    assert users.pip(first.pip) == users.uv("uv sync --upgrade") == third.installs
+    assert third.installs["jax"][0].partition("+")[0] != older
+    assert users.uv(third.uv_back) == second.installs
 
     # With the index gone, neither takes the official wheels instead.
-    (team / "site").rename(team / "gone")
-    run(pips, "-Im", *shlex.split(with_pip), status=1)
-    assert "jax" in run(
-        find_uv_bin(), "lock", "--upgrade", cwd=project, env=settings_of_uv, status=1
-    )
-    assert one_error
+    (team.folder / "site").rename(team.folder / "gone")
+    assert "404" in run(users.pips_python, "-Im", *shlex.split(third.pip), status=1)
+    for table in (first.uv, third.uv):
+        users.declare(table)
+        assert "No solution" in users.run_uv("uv lock --upgrade", status=1)

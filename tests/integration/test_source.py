@@ -11,6 +11,7 @@ from uv import find_uv_bin
 from fake_wheels import contents_of
 from harness import CUDA, RELEASE, cached, hashes_in, one_error, run, wheels_in
 from jax_checkouts import NEXT, shut_down, write, xla_files
+from jaxwright.checkout import patched_copy
 from jaxwright.wheel import fatbin
 
 both_module_systems = pytest.mark.parametrize("jax", ["workspace", "bzlmod"], indirect=True)
@@ -101,6 +102,20 @@ def test_a_native_edit_compiles_just_its_wheel(jax, build, installed):
     assert origins(output)["lib"] == "source (jaxlib/marker.cc changed)"
     assert re.search(rf"jaxlib-{RELEASE}\+jw\w+ .* source {RELEASE} +everything", output)
     assert installed() == {"jaxlib_marker": "edited pinned release", "python": "edited"}
+
+
+def test_a_patch_to_native_code_is_compiled_in_a_copy(jax, build, installed, store, tmp_path):
+    jax.edit("jaxlib/marker.cc", "original", "patched")
+    jax.edit("jaxlib/lapack.py", "\nimport", "\nEDITED = True\nimport")
+    (tmp_path / "fix.patch").write_text(jax.git("diff"))
+    jax.reset()
+    try:
+        output = build(*CUDA, f"--patch={tmp_path}/fix.patch")
+    finally:
+        shut_down(patched_copy.folder_for(store, jax.root))
+    assert origins(output)["lib"] == "source (jaxlib/marker.cc changed)"
+    assert "jaxlib has fix.patch" in output
+    assert installed() == {"jaxlib_marker": "patched pinned release", "python": "edited"}
 
 
 @bzlmod_if_thorough
@@ -211,7 +226,7 @@ def test_url_at_ref(checkout, jax, tmp_path):
     jax.commit()
     url = jax.root.as_uri()
     output = checkout.build(tmp_path, f"--jax_source={url}@feature/x")
-    shut_down(cached("sources/*/.bazelversion").parent)
+    shut_down(cached("sources/*/.git/shallow").parents[1])
     # The clone is shallow, and its origin cannot serve the release's commit.
     assert "source (the checkout lacks the release's commit" in origins(output)["lib"]
     assert b"remote pinned" in contents_of(wheels_in(tmp_path)["jaxlib"])["jaxlib/marker.so"]

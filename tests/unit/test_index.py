@@ -27,6 +27,7 @@ from jaxwright.host.files import sha256_of
 pytestmark = pytest.mark.processes
 
 SITE = Path("the site")
+MAC = "cp311-cp311-macosx_11_0_arm64"
 CUDA = ("jax-cuda12-pjrt", "jax-cuda12-plugin")
 
 
@@ -153,7 +154,7 @@ def test_what_is_refused_leaves_the_index_as_it_was(release, flags, said):
 
 
 def test_a_version_gains_another_machines_wheels_and_nothing_else(release):
-    mac = write_bases("0.10.2", "cp311-cp311-macosx_11_0_arm64", ["jaxlib"])
+    mac = write_bases("0.10.2", MAC, ["jaxlib"])
     for_mac = {"version_suffix": "+1", "target_cpu": "darwin_arm64", "base_wheels": mac}
     release("a", version_suffix="+1")
     with pytest.raises(api.UsageError, match="with other contents"):
@@ -169,7 +170,13 @@ def test_a_jax_that_is_no_longer_changed_replaces_the_earlier_one(release):
     release("a", wheels="jaxlib,jax-cuda-plugin")
     result = release("b", into="jaxlib")
     assert listed("jax")[-1] == version(result)
-    assert "has no jax-cuda12-plugin" in result.warnings[0]
+    assert "has no wheel for jax-cuda12-plugin" in result.warnings[0]
+
+
+def test_a_release_that_leaves_a_machine_behind_says_so(release):
+    release("a", target_cpu="darwin_arm64", base_wheels=write_bases("0.10.2", MAC, ["jaxlib"]))
+    assert "no wheel for Python 3.11 on darwin_arm64" in release("b").warnings[0]
+    assert not release("c").warnings
 
 
 def test_an_older_jax_is_released_beside_a_newer_one(release):

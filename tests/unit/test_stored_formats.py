@@ -73,10 +73,11 @@ def test_manifest(tmp_path, folder):
     )
 
 
-def test_a_wheels_record(tmp_path):
-    record = {"jaxlib-0.10.2.dist-info/jaxwright.json": (SAMPLES / "jaxwright.json").read_text()}
+@pytest.mark.parametrize("name", ["jaxwright.json", "patched/jaxwright.json"])
+def test_a_wheels_record(tmp_path, name):
+    record = {"jaxlib-0.10.2.dist-info/jaxwright.json": (SAMPLES / name).read_text()}
     wheel = WheelInfo.of(base_wheel(tmp_path, files=record))
-    assert_nothing_lost("jaxwright.json", wheel.provenance.dumps())
+    assert_nothing_lost(name, wheel.provenance.dumps())
 
 
 def test_a_wheels_list_of_its_bases_files():

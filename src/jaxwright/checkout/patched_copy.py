@@ -9,10 +9,15 @@ from jaxwright.bazel.rcfile import GENERATED
 from jaxwright.checkout.checkout import USER_RC
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.context import Context
-from jaxwright.host.files import write_if_changed
+from jaxwright.host.files import short_digest, write_if_changed
 from jaxwright.patches.applying import Changes, File
 
 _IGNORED_BUT_READ = (USER_RC, "MODULE.bazel.lock")
+
+
+def folder_for(cache: Path, root: Path) -> Path:
+    """Always the same for one checkout, so that its Bazel stays warm."""
+    return cache / "sources" / short_digest(str(root), "patched")
 
 
 def file_in(root: Path, name: str) -> File | None:

@@ -129,7 +129,7 @@ class Patching:
     ) -> Iterator[Checkout]:
         """Hold a copy of the checkout that has the patches in it."""
         root = checkout.root
-        copy = self.context.cache / "sources" / short_digest(str(root), "patched")
+        copy = patched_copy.folder_for(self.context.cache, root)
         title = f"the checkout {root}"
         with self._tree(title, lambda name: patched_copy.file_in(root, name)) as tree:
             for patch in self.patches:

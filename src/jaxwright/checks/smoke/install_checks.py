@@ -163,7 +163,10 @@ def _imports(smoke: SmokeContext) -> dict[str, dict[str, Answer]]:
             for package in (_under_test(smoke) if f"install.{kind}" in smoke.selected else ())
             for module in modules_of(package)
         ]
-        calls = [("loading.module", module) for _, module in wanted]
+        calls = [
+            ("loading.module_of_jax" if module.startswith("jax.") else "loading.module", module)
+            for _, module in wanted
+        ]
         # Some of them need types that JAX's own imports define.
         answers = smoke.prober.ask_each(calls, env=NO_DRIVER, first=("loading.module", "jax"))
         found: dict[str, dict[str, Answer]] = {kind: {} for kind in kinds}

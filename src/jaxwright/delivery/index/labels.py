@@ -73,6 +73,16 @@ def check_contents(releases: Sequence[Release], new: Release) -> None:
         raise UsageError(f"{new.version} is published already, with other wheels.", _ADVICE)
 
 
+def lacking(earlier: Iterable[Release], new: Release) -> list[str]:
+    """Name the projects that `new` no longer has, or else the machines and Pythons."""
+    had = [wheel for release in earlier for wheel in release.wheels]
+    if projects := {wheel.project for wheel in had} - new.projects:
+        return sorted(projects)
+    served = {target for wheel in new.wheels for target in _targets(wheel.file)}
+    lost = {target for wheel in had for target in _targets(wheel.file)} - served
+    return sorted(f"Python {python} on {machine}" for machine, python in lost if python)
+
+
 def _is_pure(file: str) -> bool:
     return file.endswith("-any.whl")
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from jaxwright.delivery.index import labels, pages
 from jaxwright.delivery.index.records import PAGES, RELEASES, Release
-from jaxwright.wheel.projects import Kind, Project
+from jaxwright.wheel.projects import JAX, Kind, Project
 
 _INDEX_NAME = "our-jax"
 
@@ -22,26 +22,29 @@ class Recipe:
 
 def for_release(releases: Sequence[Release], release: Release, url: str) -> list[Recipe]:
     """`releases` are all of the index's, in order, and `url` ends in /simple/."""
-    is_newest = release.version == releases[-1].version
-    name = pages.CONSTRAINTS if is_newest else pages.constraints_name(release.base_version)
+    if release.version == releases[-1].version:
+        constraints = url + pages.CONSTRAINTS
+    elif release.version == labels.newest_on(releases, release.base_version):
+        constraints = url + pages.constraints_name(release.base_version)
+    else:
+        constraints = _own_constraints(release, url)
     earlier = [other for other in releases if other.version < release.version]
     back = earlier[-1] if earlier else release
-    back_url = f"{url.removesuffix(f'{PAGES}/')}{RELEASES}/{quote(back.folder)}/{pages.CONSTRAINTS}"
     purpose = f"Roll back to {back.version}" if earlier else "Roll back to this release later"
-    pins = (f"{project}=={version}" for project, version in _one_cuda(back).items())
-    upgrades = [f"--upgrade-package={pin}" for pin in pins]
-    if labels.newest_on(releases, release.base_version) != release.version:
-        name = f"../{RELEASES}/{quote(release.folder)}/{pages.CONSTRAINTS}"
     return [
-        Recipe("Install or upgrade with pip", "sh", _pip(release, url, url + name)),
+        Recipe("Install or upgrade with pip", "sh", _pip(release, url, constraints)),
         Recipe(
             "In a uv project's pyproject.toml; `uv lock --upgrade` upgrades",
             "toml",
             _uv(release, url),
         ),
-        Recipe(f"{purpose}, with pip", "sh", _pip(back, url, back_url)),
-        Recipe("Or with uv", "sh", shlex.join(["uv", "sync", *upgrades])),
+        Recipe(f"{purpose}, with pip", "sh", _pip(back, url, _own_constraints(back, url))),
+        _uv_back(release, back, url),
     ]
+
+
+def _own_constraints(release: Release, url: str) -> str:
+    return f"{url.removesuffix(f'{PAGES}/')}{RELEASES}/{quote(release.folder)}/{pages.CONSTRAINTS}"
 
 
 def _pip(release: Release, url: str, constraints: str) -> str:
@@ -50,19 +53,27 @@ def _pip(release: Release, url: str, constraints: str) -> str:
     return shlex.join(["pip", "install", "--extra-index-url", url, "-c", constraints, *wanted])
 
 
-def _uv(release: Release, url: str) -> str:
+def _uv(release: Release, url: str, *, exact: bool = False) -> str:
     """uv looks for a source only in its index, and heeds sources only for direct dependencies."""
-    listed, pins = {wheel.project for wheel in release.wheels}, _one_cuda(release)
-    wanted = [_with_extra(name) if name in listed else f"{name}=={pins[name]}" for name in pins]
-    sources = (f'{name} = {{ index = "{_INDEX_NAME}" }}' for name in pins if name in listed)
-    return "\n".join(
-        [
-            *("[project]", f"dependencies = {json.dumps(wanted)}", ""),
-            *("[tool.uv.sources]", *sources, ""),
-            *("[[tool.uv.index]]", f'name = "{_INDEX_NAME}"', f"url = {json.dumps(url)}"),
-            "explicit = true",
-        ]
-    )
+    pins = _one_cuda(release)
+    ours = [name for name in pins if name in release.projects]
+    wanted = [
+        _with_extra(name) + (f"=={version}" if exact or name not in ours else "")
+        for name, version in pins.items()
+    ]
+    lines = ["[project]", f"dependencies = {json.dumps(wanted)}", "", "[tool.uv.sources]"]
+    lines += [f'{name} = {{ index = "{_INDEX_NAME}" }}' for name in ours]
+    lines += ["", "[[tool.uv.index]]", f'name = "{_INDEX_NAME}"', f"url = {json.dumps(url)}"]
+    # uv asks an index that is not explicit first, so it sees a jax that a later release adds.
+    return "\n".join([*lines, "explicit = true"] if exact or ours == list(pins) else lines)
+
+
+def _uv_back(release: Release, back: Release, url: str) -> Recipe:
+    if back.projects != release.projects or JAX.name not in back.projects:
+        # The project's own table would rule it out.
+        return Recipe("Or with uv, in pyproject.toml", "toml", _uv(back, url, exact=True))
+    upgrades = (f"--upgrade-package={name}=={version}" for name, version in _one_cuda(back).items())
+    return Recipe("Or with uv", "sh", shlex.join(["uv", "sync", *upgrades]))
 
 
 def _one_cuda(release: Release) -> dict[str, str]:

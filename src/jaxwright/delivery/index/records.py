@@ -53,6 +53,10 @@ class Release:
     def version(self) -> Version:
         return Version(self.wheels[0].version)
 
+    @property
+    def projects(self) -> set[str]:
+        return {wheel.project for wheel in self.wheels}
+
     def dumps(self) -> str:
         wheels = [asdict(wheel) for wheel in self.wheels]
         return dump_document(SCHEMA, {"base_version": self.base_version, "wheels": wheels})

@@ -67,11 +67,8 @@ class Addition:
 
     def warnings(self) -> Iterator[str]:
         """Yield each way in which an upgrade would not lead to this release."""
-        releases, version, base = (
-            self.index.releases,
-            self.release.version,
-            self.release.base_version,
-        )
+        releases = self.index.releases
+        version, base = self.release.version, self.release.base_version
         newest = labels.newest_on(releases, base)
         if newest and newest > version:
             suffix = labels.suffix_above(releases, newest)
@@ -80,9 +77,11 @@ class Addition:
                 f"To publish them again above it, add --version_suffix={suffix}"
             )
         elif newest and self.is_new and newest != version:
-            before = {w.project for r in releases if r.version == newest for w in r.wheels}
-            if dropped := sorted(before - {wheel.project for wheel in self.release.wheels}):
-                yield f"This release has no {', '.join(dropped)}, so that stays at {newest}."
+            if lost := labels.lacking((r for r in releases if r.version == newest), self.release):
+                yield (
+                    f"Unlike {newest}, this release has no wheel for {', '.join(lost)}. "
+                    "Whoever needs one cannot upgrade to it."
+                )
         elif not newest and version < Version(f"{base}+jwz"):
             yield (
                 f"{version} sorts below the +jw label of a build that was made without --index. "

@@ -20,6 +20,17 @@ def module(name: str) -> None:
     importlib.import_module(name)
 
 
+def module_of_jax(name: str) -> None:
+    """Where jax rewords the absence of an optional package, raise the error that names it."""
+    try:
+        module(name)
+    except ImportError as error:
+        cause = error.__cause__ or error.__context__
+        if error.name is None and isinstance(cause, ModuleNotFoundError):
+            raise cause from None
+        raise
+
+
 def plugin_version(library: str) -> list[int]:
     """The PJRT API version of a plugin."""
     try:
