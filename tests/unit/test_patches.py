@@ -238,6 +238,13 @@ def test_a_part_for_a_wheel_that_is_not_built_is_not_dropped_in_silence(build):
     assert "has no effect" in build(appending("docs/a.md", "a\n", "b")).warnings[0]
 
 
+@pytest.mark.parametrize("path", ["jaxlib/a.pyi", "jax/_src/internal_test_util/a.py"])
+def test_a_stub_or_test_helper_that_the_base_does_not_ship_is_left_out(build, path):
+    result = build(FIX + appending(path, "a\n", "b"))
+    assert f"1.patch: JAX 0.10.2 ships no {path}." in result.notes
+    assert "fixed" in sources_in(result)[API]
+
+
 NATIVE = appending("jaxlib/BUILD", "a\n", "b") + appending("jaxlib/pjit.cc", "a\n", "b")
 
 
@@ -248,6 +255,7 @@ NATIVE = appending("jaxlib/BUILD", "a\n", "b") + appending("jaxlib/pjit.cc", "a\
         (FIX.replace("api.py", "other.py"), "has no jax/_src/other.py"),
         (unified(API, "", "x\n").replace(f"a/{API}", "/dev/null"), f"has another {API}"),
         (FIX + NATIVE, "jaxlib/pjit.cc, jaxlib/BUILD in 1.patch needs a source build"),
+        (FIX.replace("/jax/", "/"), "changes _src/api.py, which is in no wheel"),
         (FIX[:-10], "line 11: the hunk of line 3 is cut short"),
         (FIX + "+one more\n", "longer than its header says"),
         (FIX.replace("_src", "../.."), "not a path inside the repository"),
@@ -258,7 +266,7 @@ NATIVE = appending("jaxlib/BUILD", "a\n", "b") + appending("jaxlib/pjit.cc", "a\
         ("<!DOCTYPE html><p>Sign in</p>", "holds no unified diff"),
         (FIX.encode("utf-16"), "save it as UTF-8"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_patch_that_cannot_be_applied_makes_no_wheel(build, patch, said):
     with pytest.raises(api.UsageError, match=said):

@@ -23,6 +23,7 @@ from jaxwright.wheel.provenance import PatchNote, PatchRecord
 
 _TESTS = re.compile(r"/(tests|examples|g3doc)/|_test\.py$")
 _BUILT_FROM = ("jax/", "jaxlib/", "jax_plugins/", "third_party/")
+_NOT_IN_EVERY_BASE = re.compile(r"\.pyi$|/internal_test_util/")
 _PYTHON = re.compile(r"\.pyi?$|/py\.typed$")
 
 
@@ -117,6 +118,13 @@ class Patching:
         prebuilt = set(request.kinds) - set(request.from_source or ())
         for patch in self.patches:
             native = [diff.path for diff in patch.diffs if not _kind_of(diff.path)]
+            for path in native if not checkout else ():
+                if path.endswith(".py") and not path.startswith((*_BUILT_FROM, "build/")):
+                    raise UsageError(
+                        f"{patch.file.name} changes {path}, which is in no wheel.",
+                        "Make the diff from the top of JAX's repository, so that its paths are "
+                        "like jax/_src/api.py.",
+                    )
             # Name code rather than the BUILD file that comes with it.
             native.sort(key=lambda path: "." not in path.rpartition("/")[2])
             if native := [path for path in native if not reach or reach.of(path) & prebuilt]:
@@ -178,7 +186,7 @@ class Patching:
                         )
                     elif not bases[projects[kind]]:
                         continue
-                    elif (diff.old or "").endswith(".pyi") and not (
+                    elif _NOT_IN_EVERY_BASE.search(diff.old or "") and not (
                         paths_made & {*diff.paths} or any(map(original, diff.paths))
                     ):
                         self.notes.append(f"{patch.file.name}: {title} ships no {diff.path}.")
