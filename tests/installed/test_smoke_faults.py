@@ -116,7 +116,9 @@ def test_a_changed_module_of_jax_must_import_unless_its_package_is_optional(env,
         return {f"jax-{NEWEST}.dist-info/jaxwright.json": json.dumps(record | {"overlay": names})}
 
     env.plant(changing("jax/collect_profile.py"))
-    assert "No module named 'xprof'" in env.smoke("install.modules", status=0).said("install.modules")
+    assert "No module named 'xprof'" in env.smoke("install.modules", status=0).said(
+        "install.modules"
+    )
     files = changing("jax/mine.py") | {"jax/mine.py": "from jax import absent"}
     assert "jax.mine: ImportError" in smoke("install.modules", files)["install.modules"]
 

@@ -29,7 +29,8 @@ import importlib.metadata, json, re
 found = {{}}
 for name, (_, path) in {FILES}.items():
     package = importlib.metadata.distribution(name)
-    found[name] = [package.version, *re.findall("# fix (.*)", package.locate_file(path).read_text())]
+    marks = re.findall("# fix (.*)", package.locate_file(path).read_text())
+    found[name] = [package.version, *marks]
 print(json.dumps(found))
 """
 
@@ -135,13 +136,17 @@ def test_release_upgrade_roll_back_and_move_on(checkout, small_set, stock_jax, u
         settings = re.sub(rf"(?m)^{key} = .*", f'{key} = "{value}"', settings)
     (team.folder / "jaxwright.toml").write_text(settings)
 
+    # Their uv has one index besides ours, and its default strategy.
+    several = ("UV_INDEX_STRATEGY", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
+    configured = Uv.configured(Context()).environment
+    uv_variables = {name: value for name, value in configured.items() if name not in several}
     # With jax's own requirements there already, pip has only ours to unpack.
     maker = replace(stock_jax, interpreter=python)
     users = Colleagues(
         maker.new("pip", "numpy", "scipy", "ml_dtypes", "opt_einsum"),
         tmp_path / "project",
         python_version,
-        Uv.configured(Context()).environment | {"UV_PYTHON": python},
+        uv_variables | {"UV_PYTHON": python},
         can_run=size == "whole",
     )
     users.project.mkdir()

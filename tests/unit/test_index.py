@@ -97,14 +97,16 @@ def test_each_release_sorts_higher_and_changes_no_earlier_one(release):
     versions, kept = [], {}
     for change in "abcdefghijk":
         versions.append(version(release(change)))
-        assert (now := state(SITE / "releases")).items() > kept.items()
+        now = state(SITE / "releases")
+        assert now.items() > kept.items()
         kept = now
     assert listed("jax") == listed("jaxlib") == versions == sorted(set(versions))
     assert versions[0] > Version("0.10.2+jwffffffffff")
     first = SITE / "releases" / str(versions[0])
     for line in (first / "SHA256SUMS").read_text().splitlines():
         assert sha256_of(first / line[66:]) == line[:64]
-    assert {"provenance.intoto.json", "report.json", "junit.xml"} < set(os.listdir(first))
+    for name in ("provenance.intoto.json", "report.json", "junit.xml"):
+        assert (first / name).stat().st_size
     pins = (SITE / "simple/constraints.txt").read_text()
     assert pins == f"jax=={versions[-1]}\njaxlib=={versions[-1]}\n"
     assert len(list(SITE.glob(".jaxwright/*"))) == 1
@@ -171,6 +173,13 @@ def test_a_jax_that_is_no_longer_changed_replaces_the_earlier_one(release):
     result = release("b", into="jaxlib")
     assert listed("jax")[-1] == version(result)
     assert "has no wheel for jax-cuda12-plugin" in result.warnings[0]
+
+
+def test_a_release_that_gains_jax_says_so_and_how_to_go_back(release):
+    first = version(release("a", into="jaxlib"))
+    assert "adds jax" in release("b").warnings[0]
+    back = tomllib.loads(Path("dist/summary.md").read_text().split("```toml")[2].split("```")[0])
+    assert back["project"]["dependencies"] == ["jax==0.10.2", f"jaxlib=={first}"]
 
 
 def test_a_release_that_leaves_a_machine_behind_says_so(release):

@@ -77,7 +77,13 @@ class Addition:
                 f"To publish them again above it, add --version_suffix={suffix}"
             )
         elif newest and self.is_new and newest != version:
-            if lost := labels.lacking((r for r in releases if r.version == newest), self.release):
+            before = [release for release in releases if release.version == newest]
+            if gained := sorted(self.release.projects.difference(*(r.projects for r in before))):
+                yield (
+                    f"This release adds {', '.join(gained)}. Give uv projects the new recipe, so "
+                    "that they cannot take an official wheel instead."
+                )
+            if lost := labels.lacking(before, self.release):
                 yield (
                     f"Unlike {newest}, this release has no wheel for {', '.join(lost)}. "
                     "Whoever needs one cannot upgrade to it."
