@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 from fake_wheels import layered
 from jaxwright.execution.workspace_build import WorkspaceBuilder
@@ -23,5 +24,5 @@ def install(setattr):
             outputs[recipe.target] = [HashedFile.of(path)]
         return outputs
 
-    setattr(WorkspaceBuilder, "prepare", lambda self: type("Bazel", (), {"lock": None}))
+    setattr(WorkspaceBuilder, "prepare", lambda self: SimpleNamespace(lock=None, version="7.7.1"))
     setattr(WorkspaceBuilder, "build", build)
