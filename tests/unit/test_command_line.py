@@ -181,7 +181,7 @@ def test_a_dry_run_of_kernels(capsys, tmp_path):
     assert main(["kernels", str(folder), "--name=mine", "--dry_run"]) == 0
     printed = capsys.readouterr().out
     assert "download jaxlib==0.6.0" in printed
-    assert "//kernels/rms_norm:cpu.pack @jaxwright_request//kernels/rms_norm:cuda.pack" in printed
+    assert "//kernels/mine:cpu.pack @jaxwright_request//kernels/mine:cuda.pack" in printed
     assert list(tmp_path.iterdir()) == []
 
 
