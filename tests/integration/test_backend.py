@@ -20,6 +20,8 @@ license = "MIT"
 license-files = ["LICENSE"]
 dependencies = ["jax>=0.5", "six"]
 scripts = { tiny-value = "tiny:main" }
+[tool.jaxwright]
+install = "no such environment"
 """
 
 

@@ -165,6 +165,14 @@ def test_a_missing_python_and_packages_are_pinned_once(project, solved, monkeypa
     assert len([item for item in api.clean(all=True) if item.path.parent.name == "locks"]) == 2
 
 
+def test_a_projects_own_settings_are_read_from_outside_it(project, solved, workspace):
+    with (project / "pyproject.toml").open("a") as file:
+        file.write("[tool.jaxwright]\nconda_packages = ['eigen']\nconda_lock = 'conda.lock'\n")
+    api.kernels(project, dry_run=True)
+    assert solved == [("eigen",)]
+    assert not (project / "conda.lock").exists()
+
+
 def stop(*_):
     raise NotImplementedError
 

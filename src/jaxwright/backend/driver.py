@@ -29,12 +29,8 @@ def built(settings: Mapping[str, str | Sequence[str]]) -> Iterator[Path]:
             for key, values in settings.items()
             for value in listed(values)
         ]
-        # With --batch there is no server. The disk cache has all that a later build can use.
-        for option in ("--batch", f"--output_base={scratch / 'bazel'}"):
-            flags.append(f"--bazel_startup_options={option}")
-        flags += ["--bazel_options=--experimental_convenience_symlinks=ignore"]
-        flags += [f"--output_path={scratch / 'dist'}", "--nosmoke", "--nodry_run"]
-        command = [str(_python(scratch / "tools")), "-I", "-m", "jaxwright", "kernels", ".", *flags]
+        python = _python(scratch / "tools")
+        command = [str(python), "-I", "-m", "jaxwright.backend", str(scratch), *flags]
         environment = {n: v for n, v in os.environ.items() if n not in _OF_THE_FRONTEND}
         if status := subprocess.call(command, env=environment):
             raise SystemExit(status)

@@ -43,6 +43,10 @@ def check_destination(plan: Plan) -> None:
     files = [origin.wheel for origin in origins if isinstance(origin, UsersFile)]
     packages = [path for kernels in plan.facts.users_kernels for path in kernels.package_folders]
     publish.check_folder(folder, files, [*plan.request.overlays, *packages])
+    if plan.request.index:
+        from jaxwright.delivery.release import indexing
+
+        indexing.check_destination(plan, plan.request.index)
     for key in plan.recipes if plan.request.editable else ():
         editable.check_folder(editable.folder_of(folder, key.name), plan.sets[0].python)
 
@@ -103,16 +107,19 @@ def _install(
     context: Context, plan: Plan, environment: Interpreter, files: Mapping[Path, Path | None]
 ) -> None:
     installed = install.install_wheels(context, environment, files)
-    if not any(wheel.project for wheel in installed):
+    jax = next((w for w in installed if w.name == "jax" and w.provenance), None)
+    if jax:
+        install.check_own_jax(context, environment, installed, files[jax.archive.path])
+    elif not any(wheel.project for wheel in installed):
         return
-    if checkout := plan.facts.checkout:
+    elif checkout := plan.facts.checkout:
         install.check_checkouts_jax(context, environment, installed, checkout)
     else:
         install.check_jax(context, environment, installed, _nightly_jax(context, plan))
 
 
 def _nightly_jax(context: Context, plan: Plan) -> Path | None:
-    nightly = plan.sets[0].nightly
+    nightly = None if plan.facts.why_jax else plan.sets[0].nightly
     return downloaded.path_of(context, nightly.jax) if nightly and nightly.jax else None
 
 

@@ -21,7 +21,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, naming, sha256_of
 from jaxwright.wheel import machines, symbols
 
-CHECKSUMS = "SHA256SUMS"
+CHECKSUMS, INDEX_MARKER = "SHA256SUMS", "jaxwright-index.json"
 _OF_JAX = re.compile(r"jax|jaxlib|jax-[\w-]+-(pjrt|plugin)|mosaic-gpu-[\w-]+")
 
 
@@ -44,6 +44,11 @@ def check_folder(folder: Path, bases: Iterable[Path], packed: Iterable[Path]) ->
         raise UsageError(f"--output_path={folder} cannot be used: {existing} is not a folder.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise UsageError(f"--output_path={folder} cannot be used: {existing} is not writable.")
+    if (folder / INDEX_MARKER).exists():
+        raise UsageError(
+            f"--output_path={folder} is a package index, in which no file may be replaced.",
+            "Add to it with `release --index`.",
+        )
     managed = {folder.resolve() / entry.file for entry in manifest.read(folder)}
     for base in bases:
         if base.resolve() in managed:
@@ -88,7 +93,11 @@ def publish(
     staying: list[Entry] = []
     for entry in (entry for entry in earlier if entry.is_wheel):
         # A release is whole: it does not take in JAX's wheels from an earlier build.
-        is_superseded = release and _is_of_jax(entry) and any(map(_is_of_jax, built))
+        is_superseded = bool(release) and _is_of_jax(entry) and any(map(_is_of_jax, built))
+        # The changes in an earlier jax are no longer asked for, and it would bring them back.
+        is_superseded |= (
+            entry.name == "jax" and bool(entry.contents) and any(map(_is_of_jax, built))
+        )
         if not (is_superseded or any(_clash(entry.file, other.file) for other in built)):
             staying.append(entry)
         elif entry.name not in (other.name for other in built):

@@ -37,7 +37,7 @@ _KINDS = {
     ),
     "logs": r"logs/jaxwright-[0-9a-f-]+\.log",
     "notes and indexes": (
-        rf"(checked|installs|jaxwright-ffi-headers)/{_DIGEST}(\.json)?"
+        rf"(checked|installs|jaxwright-ffi-headers|patched)/{_DIGEST}(\.json)?"
         r"|locks/(jax-)?[0-9]+\.[0-9][\w.-]*"
         rf"|locks/conda-(python3\.[0-9]+t?|packages-{_DIGEST})\.json"
         r"|repodata/([0-9a-f]{8}\.[\w.-]+|shards-v[0-9]+)"
@@ -46,7 +46,7 @@ _KINDS = {
     ),
 }
 _FOLDERS = """bases bazel checked checks disk-cache events installs jaxwright-ffi-headers locks logs
-    placeholders projects repodata sources toolchains tools uv workspaces"""
+    patched placeholders projects repodata sources toolchains tools uv workspaces"""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from jaxwright.bazel.program import Bazel, BazelRelease
 from jaxwright.bazel.run import build_command
 from jaxwright.downloads import conda, wheels
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.execution import overlay_drift
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.console import table
@@ -16,6 +17,7 @@ from jaxwright.planning.bases import Released
 from jaxwright.planning.own_builds import ProjectBuild
 from jaxwright.planning.plan import (
     CacheWheel,
+    JaxWheel,
     Layered,
     PassedThrough,
     Plan,
@@ -24,6 +26,7 @@ from jaxwright.planning.plan import (
     SetPlan,
 )
 from jaxwright.wheel import ffi
+from jaxwright.wheel.overlay import without_note
 from jaxwright.wheel.projects import Kind
 
 
@@ -31,6 +34,8 @@ def describe(context: Context, plan: Plan) -> str:
     parts = ["\n".join(_describe_set(context, plan, one)) for one in plan.sets]
     if plan.request.is_release:
         parts.append("Each wheel is built once. All are audited, and each set is smoke-tested.")
+    if plan.request.index:
+        parts.append(f"The release is then added to {plan.request.index}, unless that has it.")
     return "\n\n".join(parts)
 
 
@@ -47,8 +52,13 @@ def _describe_set(context: Context, plan: Plan, one: SetPlan) -> Iterator[str]:
         yield f"  Kernels from {folder.path}: {', '.join(sources)}"
     for build in one.projects:
         yield from _describe_project(context, build)
-    for base in one.guessed:
+    for patch in plan.facts.patches:
+        yield f"  Patch: {patch.name}"
+    for base in dict.fromkeys(one.guessed):
         yield f"  This could change once {base.project.name} is downloaded and read."
+    for recipe in one.on_bases:
+        if (source := recipe.base.prebuilt) and wheels.path_of(context, source).is_file():
+            overlay_drift.warn(context, plan, recipe, wheels.path_of(context, source))
     for builder in (checkout, workspace):
         if builder:
             yield f"\n{builder.rc_file} would hold:"
@@ -90,12 +100,12 @@ def _describe_project(context: Context, build: ProjectBuild) -> Iterator[str]:
 def _row(one: SetPlan, recipe: Recipe) -> tuple[str, str, str, str]:
     gpus = {"cuda": f" ({' '.join(one.kernels.architectures)})"}
     kernels = {p: f"{p.upper()} kernels{gpus.get(p, '')}" for p in one.kernels.destinations}
-    if isinstance(recipe, Layered):
+    if isinstance(recipe, Layered | JaxWheel):
         base = recipe.base
         platform = {Kind.JAXLIB: "cpu", Kind.KERNELS: "cuda"}.get(base.project.kind, "")
         compiled = kernels.get(platform, "nothing") if base.prebuilt else "everything"
         version = one.version or f"{base.version.public}+<fingerprint>"
-        return str(version), str(base), compiled, str(len(recipe.overlay))
+        return str(version), str(base), compiled, str(len(without_note(recipe.overlay)))
     if isinstance(recipe, PassedThrough):
         return str(one.version or "+selfbuilt"), "source", "everything", "0"
     if isinstance(recipe, ProjectWheel):

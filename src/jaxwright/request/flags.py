@@ -22,10 +22,13 @@ def _optional(metavar: str, help: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class CommonFlags:
-    """output"""
+    """every command"""
 
     quiet: bool = True  # Only the API is: it prints nothing.
     verbose: bool | None = switch("show every command and its output")
+    settings: PathLike | None = value(
+        "FILE", "read flags from it; empty for none; default: jaxwright.toml or pyproject.toml"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,6 +163,7 @@ class _Contents:
         "V|nightly", "the pinned JAX release, or the nightly, to build on"
     )
     base_wheels: Paths = Flag("several", "WHEEL|DIR", "your own wheels to build on").field(())
+    patch: Paths = repeated("FILE", "apply a unified diff, in the paths of JAX's repository")
     overlay: Paths = repeated(
         "DIR", "lay files over the wheels by installed path; a later folder wins"
     )
@@ -178,7 +182,7 @@ class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, Make
 
     enable_cuda: bool | None = switch("build jaxlib and both CUDA wheels")
     build_gpu_plugin: bool | None = switch("the same")
-    wheels: Words = repeated("LIST", "any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin,jax-cache")
+    wheels: Words = repeated("LIST", "any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin,jax,jax-cache")
     python_version: Words | None = value(
         "X.Y", "the Python that they are for, such as 3.12 or 3.14-ft; default: this one", "python"
     )
@@ -203,6 +207,8 @@ class ReleaseFlags(JaxWheelFlags, _Budget, ReportFlags):
     """the release"""
 
     python_version: Words = repeated("LIST", "such as 3.12,3.13; default: this Python", "python")
+    index: PathLike | None = value("DIR", "add the release to the lasting package index in DIR")
+    index_url: str | None = value("URL", "where DIR/simple is served, for the install recipes")
     verify_reproducible: bool | None = switch("build again with every cache off, and compare")
     device: str = value("auto|cpu|gpu", "as for smoke", default="auto")
 
@@ -335,3 +341,25 @@ MAKERS: dict[str, type[MakeFlags]] = {
     "kernels": KernelsFlags,
     "plugin": PluginFlags,
 }
+#: Each has a table of its own in a settings file.
+COMMANDS: dict[str, type[CommonFlags]] = {
+    **MAKERS,
+    "smoke": SmokeFlags,
+    "audit": AuditFlags,
+    "doctor": DoctorFlags,
+    "configure": ConfigureFlags,
+    "lock": LockFlags,
+    "clean": CleanFlags,
+}
+CONTRADICTIONS = (
+    ("enable_cuda", "enable_rocm"),
+    ("enable_nccl", "disable_nccl"),
+    ("enable_mkl_dnn", "disable_mkl_dnn"),
+    ("release", "version_suffix"),
+    ("configure_only", "smoke"),
+    ("configure_only", "install"),
+    ("editable", "smoke"),
+    ("editable", "strip"),
+)
+#: Together they say which wheels to build.
+CHOOSING_WHEELS = frozenset(JaxWheelFlags.__annotations__.keys() - {"python_version", "target_cpu"})

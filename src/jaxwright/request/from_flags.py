@@ -22,6 +22,7 @@ from jaxwright.native.pyproject import OUR_BACKEND, Pyproject
 from jaxwright.request import selection
 from jaxwright.request.fields import command_line, flags_of, listed, path, paths, text, words
 from jaxwright.request.flags import (
+    CONTRADICTIONS,
     BuildFlags,
     CompileFlags,
     ConfigureFlags,
@@ -43,18 +44,8 @@ from jaxwright.request.request import (
 )
 from jaxwright.wheel import ffi, machines, names
 from jaxwright.wheel.machines import NATIVE, Machine
-from jaxwright.wheel.projects import Kind
+from jaxwright.wheel.projects import NATIVE_KINDS, Kind
 
-_CONTRADICTIONS = (
-    ("enable_cuda", "enable_rocm"),
-    ("enable_nccl", "disable_nccl"),
-    ("enable_mkl_dnn", "disable_mkl_dnn"),
-    ("release", "version_suffix"),
-    ("configure_only", "smoke"),
-    ("configure_only", "install"),
-    ("editable", "smoke"),
-    ("editable", "strip"),
-)
 _JAX_NIGHTLIES = (
     "https://us-python.pkg.dev/ml-oss-artifacts-published/"
     "jax-public-nightly-artifacts-registry/simple/"
@@ -63,7 +54,7 @@ _PATH_FLAGS = ("local_xla_path", "cuda_path", "cudnn_path", "rocm_path")
 
 
 def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
-    for first, second in _CONTRADICTIONS:
+    for first, second in CONTRADICTIONS:
         if getattr(flags, first, None) and getattr(flags, second, None):
             raise UsageError(f"--{first} and --{second} contradict each other. Give one of them.")
     is_release, install = isinstance(flags, ReleaseFlags), getattr(flags, "install", None)
@@ -77,6 +68,8 @@ def request_of(flags: MakeFlags, environ: Mapping[str, str]) -> Request:
         dry_run=bool(flags.dry_run),
         given=command_line(flags),
     )
+    if isinstance(flags, ReleaseFlags) and flags.index is not None:
+        request = replace(request, index=path("--index", flags.index), index_url=_index_url(flags))
     if isinstance(flags, CompileFlags):
         caches.remote_options(flags.remote_cache, flags.remote_executor)  # Refuses a wrong URL.
         request = replace(
@@ -146,6 +139,20 @@ def version_of(flag: str, given: object, example: str = "0.12.1") -> Version:
         return Version(str(given))
     except InvalidVersion:
         raise UsageError(f"{flag}{given} is not a version such as {example}.") from None
+
+
+def _index_url(flags: ReleaseFlags) -> str | None:
+    if "://" in str(flags.index):
+        raise UsageError("--index takes a folder. The address that serves it goes in --index_url.")
+    if not flags.index_url:
+        return None
+    # It is published in each summary, so it may hold no password, and is not quoted here.
+    if not re.fullmatch(r"(https?://|file:///)[\w.~:/%+=,\[\]-]+", flags.index_url, re.ASCII):
+        raise UsageError(
+            "--index_url is not a plain http, https or file URL.",
+            "Leave out any user, password and query, and percent-encode other characters.",
+        )
+    return flags.index_url.rstrip("/").removesuffix("/simple") + "/simple/"
 
 
 def _with_kernels(request: Request, flags: KernelsFlags) -> Request:
@@ -221,7 +228,7 @@ def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[st
     base = None if flags.base_version == "nightly" else flags.base_version
     return replace(
         request,
-        kinds=tuple(kind for kind in Kind if kind.value in wheels),
+        kinds=tuple(kind for kind in NATIVE_KINDS if kind.value in wheels),
         pass_through=tuple(sorted(filter(selection.PASS_THROUGH.fullmatch, wheels))),
         jax_cache=selection.JAX_CACHE in wheels,
         gpu_platform=selection.gpu_platform(wheels),
@@ -230,6 +237,7 @@ def _with_jax_wheels(request: Request, flags: JaxWheelFlags, environ: Mapping[st
         base_version=version_of("--base_version=", base) if base else None,
         nightly=flags.base_version == "nightly",
         base_wheels=paths("--base_wheels", flags.base_wheels),
+        patches=paths("--patch", flags.patch),
         overlays=paths("--overlay", flags.overlay),
         kernels=paths("--kernels", flags.kernels),
         version_suffix="" if flags.release else suffix,
@@ -267,20 +275,22 @@ def _machine(flags: JaxWheelFlags, wheels: set[str]) -> Machine:
             f"There are: {', '.join(machines.BY_NAME)}.",
         )
     local = [f"--{f}" for f in ("kernels", "strip", "install", "editable") if getattr(flags, f, 0)]
-    local += [f"The wheel {n}" for n in sorted(wheels) if selection.PASS_THROUGH.fullmatch(n)]
+    local += [
+        f"The wheel {n}" for n in sorted(wheels - {"jax"}) if selection.PASS_THROUGH.fullmatch(n)
+    ]
     if local and machine != NATIVE:
         raise UsageError(f"{local[0]} works for {NATIVE.title} only, not for {machine.title}.")
     return machine
 
 
 def _from_source(flags: JaxWheelFlags, wheels: set[str]) -> tuple[Kind, ...] | None:
-    keywords = {"auto": None, "all": tuple(Kind), "none": ()}
+    keywords = {"auto": None, "all": NATIVE_KINDS, "none": ()}
     if isinstance(flags.from_source, str) and flags.from_source in keywords:
         return keywords[flags.from_source]
     named = selection.names_in("--from_source", flags.from_source)
     if extra := sorted(named - wheels):
         raise UsageError(f"--from_source names {extra[0]}, which is not being built.")
-    return tuple(kind for kind in Kind if kind.value in named) or None
+    return tuple(kind for kind in NATIVE_KINDS if kind.value in named) or None
 
 
 def _cuda_majors(flags: ToolchainFlags) -> tuple[int, ...]:

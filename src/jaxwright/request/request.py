@@ -72,6 +72,7 @@ class Request:
     base_version: Version | None = None
     nightly: bool = False  # Build on the best nightly, or with no checkout the newest.
     base_wheels: tuple[Path, ...] = ()
+    patches: tuple[Path, ...] = ()
     overlays: tuple[Path, ...] = ()
     kernels: tuple[Path, ...] = ()
     conda_packages: tuple[str, ...] = ()
@@ -94,6 +95,8 @@ class Request:
     # Where they go.
     output_path: Path
     is_release: bool = False
+    index: Path | None = None
+    index_url: str | None = None  # It ends in /simple/.
     smoke: bool = False
     test_command: tuple[str, ...] = ()
     test_requires: tuple[str, ...] = ()

@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.tags import Tag
@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from jaxwright.wheel import metadata, names, versions
 from jaxwright.wheel.archive import Archive, Member, write_wheel
-from jaxwright.wheel.projects import Kind, Project
+from jaxwright.wheel.projects import JAX, Kind, Project
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Contents:
     payload: dict[str, Member]
     info: dict[str, Member]  # By path within the .dist-info folder.
     data_folder: str = ""  # As `payload` spells it. Its name holds the version too.
+    #: Projects that it is to require at one exact version, if it requires them at all.
+    pins: Mapping[str, Version] = field(default_factory=dict)
 
     @classmethod
     def of(cls, wheel: Archive) -> "Contents":
@@ -45,7 +47,7 @@ class Contents:
     def stamped(self, version: Version) -> list[Member]:
         payload, info = dict(self.payload), dict(self.info)
         core = metadata.edit(info["METADATA"].text(), "Version", lambda _: str(version))
-        if project := Project.named(self.name):
+        if project := JAX if self.name == JAX.name else Project.named(self.name):
             name = project.version_file
             payload[name] = payload[name].with_text(
                 versions.stamp(payload[name].text(), version, name)
@@ -54,6 +56,8 @@ class Contents:
                 # No fingerprint in the pin: a kernel edit must not make anyone reinstall PJRT.
                 pjrt = Project(Kind.PJRT, project.cuda_major)
                 core = metadata.repin(core, pjrt.name, version.public)
+        for required, exact in self.pins.items():
+            core = metadata.repin(core, required, str(exact))
         info["METADATA"] = info["METADATA"].with_text(core)
 
         folder = self.dist_info(version)

@@ -40,7 +40,7 @@ class WheelSet:
                 raise UsageError(
                     f"{other.archive.path} and {path} are both {wheel.name}. Name one."
                 )
-        if not any(w.project or w.is_plugin or is_kernel_wheel(w) for w in wheels):
+        if not any(w.project or w.provenance or w.is_plugin or is_kernel_wheel(w) for w in wheels):
             raise UsageError(
                 "None of these wheels is jaxlib, a CUDA wheel, a plugin or kernels for JAX."
             )

@@ -22,6 +22,17 @@ def module(name: str) -> None:
     importlib.import_module(name)
 
 
+def module_of_jax(name: str) -> None:
+    """Where jax rewords the absence of an optional package, raise the error that names it."""
+    try:
+        module(name)
+    except ImportError as error:
+        cause = error.__cause__ or error.__context__
+        if error.name is None and isinstance(cause, ModuleNotFoundError):
+            raise cause from None
+        raise
+
+
 def library(name: str) -> None:
     """`name` is its path in site-packages."""
     ctypes.CDLL(f"{sysconfig.get_path('platlib')}/{name}")
