@@ -16,8 +16,8 @@ PLAIN = "int f(void) { return 1; }"
 
 @pytest.fixture
 def audited(tmp_path):
-    def check(files, platform="manylinux_2_17_x86_64"):
-        info, tag = "toy-1.dist-info", f"cp312-cp312-{platform}"
+    def check(files, platform="manylinux_2_17_x86_64", python="cp312-cp312"):
+        info, tag = "toy-1.dist-info", f"{python}-{platform}"
         contents = {name: path.read_bytes() for name, path in files.items()} | {
             f"{info}/METADATA": "Metadata-Version: 2.1\nName: toy\nVersion: 1\n",
             f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
@@ -80,6 +80,8 @@ def test_what_a_library_needs_must_be_found(audited, compiled):
     assert "no RPATH leads to it" in audited({"toy/a.so": user, "toy/libh.so": helper})[0]
     assert "needs libh.so, which is neither in the wheel" in audited({"toy/a.so": user})[0]
     assert "only on Python 3.11" in audited({"a.cpython-311-x86_64-linux-gnu.so": helper})[0]
+    for_any = audited({"a.cpython-311-x86_64-linux-gnu.so": helper}, python="py3-none")
+    assert "the tag allows others" in for_any[0]
     os.truncate(helper, 5000)
     assert "toy/a.so is a damaged ELF file" in audited({"toy/a.so": helper})[0]
     assert "toy/a.so is not an ELF file" in audited({"toy/a.so": Path(__file__)})[0]

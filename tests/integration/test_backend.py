@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -61,18 +60,16 @@ def test_pip_installs_it_editable(project, links, stock_jax, store):
     run(python, "-Im", "pip", "install", links, "-e", project)
     assert servers_under(store / "scratch") <= before
     assert run(python, "-Ic", CALL, "A") == "[7]\n"
+    (info,) = python.parents[1].glob("lib/*/site-packages/tiny-1.0.dist-info")
+    assert "Requires-Dist: jax>=0.6.0\n" in (info / "METADATA").read_text()
+    assert (info / "licenses/LICENSE").read_text() == "Do as you like.\n"
     write(project, {"src/tiny/__init__.py": "def main():\n    print('edited')\n"})
     assert run(python.with_name("tiny-value")) == "edited\n"
 
 
+@pytest.mark.thorough
 def test_uv_builds_a_wheel_from_the_sdist(project, links, uv, checkout):
-    write(project, {".env": "TOKEN=1", "notes.bak": ""})
     uv("build", links, f"--python={sys.executable}", "-Cmin_jaxlib=0.10.2", cwd=project)
-    with tarfile.open(project / "dist/tiny-1.0.tar.gz") as sdist:
-        names = [name.removeprefix("tiny-1.0/") for name in sdist.getnames()]
-    expected = "LICENSE PKG-INFO README.md a.cc pyproject.toml src/tiny/__init__.py"
-    assert names == expected.split()
-
     wheel = project / "dist/tiny-1.0-py3-none-manylinux_2_17_x86_64.whl"
     core = info_of(wheel, "METADATA")
     for line in ("License-Expression: MIT", "Requires-Dist: six", "Requires-Dist: jax>=0.10.2"):

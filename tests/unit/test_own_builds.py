@@ -11,7 +11,7 @@ import pytest
 from packaging.tags import parse_tag
 from packaging.version import Version
 
-from jaxwright import api
+from jaxwright import api, backend
 from jaxwright.cli import main
 from jaxwright.downloads import conda
 from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
@@ -252,3 +252,16 @@ def test_paths_are_blanked_only_where_that_is_safe():
     blanked = machine_paths.blank(Contents(members, {}), [Path("/my/build")])
     assert (blanked.changed, blanked.left) == (["a.py", "plain.so"], ["zstd.so", "data.gz"])
     assert blanked.contents.payload["a.py"].read() == b"/nonexist/x"
+
+
+@pytest.mark.processes
+def test_the_sdist_of_a_folder_has_its_sources_and_no_more(tmp_path, monkeypatch):
+    files = {"pyproject.toml": pyproject("jaxwright.backend"), "a.cc": handler("A")}
+    files |= dict.fromkeys((".env", "a.cc.bak", "compile_commands.json", "test/a.py"), "")
+    monkeypatch.chdir(folder := write(tmp_path / "p", files))
+    with tarfile.open(tmp_path / backend.build_sdist(str(tmp_path))) as sdist:
+        expected = ["PKG-INFO", "a.cc", "pyproject.toml", "test/a.py"]
+        assert sdist.getnames() == [f"tiny-1.0/{name}" for name in expected]
+    write(folder, {"../outside.h": "", "b.cc": '#include "../outside.h"'})
+    with pytest.raises(SystemExit, match=r"reads .*outside\.h, which an sdist"):
+        backend.build_sdist(str(tmp_path))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from fake_wheels import LINUX, base_wheel, layered
 from jaxwright.delivery import manifest, summary
@@ -16,6 +17,7 @@ from jaxwright.execution.built import BuiltWheel
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, sha256_of
 from jaxwright.host.pythons import Interpreter
+from jaxwright.wheel.archive import Member
 from jaxwright.wheel.standalone import Standalone
 
 SET = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
@@ -215,3 +217,16 @@ def test_a_build_takes_from_a_matrix_release_only_what_clashes_with_it(build, di
     assert names(dist)[:2] == ["jax_cuda12_plugin-0.10.2+r", "jaxlib-0.10.2+b"]
     assert (dist / own.name).exists()
     assert not (dist / "SHA256SUMS").exists()
+
+
+def test_a_projects_wheel_replaces_only_that_for_its_python_and_cuda(dist, tmp_path):
+    def add(version, minor):
+        module = Member.from_bytes(f"m.cpython-3{minor}-x86_64-linux-gnu.so", b"")
+        path = Standalone("mine", "", LINUX, "m", [module]).write(tmp_path, Version(version))
+        publish(Context(), [BuiltWheel(HashedFile.of(path))], dist)
+
+    dist.mkdir()
+    for version, minor in [("1+cu12", 12), ("1+cu13", 12), ("1+cu12", 13), ("2+cu12", 12)]:
+        add(version, minor)
+    found = sorted(path.name.split("-")[1:3] for path in dist.glob("*.whl"))
+    assert found == [["1+cu12", "cp313"], ["1+cu13", "cp312"], ["2+cu12", "cp312"]]

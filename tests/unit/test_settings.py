@@ -149,8 +149,8 @@ def test_a_wrong_file_is_refused(text, said, capsys):
 
 
 def test_what_neither_gives_is_still_required(capsys):
-    write("[kernels]\nfolder = 'k'")
-    assert (main(["kernels"]), main(["--settings=missing.toml"])) == (2, 2)
+    write("[plugin]\nlibrary = 'k'")
+    assert (main(["plugin"]), main(["--settings=missing.toml"])) == (2, 2)
     errors = capsys.readouterr().err
     assert "required: --name." in errors
     assert "missing.toml" in errors
