@@ -51,7 +51,7 @@ def _smoke(
                 folder = copy_folder(recipe.request.folder, scratch / "project", outputs)
             _remove_packages(folder, wheel)
             tests = Tests(request.test_command, request.test_requires, folder)
-        return run_smoke(context, SmokeRequest((wheel,), python, tests=tests))
+        return run_smoke(context, SmokeRequest((wheel,), python, tests=tests, are_kernels=True))
 
 
 def _remove_packages(folder: Path, wheel: Path) -> None:

@@ -33,14 +33,8 @@ class WheelSet:
 
     @classmethod
     def of(cls, wheels: Sequence[WheelInfo]) -> "WheelSet":
-        named: dict[str, WheelInfo] = {}
-        for wheel in wheels:
-            path = wheel.archive.path
-            if (other := named.setdefault(canonicalize_name(wheel.name), wheel)) is not wheel:
-                raise UsageError(
-                    f"{other.archive.path} and {path} are both {wheel.name}. Name one."
-                )
-        if not any(w.project or w.provenance or w.is_plugin or is_kernel_wheel(w) for w in wheels):
+        named = by_name(wheels)
+        if not any(w.project or w.provenance or w.is_plugin for w in wheels):
             raise UsageError(
                 "None of these wheels is jaxlib, a CUDA wheel, a plugin or kernels for JAX."
             )
@@ -61,6 +55,15 @@ class WheelSet:
             yield from COMPILE_TOOLS[major]
             if (kernels := Project(Kind.KERNELS, major)) not in given:
                 yield f"{kernels.name}{extra}{pin}"
+
+
+def by_name(wheels: Sequence[WheelInfo]) -> dict[str, WheelInfo]:
+    named: dict[str, WheelInfo] = {}
+    for wheel in wheels:
+        path = wheel.archive.path
+        if (other := named.setdefault(canonicalize_name(wheel.name), wheel)) is not wheel:
+            raise UsageError(f"{other.archive.path} and {path} are both {wheel.name}. Name one.")
+    return named
 
 
 def interpreter_for(context: Context, wheels: Sequence[WheelInfo], supplied: Path | None) -> Path:

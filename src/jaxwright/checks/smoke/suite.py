@@ -40,6 +40,7 @@ class SmokeRequest:
     only: tuple[str, ...] = ()
     timeout: str | float | None = None
     tests: kernel_wheels.Tests | None = None
+    are_kernels: bool = False  # Whatever their metadata says.
 
 
 def run_smoke(context: Context, request: SmokeRequest) -> Report:
@@ -54,6 +55,7 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
     # Beside a jaxlib they are for that one, whatever else they claim.
     is_of_jax = any(wheel.project or wheel.name == "jax" for wheel in wheels)
     kernels = [] if is_of_jax else list(filter(kernel_wheels.is_kernel_wheel, wheels))
+    kernels = wheels if request.are_kernels else kernels
     if not kernels and (request.tests or any(map(_is_for_kernels, request.only))):
         raise UsageError("--test_command, `oldest` and `newest` are for kernel wheels alone.")
     has_more = not kernels or any(wheel.is_plugin for wheel in wheels)
@@ -71,7 +73,7 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
         if has_more and not (request.only and all(map(_is_for_kernels, request.only))):
             results += _on_one_jax(context, wheels, python, device, selected, timeout, folder)
         if on_range:
-            install.WheelSet.of(wheels)
+            install.by_name(wheels)  # Refuses two of one name.
             interpreter = install.interpreter_for(context, wheels, python)
             beside = [wheel for wheel in wheels if wheel in kernels or not wheel.is_plugin]
             under_test = kernel_wheels.Range(
