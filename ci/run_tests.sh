@@ -3,6 +3,7 @@
 # With other arguments it runs only pytest on them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+unset PYTHONDONTWRITEBYTECODE  # Many images set it, and `import jax` then takes twice as long.
 
 python="${PYTHON:-python3}"
 pins=$({ cat build/requirements.txt ci/*requirements.txt; "$python" -VV; pwd; } | sha256sum)
@@ -30,16 +31,25 @@ case "$*" in
   *) exec .venv/bin/pytest "$@" ;;
 esac
 
-.venv/bin/ruff check
-.venv/bin/ruff format --check
-git ls-files -z -co --exclude-standard '*.bzl' '*.bazel' WORKSPACE |
-  xargs -0 "$JAXWRIGHT_TEST_TOOLS/bin/buildifier" -mode=check -lint=warn
-"$JAXWRIGHT_TEST_TOOLS/bin/actionlint" .github/workflows/*.yml
+lint() {
+  .venv/bin/ruff check
+  .venv/bin/ruff format --check
+  git ls-files -z -co --exclude-standard '*.bzl' '*.bazel' '*WORKSPACE' |
+    xargs -0 "$JAXWRIGHT_TEST_TOOLS/bin/buildifier" -mode=check -lint=warn
+  "$JAXWRIGHT_TEST_TOOLS/bin/actionlint" .github/workflows/*.yml
+  PYTHONPATH=src .venv/bin/lint-imports --no-cache
+  .venv/bin/mypy
+}
 
-PYTHONPATH=src .venv/bin/lint-imports --no-cache
-.venv/bin/mypy
+# The tests begin by waiting for downloads, so the linters run beside them.
+lint > .venv/lint.log 2>&1 &
+linters=$!
 
 # A file's tests share servers and environments, so each file stays on one worker. The slow ones
 # go first.
-exec .venv/bin/pytest "${selection[@]}" --numprocesses=2 --dist=loadfile --no-loadscope-reorder \
-  --durations=15 tests/integration tests/installed tests/unit
+status=0
+.venv/bin/pytest "${selection[@]}" --numprocesses=2 --dist=loadfile --no-loadscope-reorder \
+  --durations=15 tests/integration tests/installed tests/unit || status=$?
+wait "$linters" || status=$?
+cat .venv/lint.log
+exit "$status"
