@@ -135,6 +135,8 @@ def _install(end: str, it: Range) -> str:
 
 
 def _import(end: str, it: Range) -> str:
+    if not it.loads:
+        raise CheckSkipped("there is nothing to import but what JAX starts")
     # Some need types that JAX's own imports define.
     _, *answers = it.ask_each(end, [("loading.module", "jax"), *it.loads.values()])
     own = {"jax", "jaxlib", *(name.partition(".")[0] for name in it.loads)}
