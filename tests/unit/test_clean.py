@@ -1,6 +1,8 @@
 """Which items `clean` takes to be unused. tests/integration has it on a real cache folder."""
 
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -10,6 +12,7 @@ from jaxwright.bazel.workspace import BUNDLED_LOCKS
 from jaxwright.cli import main
 from jaxwright.downloads.locks import Locks
 from jaxwright.host.cache import in_use
+from manual import REPOSITORY
 
 GCC = f"toolchains/{Locks.read([BUNDLED_LOCKS]).toolchain('gcc').folder_name}"
 OLD_GCC = "toolchains/gcc-12.1-0123456789ab"
@@ -92,3 +95,9 @@ def test_sizes_are_shown_by_kind(cache, capsys):
 def test_with_no_cache_folder_none_is_made(tmp_path):
     assert api.clean(all=True) == []
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.processes
+def test_it_needs_no_package(cache):
+    command = [sys.executable, "-BIS", REPOSITORY / "build/build.py", "clean", "--dry_run"]
+    assert "toolchains" in subprocess.run(command, capture_output=True, text=True).stdout

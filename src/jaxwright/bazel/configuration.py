@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel import rcfile, toolchains
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.host.context import Context
@@ -20,7 +19,6 @@ STARTUP_OPTIONS = ("--host_jvm_args=-DBAZEL_TRACK_SOURCE_DIRECTORIES=1",)
 SANDBOX_OPTIONS = ("--sandbox_add_mount_pair=/tmp",)
 
 _VARIABLES = {role: f"JAXWRIGHT_{name.upper()}" for role, name in REPOSITORIES.items()}
-_REQUEST = "JAXWRIGHT_REQUEST"
 
 
 def repository_options(
@@ -33,7 +31,7 @@ def repository_options(
         # Empty for one that is not needed, or the shell's variables would count.
         **dict.fromkeys(_VARIABLES.values(), ""),
         **{_VARIABLES[role]: toolchains.repository(context, lock) for role, lock in locks.items()},
-        _REQUEST: request,
+        rcfile.REQUEST: request,
     }
     return [f"--repo_env={name}={value}" for name, value in values.items()]
 
@@ -50,19 +48,13 @@ def startup_options(whole_rc: Path) -> list[str]:
     return ["--noworkspace_rc", "--nohome_rc", f"--bazelrc={whole_rc}"]
 
 
-def request_in(root: Path) -> Path | None:
-    """Return the folder of the request that plain `bazel` builds in that workspace."""
-    always = rcfile.RcOptions.read([root / rcfile.GENERATED], root).always
-    return Path(folder) if (folder := bazel_options.repo_settings(always).get(_REQUEST)) else None
-
-
 def takes_over(root: Path, request: Path) -> bool:
     """Whether plain `bazel` is to build `request` from now on.
 
     What `--configure_only` set up lasts until it is run again. Without it, the last `build` counts.
     """
     ranks = {CONFIGURED: 2, BUILT: 1}
-    current = request_in(root)
+    current = rcfile.request_in(root)
     if current is None or current.parent != request.parent or not current.is_dir():
         return True
     return ranks.get(request.name, 0) >= ranks.get(current.name, 0)

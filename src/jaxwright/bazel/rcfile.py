@@ -11,6 +11,7 @@ from pathlib import Path
 from jaxwright.errors import UsageError
 
 GENERATED = ".jax_configure.bazelrc"
+REQUEST = "JAXWRIGHT_REQUEST"  # The variable that names a request's folder.
 
 _PIECE = re.compile(
     r"""\\(.?)|"((?:\\.|[^"\\])*)"?|'((?:\\.|[^'\\])*)'?|([^\s\\"'#]+)|(\s+)|#.*""", re.A
@@ -135,3 +136,10 @@ def _lines(path: Path, workspace: Path, importers: tuple[Path, ...]) -> Iterator
                     raise UsageError(f"{path} imports {imported}, which does not exist.")
             case [_, *_] as words:
                 yield words
+
+
+def request_in(root: Path) -> Path | None:
+    """Return the folder of the request that plain `bazel` builds in that workspace."""
+    start, always = f"--repo_env={REQUEST}=", RcOptions.read([root / GENERATED], root).always
+    folders = [option.removeprefix(start) for option in always if option.startswith(start)]
+    return Path(folders[-1]) if folders and folders[-1] else None

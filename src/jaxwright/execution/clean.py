@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxwright.bazel import configuration, rcfile, servers
+from jaxwright.bazel import rcfile, servers
 from jaxwright.bazel.workspace import ORIGIN_FILE, SOURCE, Workspace
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import JaxwrightError
@@ -124,7 +124,7 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
     configured = ""
     for output_base in (path for path in output_bases if not _is_orphan(path)):
         root = servers.workspace_of(output_base) or SOURCE
-        request = configuration.request_in(root)
+        request = rcfile.request_in(root)
         # jaxwright 0.1 had one folder for all requests.
         bases = request.glob("bases/*") if request else root.glob("build/inputs/*/base.whl")
         links = [output_base / "install", *bases]
