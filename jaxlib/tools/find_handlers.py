@@ -35,9 +35,9 @@ def main() -> None:
     for library in json.loads(args.job.read_bytes()):
         for compiled in library["objects"]:
             check_inputs(compiled)
-        if objects := {Path(one["object"]): one["name"] for one in library["objects"]}:
-            named, is_required = library["named"], library["require_handler"]
-            folders.append(CompiledFolder(library["name"], objects, named, is_required))
+        objects = {Path(one["object"]): one["name"] for one in library["objects"]}
+        named, is_required = library["named"], library["require_handler"]
+        folders.append(CompiledFolder(library["name"], objects, named, is_required))
     handlers = handlers_of(folders, ".cu" if args.platform == "cuda" else ".cc")
     args.handlers.write_text(json.dumps(handlers))
     symbols = "; ".join(sorted(set(handlers.values())))

@@ -49,6 +49,7 @@ def _find_handlers(ctx, libraries, compiled):
             "require_handler": library.require_handler,
         }
         for library in libraries
+        if _compiled_for(library, ctx.attr.platform)
     ])
     run_program(
         ctx,
