@@ -132,8 +132,8 @@ def test_native_files_for_another_machine_or_cut_short_are_refused(tmp_path):
 @pytest.mark.parametrize(("needs", "tag"), [("2_17", "2_27"), ("2_34", "2_34")])
 def test_the_platform_tag_rises_to_stay_true(tmp_path, needs, tag):
     library = CompiledLibrary("a.so", "cpu", [], [], [], False, f"manylinux_{needs}_x86_64")
-    (binary := tmp_path / "binary").write_bytes(b"code")
-    kernel_pack.pack(binary, library, "{}", tmp_path / "pack")
+    (binary := tmp_path / "a.so").write_bytes(b"code")
+    kernel_pack.pack([binary], library, "{}", tmp_path / "pack")
     kernels = kernel_pack.PackedKernels.read(tmp_path / "pack", "jaxlib/kernels")
     wheel = layered(base_wheel(tmp_path), tmp_path / "out", kernels=[kernels])
     assert contents_of(wheel)["jaxlib/kernels/a.so"] == b"code"
