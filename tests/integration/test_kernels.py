@@ -127,20 +127,26 @@ def test_nvidia_libraries_come_from_pip(kernels, stock_jax, tmp_path, major, req
     assert f"site-packages/{folder}/libcurand.so.10" in run(python, "-Ic", load)
 
 
+def quick(name, value=1, before=""):
+    """Has the symbols of a handler, without the header that takes seconds to compile."""
+    body = f"static volatile int handler;\nreturn handler + {value};"
+    return f'// XLA_FFI_DEFINE_HANDLER_SYMBOL\n{before}\nextern "C" int {name}() {{ {body} }}\n'
+
+
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({"a b.cc": handler("A", "oops")}, "{folder}/a b.cc:4:"),
-        ({"é.cu": handler("A", "oops")}, "{folder}/é.cu(4): error"),
+        ({"a b.cc": quick("A", "oops")}, "{folder}/a b.cc:4:"),
+        ({"é.cu": quick("A", "oops")}, "{folder}/é.cu(4): error"),
         (
             {"a.cc": '#include "h.h"\n', "h.h": "\noops; // XLA_FFI_DEFINE_HANDLER_SYMBOL"},
             "{folder}/h.h:2:",
         ),
         ({"a.cc": "// XLA_FFI_DEFINE_HANDLER_SYMBOL(A, ...)"}, "define no handler"),
-        ({"a.cc": handler("A"), "b.cc": handler("A")}, "Two handlers are called A: in "),
-        ({"a.cc": handler("lapack_sgetrf_ffi")}, "is one that JAX uses"),
-        ({"a.cc": handler("A", "Lost(1)", "int Lost(int);")}, "symbol Lost(int) is unresolved"),
-        ({"a.cc": handler("A"), "kernels.toml": "targets.x.cpu = 'B'"}, "They define: A."),
+        ({"a.cc": quick("A"), "b.cc": quick("A")}, "Two handlers are called A: in "),
+        ({"a.cc": quick("lapack_sgetrf_ffi")}, "is one that JAX uses"),
+        ({"a.cc": quick("A", "Lost(1)", "int Lost(int);")}, "symbol Lost(int) is unresolved"),
+        ({"a.cc": quick("A"), "kernels.toml": "targets.x.cpu = 'B'"}, "They define: A."),
     ],
 )
 def test_bad_kernels_get_a_message_and_no_wheel(kernels, tmp_path, files, expected):
