@@ -1,6 +1,8 @@
 """The command line: it parses, calls `jaxwright.api`, and prints."""
 
+import atexit
 import contextlib
+import gc
 import io
 import signal
 import sys
@@ -12,6 +14,10 @@ from jaxwright.host.redact import redact
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run jaxwright and return its exit status: 0 done, 1 failed, 2 a wrong request."""
+    # Most objects are those of imports, and stay. Looking for garbage among them, as they come and
+    # again at exit, would be a tenth of a build that has nothing to do.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     with contextlib.suppress(ValueError):  # Only the main thread may set a handler.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,20 +1,13 @@
 """Delivers a plan's wheels: to the output folder, then through the checks, then to an install."""
 
+# What only some builds do is imported there: a build that has nothing to do is mostly imports.
 import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.report import ChecksFailedError, Report
-from jaxwright.delivery import (
-    editable,
-    install,
-    kernel_checks,
-    manifest,
-    publish,
-    site_packages,
-    summary,
-)
+from jaxwright.delivery import manifest, publish, summary
 from jaxwright.delivery.publish import Published
 from jaxwright.downloads import wheels as downloaded
 from jaxwright.execution.built import Built
@@ -47,8 +40,11 @@ def check_destination(plan: Plan) -> None:
         from jaxwright.delivery.release import indexing
 
         indexing.check_destination(plan, plan.request.index)
-    for key in plan.recipes if plan.request.editable else ():
-        editable.check_folder(editable.folder_of(folder, key.name), plan.sets[0].python)
+    if plan.request.editable:
+        from jaxwright.delivery import editable
+
+        for key in plan.recipes:
+            editable.check_folder(editable.folder_of(folder, key.name), plan.sets[0].python)
 
 
 def deliver(context: Context, plan: Plan, execution: Execution) -> Delivered:
@@ -71,6 +67,8 @@ def deliver(context: Context, plan: Plan, execution: Execution) -> Delivered:
         # Before the install, so that a broken build stays out of the environment.
         is_run = request.smoke and request.machine == NATIVE
         if isinstance(request.own_wheel, KernelsRequest | OwnBuildRequest):
+            from jaxwright.delivery import kernel_checks
+
             paths = {key: published.folder / w.output.path.name for key, w in built.wheels.items()}
             report = kernel_checks.check(context, plan, paths)
         else:
@@ -84,11 +82,15 @@ def deliver(context: Context, plan: Plan, execution: Execution) -> Delivered:
 
 def to_install(published: Published, environment: Interpreter) -> list[Path]:
     """An earlier wheel may be anything, such as a plugin that replaces the CPU. It only updates."""
+    from jaxwright.delivery import site_packages
+
     kept = [entry for entry in published.kept if site_packages.has(environment, entry.name)]
     return [published.folder / entry.file for entry in (*published.built, *kept)]
 
 
 def _unpack(context: Context, plan: Plan, built: Built) -> Delivered:
+    from jaxwright.delivery import editable
+
     output, environment = plan.request.output_path, plan.facts.install_into
     folders, delivered = {}, []
     for wheel in built.wheels.values():
@@ -106,6 +108,8 @@ def _unpack(context: Context, plan: Plan, built: Built) -> Delivered:
 def _install(
     context: Context, plan: Plan, environment: Interpreter, files: Mapping[Path, Path | None]
 ) -> None:
+    from jaxwright.delivery import install
+
     installed = install.install_wheels(context, environment, files)
     jax = next((w for w in installed if w.name == "jax" and w.provenance), None)
     if jax:
@@ -124,7 +128,7 @@ def _nightly_jax(context: Context, plan: Plan) -> Path | None:
 
 
 def _smoke(context: Context, plan: Plan, published: Published) -> Report:
-    from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke  # Most builds do without.
+    from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
 
     context.console.say()
     is_same = plan.facts.tools.python == plan.sets[0].python

@@ -11,7 +11,6 @@ from packaging.utils import parse_wheel_filename
 from jaxwright.bazel import caches, rcfile
 from jaxwright.bazel.program import Bazel
 from jaxwright.downloads import wheels
-from jaxwright.execution import standalone_wheels
 from jaxwright.execution.built import Built, BuiltWheel
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.workspace_build import WorkspaceBuilder
@@ -84,6 +83,8 @@ def _build_set(
         elif isinstance(recipe, ProjectWheel):
             wheel = _project_wheel(context, plan, recipe, built, scratch)
         else:
+            from jaxwright.execution import standalone_wheels
+
             wheel = standalone_wheels.write(context, plan, one, recipe, outputs, scratch)
         if isinstance(recipe, Layered | JaxWheel) and isinstance(recipe.base.origin, Nightly):
             wheel = replace(wheel, commit=recipe.base.commit)

@@ -1,7 +1,8 @@
 """Each command's flags, as typed on a command line or passed to `jaxwright.api`.
 
 The parsers and the API's signatures are both made from these classes, whose docstrings
-are the headings of --help. Standard library only, so that --help needs no set-up.
+are the headings of --help. Standard library only, so that --help needs no set-up. They do
+without `eq` and `repr`, which every run would spend time generating.
 """
 
 # ruff: noqa: RUF009 (each call makes a dataclass field)
@@ -20,7 +21,7 @@ def _optional(metavar: str, help: str) -> Any:
     return Flag("optional", metavar, help).field()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CommonFlags:
     """every command"""
 
@@ -31,7 +32,7 @@ class CommonFlags:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Offline:
     """downloads"""
 
@@ -40,7 +41,7 @@ class _Offline:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class NightlyFlags:
     """downloads"""
 
@@ -49,7 +50,7 @@ class NightlyFlags:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReportFlags(CommonFlags):
     """results"""
 
@@ -57,7 +58,7 @@ class ReportFlags(CommonFlags):
     junit: PathLike | None = value("FILE", "write them as JUnit XML")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Budget:
     """limits"""
 
@@ -66,7 +67,7 @@ class _Budget:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MakeFlags(_Offline, CommonFlags):
     """delivery"""
 
@@ -75,7 +76,7 @@ class MakeFlags(_Offline, CommonFlags):
     dry_run: bool | None = switch("print the plan and commands, and change nothing")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Install:
     """delivery"""
 
@@ -84,7 +85,7 @@ class _Install:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ToolchainFlags:
     """compiling"""
 
@@ -97,7 +98,7 @@ class ToolchainFlags:
     bazel_path: PathLike | None = value("PATH", "the Bazel to use")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CompileFlags(ToolchainFlags):
     """compiling"""
 
@@ -107,7 +108,7 @@ class CompileFlags(ToolchainFlags):
     remote_executor: str | None = value("URL", "a Bazel remote execution service")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _JaxCompileFlags(CompileFlags):
     """compiling"""
 
@@ -115,7 +116,7 @@ class _JaxCompileFlags(CompileFlags):
     detailed_timestamped_log: bool | None = switch("--verbose, with the time on each line")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _FromSource:
     """from source (JAX's flags for its compiler, CPU, CUDA, ROCm and oneAPI work too)"""
 
@@ -155,7 +156,7 @@ class _FromSource:
     use_new_wheel_build_rule: bool | None = native(False, retired="there is only one wheel rule")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Contents:
     """what goes into the wheels"""
 
@@ -176,7 +177,7 @@ class _Contents:
     strip: bool | None = switch("move symbol tables into an archive beside each wheel")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, MakeFlags):
     """which wheels"""
 
@@ -194,7 +195,7 @@ class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, Make
     build_gpu_kernel_plugin: str | None = Flag("value", "", "", (), ("", "cuda", "rocm")).field()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class BuildFlags(JaxWheelFlags, _Install):
     """delivery"""
 
@@ -202,7 +203,7 @@ class BuildFlags(JaxWheelFlags, _Install):
     configure_only: bool | None = switch("write .jax_configure.bazelrc and stop")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReleaseFlags(JaxWheelFlags, _Budget, ReportFlags):
     """the release"""
 
@@ -213,14 +214,14 @@ class ReleaseFlags(JaxWheelFlags, _Budget, ReportFlags):
     device: str = value("auto|cpu|gpu", "as for smoke", default="auto")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OwnWheel(MakeFlags, _Install):
     """the wheel"""
 
     version: str | None = value("V", "with --name; default: 0.0.0+<fingerprint>")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Tests:
     """a kernel wheel's own tests"""
 
@@ -230,7 +231,7 @@ class _Tests:
     test_requires: Words = repeated("REQUIREMENT", "for that, besides the wheel's test extra")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OwnBuild:
     """a project with its own build"""
 
@@ -239,7 +240,7 @@ class _OwnBuild:
     exclude: Words = repeated("SONAME", "a library not to bundle, such as MPI's; may hold *")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class KernelsFlags(_Tests, _OwnBuild, _OwnWheel, CompileFlags):
     """the wheel"""
 
@@ -257,7 +258,7 @@ class KernelsFlags(_Tests, _OwnBuild, _OwnWheel, CompileFlags):
     enable_cuda: bool | None = switch("compile the .cu files; default: if there are any")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class PluginFlags(_OwnWheel):
     """the wheel"""
 
@@ -270,7 +271,7 @@ class PluginFlags(_OwnWheel):
     exclude: Words = repeated("SONAME", "a library not to bundle, such as a driver's; may hold *")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ConfigureFlags(_Offline, ToolchainFlags, CommonFlags):
     """the project"""
 
@@ -282,7 +283,7 @@ class ConfigureFlags(_Offline, ToolchainFlags, CommonFlags):
     nvidia_libraries: bool | None = switch("and the headers and stubs of cuBLAS and its kin")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class SmokeFlags(_Tests, NightlyFlags, _Offline, ReportFlags):
     """what to check"""
 
@@ -299,14 +300,14 @@ class SmokeFlags(_Tests, NightlyFlags, _Offline, ReportFlags):
     timeout: float | str | None = value("SECONDS", "how long each process may take; default: 180")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class AuditFlags(_Budget, ReportFlags):
     """what to check"""
 
     wheels: Paths = Flag("arguments", "WHEEL|DIR", "default: dist").field(())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class DoctorFlags(ReportFlags):
     """what to check"""
 
@@ -318,7 +319,7 @@ class DoctorFlags(ReportFlags):
     timeout: float | str | None = value("SECONDS", "how long each process may take; default: 60")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class LockFlags(NightlyFlags, CommonFlags):
     """what to pin"""
 
@@ -326,7 +327,7 @@ class LockFlags(NightlyFlags, CommonFlags):
     toolchains: bool | None = switch("pin Bazel and the compilers again instead")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class CleanFlags(CommonFlags):
     """what to remove"""
 
