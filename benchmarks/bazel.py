@@ -75,11 +75,10 @@ def measure(current: Sandbox) -> Figures:
 
     with current.another("nine") as nine:
         (nine.checkout / ".bazelversion").write_text("9.0.0\n")
-        for sandbox in (current, nine):
-            sandbox.build()
         return {
             "50 sources, no cache": cold,
             "50 sources, a remote cache": cached,
+            "Bazel 9, from an empty cache": nine.compare(current, Sandbox.build_from_nothing, 3),
             "Bazel 9, a new server": nine.compare(current, new_server, current.repeats),
             "Bazel 9, nothing changed": nine.compare(current, Sandbox.build, 3 * current.repeats),
         }

@@ -35,6 +35,15 @@ def run(*command: str | Path, cwd: Path, cache: Path | None = None) -> float:
     return time.perf_counter() - started
 
 
+def in_turn(
+    step: Callable[[], float], baseline: Callable[[], float], repeats: int
+) -> dict[str, float]:
+    """The two take turns, so that a machine whose speed drifts treats them alike."""
+    pairs = [(step(), baseline()) for _ in range(repeats)]
+    seconds, against = map(statistics.median, zip(*pairs, strict=True))
+    return {"seconds": seconds, "baseline": against, "ratio": seconds / against}
+
+
 @contextlib.contextmanager
 def peak_python_memory(scratch: Path) -> Iterator[list[float]]:
     """Samples the high-water mark, in MB, of each Python process that runs from `scratch`.
@@ -78,6 +87,14 @@ class Sandbox:
         launcher = self.checkout / "build/build.py"
         return run(sys.executable, launcher, *flags, cwd=self.scratch, cache=self.cache)
 
+    def build_from_nothing(self, *flags: str) -> float:
+        if self.cache.exists():
+            self.shut_down()
+            run("chmod", "-R", "u+w", self.cache, cwd=self.scratch)
+            shutil.rmtree(self.cache)
+            shutil.rmtree(self.scratch / "dist")
+        return self.build(*flags)
+
     def shut_down(self) -> None:
         if (self.checkout / ".jax_configure.bazelrc").exists():
             self.bazel("shutdown")
@@ -104,10 +121,7 @@ class Sandbox:
     def compare(
         self, other: "Sandbox", step: Callable[["Sandbox"], float], repeats: int
     ) -> dict[str, float]:
-        """The two take turns, so that a machine whose speed drifts treats them alike."""
-        pairs = [(step(self), step(other)) for _ in range(repeats)]
-        seconds, baseline = map(statistics.median, zip(*pairs, strict=True))
-        return {"seconds": seconds, "baseline": baseline, "ratio": seconds / baseline}
+        return in_turn(lambda: step(self), lambda: step(other), repeats)
 
     def median(self, step: Callable[[], float]) -> float:
         return statistics.median(step() for _ in range(self.repeats))

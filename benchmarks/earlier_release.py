@@ -6,11 +6,10 @@ A ratio under 1 means that this checkout takes less time.
 """
 
 import itertools
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from common import FIRST_RELEASE, Figures, Sandbox, main, peak_python_memory, run
+from common import FIRST_RELEASE, Figures, Sandbox, main, peak_python_memory
 
 CUDA = ("--enable_cuda", "--build_gpu_plugin")
 COMMENT = "# edit {}\n"
@@ -18,12 +17,7 @@ CODE = '[[gnu::constructor]] void Edit{}() {{ asm("nop"); }}\n'  # It changes th
 
 
 def cold(sandbox: Sandbox) -> float:
-    if sandbox.cache.exists():
-        sandbox.shut_down()
-        run("chmod", "-R", "u+w", sandbox.cache, cwd=sandbox.scratch)
-        shutil.rmtree(sandbox.cache)
-        shutil.rmtree(sandbox.scratch / "dist")
-    return sandbox.build(*CUDA)
+    return sandbox.build_from_nothing(*CUDA)
 
 
 def measure(current: Sandbox) -> Figures:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from common import Figures, Sandbox, main, run
+from common import Figures, Sandbox, in_turn, main, run
 from rebuild import jax_checkout
 
 COMMITS = 30_000
@@ -77,21 +77,22 @@ def measure(sandbox: Sandbox) -> Figures:
 
     def edit(file: Path, *flags: str) -> float:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("a") as source:
-            source.write(f"# edit {next(numbers)}\n")
-        return sandbox.build(*flags)
-
-    def against(seconds: float, baseline: float) -> dict[str, float]:
-        return {"seconds": seconds, "baseline": baseline, "ratio": baseline / seconds}
+        for _ in range(2):  # So that the timed build follows one of its own kind.
+            with file.open("a") as source:
+                source.write(f"# edit {next(numbers)}\n")
+            seconds = sandbox.build(*flags)
+        return seconds
 
     return {
-        "a Python edit": against(
-            sandbox.median(lambda: edit(jax / "jaxlib/lapack.py", *in_jax)),
-            sandbox.median(lambda: edit(scratch / "overlay/jaxlib/a.py", "--overlay=overlay")),
+        "a Python edit": in_turn(
+            lambda: edit(jax / "jaxlib/lapack.py", *in_jax),
+            lambda: edit(scratch / "overlay/jaxlib/a.py", "--overlay=overlay"),
+            sandbox.repeats,
         ),
-        "planning": against(
-            sandbox.median(lambda: sandbox.build(*in_jax, "--dry_run")),
-            sandbox.median(lambda: sandbox.build("--dry_run")),
+        "planning": in_turn(
+            lambda: sandbox.build(*in_jax, "--dry_run"),
+            lambda: sandbox.build("--dry_run"),
+            sandbox.repeats,
         ),
     }
 

@@ -10,23 +10,13 @@ one's files, linked under other versions.
 import difflib
 import itertools
 import shutil
-import statistics
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 
-from common import Figures, Sandbox, main
+from common import Figures, Sandbox, in_turn, main
 
 EARLIER = 199
 _edits = itertools.count()
-
-
-def compared(
-    sandbox: Sandbox, step: Callable[[], float], baseline: Callable[[], float]
-) -> dict[str, float]:
-    pairs = [(step(), baseline()) for _ in range(sandbox.repeats)]
-    seconds, against = map(statistics.median, zip(*pairs, strict=True))
-    return {"seconds": seconds, "baseline": against, "ratio": seconds / against}
 
 
 def new_edit(sandbox: Sandbox, path: str) -> None:
@@ -48,8 +38,8 @@ def rebuilds(sandbox: Sandbox, path: str) -> dict[str, float]:
         new_edit(sandbox, path)
         return sandbox.build(flag)
 
-    return compared(
-        sandbox, lambda: rebuild("--patch=fix.patch"), lambda: rebuild("--overlay=overlay")
+    return in_turn(
+        lambda: rebuild("--patch=fix.patch"), lambda: rebuild("--overlay=overlay"), sandbox.repeats
     )
 
 
@@ -76,7 +66,7 @@ def releases(sandbox: Sandbox) -> dict[str, float]:
 
     release("full")
     fill(sandbox.scratch / "full")
-    return compared(sandbox, lambda: release("full"), first)
+    return in_turn(lambda: release("full"), first, sandbox.repeats)
 
 
 def measure(sandbox: Sandbox) -> Figures:
