@@ -10,7 +10,7 @@ import time
 import zipfile
 from pathlib import Path
 
-from common import Figures, Sandbox, main, run
+from common import Figures, Sandbox, in_turn, main, run
 
 PLUGIN = "jax_plugins/xla_cuda12/xla_cuda_plugin.so"
 COMPRESS = """\
@@ -37,9 +37,10 @@ def kernel_edit(sandbox: Sandbox) -> dict[str, float]:
             source.write(f'[[gnu::constructor]] void Edit{number}() {{ asm("nop"); }}\n')
         return sandbox.build(*flags)
 
-    seconds = sandbox.median(edit)
-    bare = sandbox.median(lambda: run(*command, *release, "-o", "/dev/null", cwd=folder))
-    return {"seconds": seconds, "baseline": bare, "ratio": bare / seconds, "more": seconds - bare}
+    def bare_compile() -> float:
+        return run(*command, *release, "-o", "/dev/null", cwd=folder)
+
+    return in_turn(edit, bare_compile, sandbox.repeats)
 
 
 def compression(sandbox: Sandbox) -> dict[str, float]:
@@ -63,7 +64,7 @@ def compression(sandbox: Sandbox) -> dict[str, float]:
     return {
         "seconds": seconds,
         "baseline": baseline,
-        "ratio": baseline / seconds,
+        "ratio": seconds / baseline,
         "% larger": larger,
     }
 
