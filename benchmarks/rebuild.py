@@ -17,6 +17,7 @@ from pathlib import Path
 
 from common import Figures, Sandbox, main, run
 
+CONFIGS = ("clang_local", "avx_posix", "cuda12")
 SETUP_PY = """\
 from setuptools import find_namespace_packages, setup
 packages = find_namespace_packages(include=["jax*"])
@@ -46,7 +47,7 @@ def jax_checkout(root: Path, jaxlib: Path) -> Path:
             wheel.read(f"jaxlib/{name}.py").decode() for name in ("version", "lapack")
         )
     files = {
-        ".bazelrc": "common:clang_local -k\ncommon:avx_posix -k\n",
+        ".bazelrc": "".join(f"common:{name} -k\n" for name in CONFIGS),
         ".bazelversion": "7.7.1",
         "jax/version.py": version,
         "jaxlib/lapack.py": lapack,
