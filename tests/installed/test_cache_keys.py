@@ -141,7 +141,7 @@ def test_it_works_without_proc_and_fcntl(runner):
     "move",
     [
         "w = compiler._cache_write; compiler._cache_write = lambda *renamed: w(*renamed)",
-        "jax.devices(); sys.modules['jax_cache._jax_adapter'].cache_key = None",
+        "jax.devices(); sys.modules['jax_cache._jax_key'].cache_key = None",
     ],
     ids=["at start", "in use"],
 )
@@ -206,7 +206,7 @@ def test_wheels_of_kernels_leave_one_key_whatever_the_hash_seed(runner, own_site
 
 def test_a_key_that_cannot_follow_jax_still_holds_the_libraries(runner):
     code = """
-        jax.devices(); sys.modules["jax_cache._jax_adapter"].cache_key = None
+        jax.devices(); sys.modules["jax_cache._jax_key"].cache_key = None
         def digests():
             return {"jaxlib/a.so": open(sys.argv[1]).read()}
         sys.modules["jax_cache._libraries"].jaxlib_digests = digests
