@@ -11,13 +11,14 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from common import in_turn
 
 JAXWRIGHT = (sys.executable, Path(__file__).resolve().parents[1] / "build/build.py")
 ONE_JIT = ("-I", "-c", "import jax; jax.jit(lambda x: x + 1)(1)")
@@ -39,10 +40,7 @@ def seconds_of(step: Callable[[], None]) -> float:
 def compare(
     step: Callable[[], None], baseline: Callable[[], None], repeats: int
 ) -> dict[str, float]:
-    """Medians. The two take turns, so that the machine's other work slows both alike."""
-    pairs = [(seconds_of(step), seconds_of(baseline)) for _ in range(repeats)]
-    seconds, by_hand = map(statistics.median, zip(*pairs, strict=True))
-    return {"seconds": seconds, "baseline": by_hand, "times_baseline": seconds / by_hand}
+    return in_turn(lambda: seconds_of(step), lambda: seconds_of(baseline), repeats)
 
 
 def measure(dist: Path, scratch: Path, repeats: int) -> Iterator[tuple[str, dict[str, float]]]:

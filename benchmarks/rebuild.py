@@ -25,6 +25,10 @@ setup(name="NAME", version="1", packages=packages, package_data={"": ["*"]})
 """
 
 
+def times_faster(seconds: float, against: float) -> dict[str, float]:
+    return {"seconds": seconds, "baseline": against, "times faster": against / seconds}
+
+
 def baseline(wheel: Path, python: Path, tree: Path, edited: Path | None = None) -> float:
     shutil.rmtree(tree, ignore_errors=True)
     with zipfile.ZipFile(wheel) as archive:
@@ -87,7 +91,7 @@ def edit_loop(sandbox: Sandbox, overlay: Path, tools: Path) -> dict[str, float]:
     reinstall = ("install", "--force-reinstall", "--no-deps", str(next(tree.glob("dist/*.whl"))))
     against += run(python, "-Im", "pip", *reinstall, cwd=scratch)
     against += run(python, "-Ic", program.format(-1), cwd=scratch)
-    return {"seconds": seconds, "baseline": against, "ratio": against / seconds}
+    return times_faster(seconds, against)
 
 
 def copy_and_hash(dist: Path) -> float:
@@ -140,11 +144,7 @@ def measure(sandbox: Sandbox) -> Figures:
     results: Figures = {}
     for name, (step, against) in rows.items():
         seconds = median(step)
-        results[name] = {
-            "seconds": seconds,
-            "baseline": against,
-            "ratio": against / seconds,
-        }
+        results[name] = times_faster(seconds, against)
     results["copying and hashing the three"] = {"seconds": median(lambda: copy_and_hash(dist))}
 
     jax = jax_checkout(scratch / "jax", next(cache.glob("bases/*/jaxlib*.whl")))
@@ -152,21 +152,13 @@ def measure(sandbox: Sandbox) -> Figures:
     build(in_jax)
     seconds = median(lambda: edit(jax / "jaxlib/lapack.py", in_jax))
     against = results["one Python file of an overlay"]["seconds"]
-    results["one Python file of a checkout"] = {
-        "seconds": seconds,
-        "baseline": against,
-        "ratio": against / seconds,
-    }
+    results["one Python file of a checkout"] = times_faster(seconds, against)
     (jax / "jaxlib/7.h").write_text("changed")
     seconds, against = (
         median(lambda: build(in_jax, "--dry_run")),
         median(lambda: build("--dry_run")),
     )
-    results["planning, 5,000 files"] = {
-        "seconds": seconds,
-        "baseline": against,
-        "ratio": against / seconds,
-    }
+    results["planning, 5,000 files"] = times_faster(seconds, against)
     for number in range(10_000):
         (file := scratch / f"large/jaxlib/many/{number % 100}/{number}.py").parent.mkdir(
             parents=True, exist_ok=True
@@ -175,11 +167,7 @@ def measure(sandbox: Sandbox) -> Figures:
     build("--overlay=large")
     seconds = median(lambda: edit(file, "--overlay=large"))
     against = results["one Python file of an overlay"]["seconds"]
-    results["one of an overlay's 10,000 files"] = {
-        "seconds": seconds,
-        "baseline": against,
-        "ratio": against / seconds,
-    }
+    results["one of an overlay's 10,000 files"] = times_faster(seconds, against)
     results["an edit, installed and run"] = edit_loop(sandbox, overlay, python)
     return results
 
