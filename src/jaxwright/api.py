@@ -20,7 +20,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
 
-from jaxwright.checks.report import ChecksFailedError, Report, Result
+from jaxwright.checks.report import CheckResult as Result
+from jaxwright.checks.report import ChecksFailedError, Report
 from jaxwright.checks.report_files import ReportFiles
 from jaxwright.downloads import offline
 from jaxwright.errors import JaxwrightError, UsageError, from_os_error

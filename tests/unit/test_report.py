@@ -4,10 +4,10 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxwright.checks.report import Report, Result
+from jaxwright.checks.report import CheckResult, Report
 
 RESULTS = st.builds(
-    Result, st.just("a.b"), st.sampled_from(["pass", "warn", "fail", "skip"]), st.text()
+    CheckResult, st.just("a.b"), st.sampled_from(["pass", "warn", "fail", "skip"]), st.text()
 )
 
 

@@ -43,7 +43,7 @@ class CheckSkipped(Verdict):
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckResult:
     """The result of one check."""
 
     id: str
@@ -52,7 +52,7 @@ class Result:
     fix: str = ""
 
     @classmethod
-    def of(cls, id: str, check: Callable[[], str]) -> "Result":
+    def of(cls, id: str, check: Callable[[], str]) -> "CheckResult":
         """Runs a check, which returns what it saw or raises a Verdict."""
         try:
             return cls(id, "pass", redact(check()))
@@ -64,7 +64,7 @@ class Result:
 class Report:
     """The results of `audit`, `smoke`, `doctor` or `release`."""
 
-    checks: tuple[Result, ...]
+    checks: tuple[CheckResult, ...]
 
     def count(self, status: Status) -> int:
         return sum(result.status == status for result in self.checks)

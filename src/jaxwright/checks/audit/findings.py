@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from jaxwright.checks.report import Result, Status
+from jaxwright.checks.report import CheckResult, Status
 
 #: Each check, with what its pass means and what mends its failure.
 CHECKS = {
@@ -58,17 +58,17 @@ class Findings:
                 self.skipped.setdefault(check, reason)
 
 
-def results(wheels: Sequence[Findings]) -> Iterator[Result]:
+def results(wheels: Sequence[Findings]) -> Iterator[CheckResult]:
     for check, (meaning, fix) in CHECKS.items():
         reasons = {wheel.wheel: wheel.skipped[check] for wheel in wheels if check in wheel.skipped}
         if len(reasons) == len(wheels):
-            yield Result(check, "skip", "; ".join(dict.fromkeys(reasons.values())))
+            yield CheckResult(check, "skip", "; ".join(dict.fromkeys(reasons.values())))
             continue
         statuses = {status for wheel in wheels for status, _ in wheel.lines.get(check, ())}
         worst: Status = "fail" if "fail" in statuses else "warn" if "warn" in statuses else "pass"
         lines = [line for wheel in wheels for line in _lines(wheel, check)] or [meaning]
         lines += [f"{name} is not checked: {why}" for name, why in reasons.items() if why != NO_ELF]
-        yield Result(check, worst, "\n".join(lines), "" if worst == "pass" else fix)
+        yield CheckResult(check, worst, "\n".join(lines), "" if worst == "pass" else fix)
 
 
 def _lines(wheel: Findings, check: str) -> Iterator[str]:

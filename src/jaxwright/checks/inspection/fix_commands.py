@@ -16,7 +16,7 @@ from jaxwright.checks.inspection.findings import (
 )
 from jaxwright.checks.inspection.installation import Installation
 from jaxwright.checks.inspection.scheduler import Outcome
-from jaxwright.checks.report import Result
+from jaxwright.checks.report import CheckResult
 from jaxwright.host.redact import redact
 
 # `mv` cannot keep the folders that files were in.
@@ -28,7 +28,7 @@ _MOVE = (
 
 def results_of(
     installation: Installation, environ: Mapping[str, str], outcomes: Mapping[str, Outcome]
-) -> list[Result]:
+) -> list[CheckResult]:
     """A step is advised once. All changes to packages go to the installer together."""
     findings = {id: found for id, found in outcomes.items() if isinstance(found, Finding)}
     changing = [
@@ -42,7 +42,7 @@ def results_of(
     results = []
     for id, outcome in outcomes.items():
         if isinstance(outcome, str):
-            results.append(Result(id, "pass", redact(outcome)))
+            results.append(CheckResult(id, "pass", redact(outcome)))
             continue
         steps = dict.fromkeys(findings[id].steps if id in findings else ())
         new = [s for s in steps if s not in advised_by and not isinstance(s, PackageStep)]
@@ -60,7 +60,7 @@ def results_of(
             commands += installing
             lines += remarks
         fix = " && ".join(commands) or outcome.fix
-        results.append(Result(id, outcome.status, redact("\n".join(lines)), redact(fix)))
+        results.append(CheckResult(id, outcome.status, redact("\n".join(lines)), redact(fix)))
     return results
 
 

@@ -11,7 +11,7 @@ from jaxwright.checks.inspection.fix_commands import results_of
 from jaxwright.checks.inspection.installation import Installation, installation_of
 from jaxwright.checks.inspection.prober import seconds_in
 from jaxwright.checks.inspection.scheduler import Check, Outcome, matches, run_checks, select
-from jaxwright.checks.report import CheckFailed, Report, Result
+from jaxwright.checks.report import CheckFailed, CheckResult, Report
 from jaxwright.checks.smoke import install, kernel_wheels, nightly
 from jaxwright.checks.smoke.catalogue import catalogue, device_group
 from jaxwright.checks.smoke.context import (
@@ -68,7 +68,7 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
     if not (has_more or on_range):
         raise UsageError("For a kernel wheel, --only takes `oldest`, `newest` and their checks.")
 
-    results: list[Result] = []
+    results: list[CheckResult] = []
     with scratch.folder(context) as folder:
         if has_more and not (request.only and all(map(_is_for_kernels, request.only))):
             results += _on_one_jax(context, wheels, python, device, selected, timeout, folder)
@@ -80,7 +80,7 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
                 context, beside, interpreter, folder, device, timeout, request.tests
             )
             for id, outcome in run_checks(context, under_test, on_range).items():
-                results.append(Result.of(id, functools.partial(_raising, outcome)))
+                results.append(CheckResult.of(id, functools.partial(_raising, outcome)))
     report = Report(tuple(results))
     report.show(context, "smoke")
     return report
@@ -94,13 +94,16 @@ def _on_one_jax(
     selected: Sequence[Check[SmokeContext]],
     timeout: float,
     folder: Path,
-) -> list[Result]:
+) -> list[CheckResult]:
     if wheels or python is None:
         python, installed = _install(context, wheels, python, device, folder)
     else:
-        installed = Result(_INSTALL, "skip", "the environment is checked as it is")
+        installed = CheckResult(_INSTALL, "skip", "the environment is checked as it is")
     if python is None:
-        return [installed, *(Result(c.id, "skip", "the wheels did not install") for c in selected)]
+        return [
+            installed,
+            *(CheckResult(c.id, "skip", "the wheels did not install") for c in selected),
+        ]
     plain = without_settings(context)
     installation = installation_of(plain, python, timeout)
     _require_checkable(installation, device)
@@ -130,16 +133,16 @@ def _select(only: Sequence[str], device: str) -> list[Check[SmokeContext]]:
 
 def _install(
     context: Context, wheels: Sequence[WheelInfo], python: Path | None, device: str, folder: Path
-) -> tuple[Path | None, Result]:
+) -> tuple[Path | None, CheckResult]:
     interpreter = install.interpreter_for(context, wheels, python)
     wanted = install.WheelSet.of([*wheels, *nightly.companions(context, wheels, interpreter)])
     on_gpu = device in ("auto", "gpu") and not lack_of_gpu(context)
     try:
         python = install.create(context, wanted, interpreter, folder, on_gpu=on_gpu)
     except CheckFailed as failure:
-        return None, Result(_INSTALL, "fail", redact(failure.detail), failure.fix)
+        return None, CheckResult(_INSTALL, "fail", redact(failure.detail), failure.fix)
     count = f"{len(wheels)} wheel{'s' * (len(wheels) > 1)}"
-    return python, Result(_INSTALL, "pass", f"{count} installed, with jax")
+    return python, CheckResult(_INSTALL, "pass", f"{count} installed, with jax")
 
 
 def _require_checkable(installation: Installation, device: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from jaxwright.checks.report import Report, Result
+from jaxwright.checks.report import CheckResult, Report
 from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
 from jaxwright.errors import UsageError
 from jaxwright.execution.built import Built, BuiltWheel
@@ -38,29 +38,29 @@ def smoke(
     wheels: Mapping[WheelKey, BuiltWheel],
     python: Path | str,
     device: str,
-) -> list[Result]:
+) -> list[CheckResult]:
     """`python` is what `smoke_python` returned."""
     if isinstance(python, str):
-        return [Result(f"{one.label}.smoke", "skip", python)]
+        return [CheckResult(f"{one.label}.smoke", "skip", python)]
     context.console.say(f"\nChecking {one.label}:")
     paths = tuple(wheels[recipe.key].output.path for recipe in one.wheels)
     report = run_smoke(context, SmokeRequest(paths, str(python), device))
     return [replace(result, id=f"{one.label}.{result.id}") for result in report.checks]
 
 
-def reproducible(context: Context, first: Built, second: Built) -> list[Result]:
+def reproducible(context: Context, first: Built, second: Built) -> list[CheckResult]:
     results = []
     for key, wheel in first.wheels.items():
         check = f"reproducible.{module_of(key.name)}{f'-{key.python.abi}' if key.python else ''}"
         again = second.wheels[key]
         if wheel.output.sha256 == again.output.sha256:
             results.append(
-                Result(check, "pass", "a second build with no caches gave the same bytes")
+                CheckResult(check, "pass", "a second build with no caches gave the same bytes")
             )
             continue
         names = ", ".join(_differing(wheel.output.path, again.output.path)) or "the zip headers"
         fix = "Look for a date, a path or a random value in them."
-        results.append(Result(check, "fail", f"these differ in a second build: {names}", fix))
+        results.append(CheckResult(check, "fail", f"these differ in a second build: {names}", fix))
     Report(tuple(results)).show(context, "reproducible")
     return results
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxwright.checks.audit.budgets import Budgets, check_each_is_used
 from jaxwright.checks.audit.suite import run_audit
-from jaxwright.checks.report import ChecksFailedError, Report, Result
+from jaxwright.checks.report import CheckResult, ChecksFailedError, Report
 from jaxwright.delivery import publish
 from jaxwright.delivery.deliver import Delivered, Execution
 from jaxwright.delivery.index import store
@@ -62,7 +62,7 @@ def deliver_release(
         recipes = addition.recipes(plan.request.index_url) if addition else []
         wheels = list(stamped.values())
 
-        def stages() -> Iterator[Sequence[Result]]:
+        def stages() -> Iterator[Sequence[CheckResult]]:
             yield run_audit(context, [wheel.output.path for wheel in wheels], wanted.budgets).checks
             for one in plan.sets:
                 yield checks.smoke(context, one, stamped, pythons[one.label], wanted.device)
