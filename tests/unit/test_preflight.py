@@ -15,7 +15,7 @@ from jaxwright.execution import checkout_build, preflight
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.resources import GB, Resources, file_system_of
 from jaxwright.host.context import Context
-from jaxwright.host.process import Result
+from jaxwright.host.process import ProcessResult
 from jaxwright.planning.checkout_build import CheckoutBuild
 from jaxwright.wheel import fatbin
 
@@ -211,7 +211,7 @@ def test_action_keys_follow_a_local_compiler_and_a_native_cpu(rc_lines, tmp_path
     ],
 )
 def test_a_failure_is_explained(status, output, message):
-    assert message in str(failures.explain(Context(), Result(status, output), []))
+    assert message in str(failures.explain(Context(), ProcessResult(status, output), []))
 
 
 @given(st.binary(max_size=200))

@@ -1,7 +1,12 @@
 """Running programs, and what is said and logged about them."""
 
+import contextlib
+import errno
+import fcntl
 import shlex
 import sys
+import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,11 +15,12 @@ from hypothesis import strategies as st
 from jaxwright.bazel import locate
 from jaxwright.bazel.workspace import BUNDLED_LOCKS
 from jaxwright.downloads.locks import Locks
-from jaxwright.errors import UsageError
+from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host import process
 from jaxwright.host.console import Console
 from jaxwright.host.context import Context
 from jaxwright.host.redact import redact
+from jaxwright.scratch import Failure
 
 pytestmark = pytest.mark.processes
 
@@ -49,6 +55,52 @@ def test_credentials_reach_neither_screen_nor_log(tmp_path, capsys, text):
 def test_a_time_limit_reaches_grandchildren():
     result = Context().run(["sh", "-c", "sleep 600 & wait"], timeout=0.2)
     assert result.ending == "did not finish in time"
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
+    return False
+
+
+def assert_ends(pid):
+    deadline = time.monotonic() + 30
+    while is_running(pid):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_what_a_group_leaves_running_is_stopped():
+    result = Context().run(["sh", "-c", "sleep 600 & echo $!; exit 3"], as_group=True)
+    assert result.status == 3
+    assert_ends(result.output)
+
+
+def test_an_interrupt_stops_the_whole_group():
+    def interrupt(line):
+        raise KeyboardInterrupt(line)
+
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        Context().run(["sh", "-c", "sleep 600 & echo $!; wait"], on_line=interrupt, as_group=True)
+    assert_ends(stopped.value.args[0])
+
+
+def test_a_failure_names_the_last_exception_and_its_line(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("try:\n  {}[1]\nexcept KeyError:\n  int('x')\n")
+    failure = Failure.of(Context().run([sys.executable, script]))
+    assert (failure.exception, failure.frames) == ("ValueError", ((str(script), 4),))
+
+
+def test_a_file_system_with_no_locks_is_named(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with pytest.raises(JaxwrightError) as error, Context().locked(tmp_path / "lock", "it"):
+        pass
+    assert str(tmp_path / "lock") in error.value.message
+    assert "JAXWRIGHT_CACHE_DIR" in error.value.hint
 
 
 def test_a_crash_names_its_signal():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jaxwright.downloads import offline
 from jaxwright.errors import DiskFullError, JaxwrightError, UsageError, reports_full_disk
 from jaxwright.host.context import Context
-from jaxwright.host.process import Result
+from jaxwright.host.process import ProcessResult
 
 _BAD_COMMAND_LINE, _INTERRUPTED, _JVM_OUT_OF_MEMORY = 2, 8, 33
 _ERROR_LINES = 25
@@ -67,7 +67,7 @@ _CAUSES = (
 )
 
 
-def explain(context: Context, result: Result, action_output: Sequence[str]) -> BaseException:
+def explain(context: Context, result: ProcessResult, action_output: Sequence[str]) -> BaseException:
     """Return the error to raise. `action_output` is what each failed action printed."""
     if result.status == _INTERRUPTED:
         return KeyboardInterrupt()

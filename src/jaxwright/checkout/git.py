@@ -200,7 +200,7 @@ class Repository:
     def _ask(self, *arguments: str) -> bytes | None:
         return self.context.output_of(["git", *arguments], cwd=self.root, env=_READ_ONLY)
 
-    def _run(self, *arguments: str) -> process.Result:
+    def _run(self, *arguments: str) -> process.ProcessResult:
         return self.context.run(["git", *arguments], cwd=self.root, env=_NO_PROMPT)
 
 

@@ -135,7 +135,7 @@ def check_own_jax(
         )
 
 
-def _import_jax(context: Context, environment: Interpreter, root: str) -> process.Result:
+def _import_jax(context: Context, environment: Interpreter, root: str) -> process.ProcessResult:
     command = [str(environment.executable), "-c", _IMPORT_JAX, root]
     result = context.run(command, cwd=environment.executable.parent, timeout=300)
     if result.status not in (0, _NOT_INSTALLED):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxwright.downloads.failures import is_not_found
 from jaxwright.host.context import Context
-from jaxwright.host.process import Result
+from jaxwright.host.process import ProcessResult
 
 # What we download is kept in our own cache folder, so a copy in pip's would be waste.
 OPTIONS = ("--no-input", "--disable-pip-version-check", "--no-cache-dir")
@@ -21,7 +21,7 @@ def run(
     scratch: Path,
     on_line: Callable[[str], bool] | None = None,
     env: Mapping[str, str] = {},
-) -> Result:
+) -> ProcessResult:
     """Run a pip command. If it finds nothing, add to its output what the indexes answered."""
     result = context.run(command, env={"TMPDIR": str(scratch), **env}, on_line=on_line)
     if result.status and is_not_found(result.output):

@@ -74,12 +74,12 @@ class Uv:
         settings = [alone, *(alone | {"UV_INDEX_URL": url} for url in extra)]
         return [replace(self, environment=environment) for environment in settings]
 
-    def run(self, *arguments: str | Path, cwd: Path) -> process.Result:
+    def run(self, *arguments: str | Path, cwd: Path) -> process.ProcessResult:
         """`cwd` should be an empty folder, so that no project's settings apply."""
         command = [find_uv_bin(), "--color=never", "--no-progress", *arguments]
         return self.context.run(command, cwd=cwd, env=self.environment)
 
-    def resolve(self, verb: str, *arguments: str | Path, cwd: Path) -> process.Result:
+    def resolve(self, verb: str, *arguments: str | Path, cwd: Path) -> process.ProcessResult:
         """Runs `uv pip VERB`, for the verbs that use an index."""
         return self.run("pip", verb, *self.index_options, *arguments, cwd=cwd)
 
@@ -92,3 +92,11 @@ def _usable(locations: list[str]) -> list[str]:
         if not re.match(r"file://|/", location)
         or Path(unquote(location.removeprefix("file://"))).exists()
     ]
+
+
+def run(context: Context, *arguments: str | Path, cwd: Path) -> process.ProcessResult:
+    return Uv.configured(context).run(*arguments, cwd=cwd)
+
+
+def pip(context: Context, verb: str, *arguments: str | Path, cwd: Path) -> process.ProcessResult:
+    return Uv.configured(context).resolve(verb, *arguments, cwd=cwd)

@@ -11,7 +11,7 @@ from jaxwright.execution import overlay_drift
 from jaxwright.execution.checkout_build import CheckoutBuilder
 from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.console import table
-from jaxwright.host.context import Context, leaving_nothing
+from jaxwright.host.context import Context, temporary_cache
 from jaxwright.host.process import pasteable
 from jaxwright.planning.bases import Released
 from jaxwright.planning.own_builds import ProjectBuild
@@ -151,7 +151,7 @@ def _downloadable(
     locks = plan.facts.locks
     if locate.known_lock(context, version, locks) or (release and release.path(context).is_file()):
         return locate.downloadable(context, version, locks, release)
-    with leaving_nothing(context) as asking:
+    with temporary_cache(context) as asking:
         lock = locate.downloadable(asking, version, locks, release).lock
     if release and not lock:
         return Bazel(release.path(context), release=release)

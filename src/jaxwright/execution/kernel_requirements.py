@@ -6,13 +6,12 @@ from pathlib import Path
 
 from jaxwright.checks.smoke import kernel_wheels
 from jaxwright.downloads import conda_pins
-from jaxwright.downloads.environment import Environment
-from jaxwright.downloads.uv import Uv
 from jaxwright.execution.project import backend
 from jaxwright.execution.project import wheel as project_wheel
 from jaxwright.host.context import Context
 from jaxwright.planning.own_builds import ProjectBuild
 from jaxwright.planning.plan import KernelsWheel, Plan, ProjectWheel
+from jaxwright.scratch import Environment
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.standalone import Standalone
 
@@ -57,7 +56,7 @@ def _to_check(
                 oldest_jaxlib=recipe.request.min_jaxlib,
                 info=recipe.request.info,
             ).write(scratch)
-        environment = Environment.create(Uv.configured(context), program, scratch / "env")
+        environment = Environment.create(context, program, scratch / "env")
         tests = kernel_wheels.Tests(request.test_command, request.test_requires, scratch)
         wanted = [WheelInfo.of(path)], tests if tests.command else None
         for end in kernel_wheels.ENDS:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import errno
 import os
 import subprocess
 import tempfile
@@ -9,9 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import SCRATCH, cache_folder
 from jaxwright.host.console import Console
-from jaxwright.host.process import Children, Command, Result, pasteable
+from jaxwright.host.process import Children, Command, ProcessResult, pasteable
 
 _LINES_KEPT = 2000
 
@@ -40,24 +42,27 @@ class Context:
         timeout: float | None = None,
         on_line: Callable[[str], bool] | None = None,
         unlogged: Command = (),
-    ) -> Result:
+        as_group: bool = False,
+    ) -> ProcessResult:
         """Run `command` with `env` added to our variables, and log it and its output.
 
         `on_line` sees each line first, and returns True to keep it out of the log and the result.
         `unlogged` are further arguments, which would not work if the logged command were pasted.
+        With `as_group` or a `timeout`, no process that the command starts outlives it.
         """
         self.console.detail(f"$ {pasteable(command, cwd, env)}")
         lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
         words, env = [*command, *unlogged], {**self.environ, **env}
-        with self.children.started(words, cwd, env, timeout) as (child, timed_out):
-            assert child.stdout is not None
-            for line in child.stdout:
+        with self.children.started(words, cwd, env, timeout, as_group) as child:
+            assert child.process.stdout is not None
+            for line in child.process.stdout:
                 line = line.rstrip("\n")
                 if not (on_line and on_line(line)):
                     lines.append(line)
                     self.console.detail(line)
-            child.wait()
-        return Result(child.returncode, "\n".join(lines), timed_out.is_set())
+            status = child.wait()
+        output = "\n".join(lines)
+        return ProcessResult(status, output, child.timed_out, child.seconds, child.peak_memory)
 
     def output_of(
         self, command: Command, *, cwd: Path | None = None, env: Mapping[str, str] = {}
@@ -86,6 +91,14 @@ class Context:
         except filelock.Timeout:
             self.console.say(f"Waiting for another jaxwright to finish with {what} ...")
             lock.acquire()
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+            raise JaxwrightError(
+                f"{lock_file} cannot be locked, because its file system has no file locks.",
+                "Use a folder on a local disk, or mount the file system with locks turned on. "
+                "JAXWRIGHT_CACHE_DIR moves the cache folder.",
+            ) from None
         try:
             yield
         finally:
@@ -100,7 +113,7 @@ class Context:
 
 
 @contextlib.contextmanager
-def leaving_nothing(context: Context) -> Iterator[Context]:
+def temporary_cache(context: Context) -> Iterator[Context]:
     """For a dry run's look-ups: what they download goes into a temporary cache folder."""
     with tempfile.TemporaryDirectory(prefix="jaxwright-") as folder:
         yield replace(context, cache=Path(folder))

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -18,10 +19,13 @@ Command = Sequence[str | Path]
 
 
 @dataclass(frozen=True)
-class Result:
+class ProcessResult:
     status: int
     output: str  # The end of stdout and stderr together.
     timed_out: bool = False
+    # These two are measured only for a process that leads its own group.
+    seconds: float = 0.0
+    peak_memory: int = 0  # In bytes, of its largest process.
 
     @property
     def ending(self) -> str:
@@ -44,11 +48,54 @@ def pasteable(command: Command, cwd: Path | None = None, env: Mapping[str, str] 
     return f"(cd {shlex.quote(str(cwd))} && {line})" if cwd else line
 
 
+class Child:
+    """A running process. One that leads a group is stopped together with all that it started."""
+
+    def __init__(self, process: "subprocess.Popen[str]", leads_group: bool) -> None:
+        self.process = process
+        self.timed_out = False
+        self.seconds = 0.0
+        self.peak_memory = 0
+        self._leads_group = leads_group
+        self._started = time.monotonic()
+        self._watcher = threading.Thread(target=self._watch_group, daemon=True)
+        if leads_group:
+            self._watcher.start()
+
+    def wait(self) -> int:
+        if self._leads_group:
+            self._watcher.join()
+        return self.process.wait()
+
+    def stop(self) -> None:
+        if not self._leads_group:
+            self.process.terminate()
+        elif self.process.returncode is None:
+            self._kill_group()
+
+    def time_out(self) -> None:
+        self.timed_out = self.process.returncode is None
+        self.stop()
+
+    def _watch_group(self) -> None:
+        """What the leader leaves running would hold the output open, so it is stopped too."""
+        with contextlib.suppress(ChildProcessError):  # Popen may collect it after Ctrl-C.
+            _, status, usage = os.wait4(self.process.pid, 0)
+            self.seconds = time.monotonic() - self._started
+            self.peak_memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+            self.process.returncode = os.waitstatus_to_exitcode(status)
+        self._kill_group()
+
+    def _kill_group(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+
+
 class Children:
     """The processes of one run."""
 
     def __init__(self) -> None:
-        self._running: set[subprocess.Popen[str]] = set()
+        self._running: set[Child] = set()
         self._failure: BaseException | None = None
 
     def in_parallel(self, jobs: Sequence[Callable[[], object]], workers: int | None = None) -> None:
@@ -59,18 +106,28 @@ class Children:
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
             except BaseException as error:
-                self._failure = self._failure or error  # Later ones only follow from it.
                 pool.shutdown(wait=False, cancel_futures=True)
-                for child in list(self._running):
-                    child.terminate()
-                raise self._failure from None
+                raise self.stop(error) from None
+
+    def stop(self, cause: BaseException) -> BaseException:
+        """Stop every process, and start no more. Return the first cause that was given."""
+        self._failure = self._failure or cause  # Later ones only follow from it.
+        for child in list(self._running):
+            child.stop()
+        return self._failure
 
     @contextlib.contextmanager
     def started(
-        self, command: Command, cwd: Path | None, env: Mapping[str, str], timeout: float | None
-    ) -> Iterator[tuple["subprocess.Popen[str]", threading.Event]]:
-        """Start a process. The event is set if it was killed for taking too long."""
-        timed_out = threading.Event()
+        self,
+        command: Command,
+        cwd: Path | None,
+        env: Mapping[str, str],
+        timeout: float | None,
+        as_group: bool,
+    ) -> Iterator[Child]:
+        """Start a process, and stop it when the block ends, as it does on Ctrl-C or SIGTERM."""
+        # A time limit has to reach grandchildren too, or they would hold the pipe open.
+        leads_group = (as_group or bool(timeout)) and sys.platform != "win32"
         with subprocess.Popen(
             command,
             cwd=cwd,
@@ -80,28 +137,19 @@ class Children:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            # A time limit has to reach grandchildren too, or they would hold the pipe open.
-            process_group=0 if timeout and sys.platform != "win32" else None,
-        ) as child:
-
-            def give_up() -> None:
-                timed_out.set()
-                with contextlib.suppress(ProcessLookupError):
-                    if sys.platform == "win32":
-                        child.kill()
-                    else:
-                        os.killpg(child.pid, signal.SIGKILL)
-
-            timer = threading.Timer(timeout or 0, give_up)
+            process_group=0 if leads_group else None,
+        ) as process:
+            child = Child(process, leads_group)
+            timer = threading.Timer(timeout or 0, child.time_out)
             self._running.add(child)
             try:
                 if not self._failure:
                     if timeout:
                         timer.start()
-                    yield child, timed_out
+                    yield child
                 if self._failure:
                     raise KeyboardInterrupt
             finally:
                 timer.cancel()
                 self._running.discard(child)
-                child.terminate()
+                child.stop()

@@ -23,7 +23,7 @@ from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
 from jaxwright.host import pythons
 from jaxwright.host.abi import Python
-from jaxwright.host.context import Context, leaving_nothing
+from jaxwright.host.context import Context, temporary_cache
 from jaxwright.host.pythons import Interpreter
 from jaxwright.native import plugin_library
 from jaxwright.native.kernel_folder import CPU, CUDA, KernelFolder
@@ -109,7 +109,7 @@ def gathered(context: Context, request: Request, clone_into: Path) -> Iterator[F
     opened = finding.opened(context, request.jax_source, rc_files, clone_into=keep_in)
     with contextlib.ExitStack() as held:
         checkout = None if request.own_wheel else held.enter_context(opened)
-        asking = held.enter_context(leaving_nothing(context)) if request.dry_run else context
+        asking = held.enter_context(temporary_cache(context)) if request.dry_run else context
         patching = None
         if request.patches:
             from jaxwright.planning.patching import Patching

@@ -19,8 +19,9 @@ from jaxwright.checks.inspection.findings import (
     entries_of,
 )
 from jaxwright.checks.inspection.installation import Installation
-from jaxwright.checks.inspection.prober import PROBES, TimedOut, death_of, harmless_settings
+from jaxwright.checks.inspection.prober import PROBES, TimedOut, death_of
 from jaxwright.host.context import Context
+from jaxwright.scratch import isolating_variables
 
 NO_USER_SITE = SetVariable("PYTHONNOUSERSITE", "1")
 NO_XLA_FLAGS = SetVariable("XLA_FLAGS")
@@ -139,7 +140,7 @@ class Session:
         return Run(told.pop("error", ""), result.output, **told)
 
     def _writing_elsewhere(self, environ: Mapping[str, str]) -> dict[str, str]:
-        settings = harmless_settings(self.scratch)
+        settings = isolating_variables(self.scratch)
         settings["PYTHONDONTWRITEBYTECODE"] = ""  # Its options say where bytecode goes.
         if "JAX_TRACEBACK_FILTERING" not in environ:  # The stack says whose file failed.
             settings["JAX_TRACEBACK_FILTERING"] = "off"

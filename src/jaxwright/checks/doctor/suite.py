@@ -4,12 +4,13 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from jaxwright import scratch
 from jaxwright.checks.doctor import cache, driver, files, flags, packages, runtime, shadows
 from jaxwright.checks.doctor.context import DoctorContext
 from jaxwright.checks.doctor.cuda_libraries import CudaLibraries
 from jaxwright.checks.doctor.loading import Loading
 from jaxwright.checks.doctor.session import Session
-from jaxwright.checks.inspection import scratch
+from jaxwright.checks.inspection.bytecode import bytecode_option
 from jaxwright.checks.inspection.fix_commands import results_of
 from jaxwright.checks.inspection.installation import installation_of
 from jaxwright.checks.inspection.prober import TimedOut, seconds_in
@@ -52,7 +53,7 @@ def run_doctor(context: Context, request: DoctorRequest) -> Report:
     installation = hiding.installation
     cache = request.cache or context.environ.get("JAX_COMPILATION_CACHE_DIR", "")
     with scratch.folder(context) as folder:
-        command: list[str | Path] = [python, scratch.bytecode_option(context, installation, folder)]
+        command: list[str | Path] = [python, bytecode_option(context, installation, folder)]
         session = Session(context, installation, command, folder, timeout, hiding.script)
         doctor = DoctorContext(session, hiding.findings, cache, request.only)
         checks = select(catalogue(doctor), request.only)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from jaxwright.checks.report import CheckFailed, CheckSkipped, Verdict
 from jaxwright.errors import UsageError
 from jaxwright.host import process
 from jaxwright.host.context import Context
+from jaxwright.scratch import Failure, isolating_variables
 
 #: "module.function" in the probes package, and then its arguments.
 Call = tuple[Any, ...]
@@ -20,9 +20,6 @@ Call = tuple[Any, ...]
 PROBES = Path(__file__).with_name("probes")
 
 _LONGEST_TIMEOUT = 10**6  # A timer cannot wait for ever.
-_FATAL_LOG_LINE = re.compile(r"^(?:F\d{4} |\S+ \S+ F ).*?\] (.*)", re.MULTILINE)
-_STACK_DUMP = "Fatal Python error: "  # faulthandler's opening words.
-_FRAME = re.compile(r'^  File "(/.*)", line', re.MULTILINE)
 
 
 def seconds_in(timeout: object, default: float) -> float:
@@ -40,15 +37,6 @@ def is_jax_setting(variable: str) -> bool:
     """Whether it would change what a probe means."""
     is_harmless = variable == "JAX_SKIP_CUDA_CONSTRAINTS_CHECK"
     return variable.startswith(("JAX_", "JAXLIB_")) and not is_harmless
-
-
-def harmless_settings(scratch: Path) -> dict[str, str]:
-    """With these a process keeps out of the user's caches, and leaves a GPU's memory to others."""
-    return {
-        "XDG_CACHE_HOME": str(scratch / "cache"),
-        "CUDA_CACHE_PATH": str(scratch / "cache" / "cuda"),
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    }
 
 
 class Crashed(CheckFailed):
@@ -108,7 +96,7 @@ class Prober:
         """At least one answer."""
         folder = self.new_folder()
         settings = {
-            **harmless_settings(self.scratch),
+            **isolating_variables(self.scratch),
             "JAX_ENABLE_COMPILATION_CACHE": "false",
             # Never left to JAX, which would take hold of every accelerator.
             "JAX_PLATFORMS": "cpu",
@@ -138,16 +126,13 @@ def _answer(fields: Mapping[str, Any], output: str) -> Answer:
     return Answer(fields["value"], None, output)
 
 
-def death_of(result: process.Result, timeout: float, when: str = "") -> Answer:
+def death_of(result: process.ProcessResult, timeout: float, when: str = "") -> Answer:
     """The answer of a process that ended without giving one."""
     if result.timed_out:
         detail = (
             f"Python did not finish in {timeout:g} s. --timeout={timeout * 5:g} gives it longer"
         )
         return Answer(None, TimedOut(detail), result.output)
-    # XLA follows the line that matters with a stack trace.
-    fatal = _FATAL_LOG_LINE.search(result.output)
-    before_dump, _, dump = result.output.partition(_STACK_DUMP)
-    said = fatal[1] if fatal else replace(result, output=before_dump).last_lines(3)
-    lines = [f"Python {result.ending}{when}", *(line[:400] for line in said.splitlines())]
-    return Answer(None, Crashed("\n".join(lines)), result.output, _FRAME.findall(dump))
+    failure = replace(Failure.of(result), ending=f"Python {result.ending}{when}")
+    files = [file for file, _ in failure.frames if file.startswith("/")]
+    return Answer(None, Crashed(str(failure)), result.output, files)

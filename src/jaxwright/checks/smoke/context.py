@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from jaxwright.checks.inspection import scratch, xla_flags
+from jaxwright.checks.inspection import xla_flags
+from jaxwright.checks.inspection.bytecode import bytecode_option
 from jaxwright.checks.inspection.installation import Installation, has_gpu
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
 from jaxwright.checks.inspection.prober import Answer, Call, Prober, is_jax_setting
@@ -47,7 +48,7 @@ def lack_of_gpu(context: Context) -> str:
 def prober_for(
     context: Context, installation: Installation, folder: Path, timeout: float
 ) -> Prober:
-    bytecode = scratch.bytecode_option(context, installation, folder)
+    bytecode = bytecode_option(context, installation, folder)
     flags = xla_flags.join(xla_flags.writing_to(folder, users_flags(context)))
     # One seed, so that only the check of hash seeds can fail on them, and then on every run.
     settings = {"XLA_FLAGS": flags, "PYTHONHASHSEED": "0"}

@@ -1,5 +1,6 @@
 """Makes a new environment that holds exactly the given wheels, and what they need."""
 
+import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,14 +12,12 @@ from jaxwright.checks.report import CheckFailed
 from jaxwright.checks.smoke.kernel_wheels import is_kernel_wheel
 from jaxwright.cuda import COMPILE_TOOLS
 from jaxwright.downloads import conda_pins, pins
-from jaxwright.downloads.failures import download_failure, is_about_access
 from jaxwright.downloads.locks import Locks
-from jaxwright.downloads.uv import Uv
-from jaxwright.errors import UsageError
+from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host import pythons
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
-from jaxwright.host.process import Result
+from jaxwright.scratch import Environment, UnresolvableError
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
 from jaxwright.wheel.projects import Kind, Project
@@ -107,33 +106,18 @@ def create(
     context: Context, wanted: WheelSet, interpreter: Path, scratch: Path, *, on_gpu: bool
 ) -> Path:
     """Returns the environment's python."""
-    folder, request, resolved = scratch / "env", scratch / "wanted.txt", scratch / "resolved.txt"
-    python = folder / "bin" / "python"
-    target = f"--python={python}"
-    request.write_text("".join(f"{line}\n" for line in wanted.requirements(on_gpu=on_gpu)))
-
-    def require(result: Result, fix: str = "") -> None:
-        if result.status and is_about_access(result.output):
-            raise download_failure(context, "the wheels' requirements", result.output, scratch)
-        if result.status:
-            raise CheckFailed(result.last_lines(12), fix)
-
     with context.console.step("Installing into a new environment"):
-        uv = Uv.configured(context)
-        require(uv.run("venv", "--quiet", f"--python={interpreter}", folder, cwd=scratch))
-        left_out = [f"--no-emit-package={name}" for name in wanted.wheels]
-        # Relative names: uv splits some of its path arguments at spaces.
-        options = [target, "--quiet", *left_out, f"--output-file={resolved.name}"]
-        require(
-            uv.resolve("compile", request.name, *options, cwd=scratch),
-            "Use wheels of one version. If no published jax accepts it, also name a jax wheel.",
-        )
-        require(uv.resolve("install", target, "--no-deps", "-r", resolved.name, cwd=scratch))
-        # A cache of their own: the shared one would keep most of a gigabyte from every build.
-        paths = [wheel.archive.path for wheel in wanted.wheels.values()]
-        own_cache = f"--cache-dir={scratch / 'unpacked'}"
-        require(uv.run("pip", "install", target, "--no-deps", own_cache, *paths, cwd=scratch))
-        require(uv.run("pip", "check", target, cwd=scratch))
+        fix = "Use wheels of one version. If no published jax accepts it, also name a jax wheel."
+        try:
+            environment = Environment.create(context, interpreter, scratch / "env")
+            exact = environment.resolve(wanted.requirements(on_gpu=on_gpu))
+            fix = ""
+            environment.install({n: line for n, line in exact.items() if n not in wanted.wheels})
+            environment.install_files(*(wheel.archive.path for wheel in wanted.wheels.values()))
+            environment.check()
+        except UnresolvableError as error:
+            raise CheckFailed(error.message, error.hint or fix) from None
         # Where these cannot be had, only the export checks are skipped.
-        uv.resolve("install", target, "--no-deps", *EXPORT_TOOLS, cwd=scratch)
-    return python
+        with contextlib.suppress(JaxwrightError):
+            environment.install({name: name for name in EXPORT_TOOLS})
+    return environment.python

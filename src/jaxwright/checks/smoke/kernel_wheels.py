@@ -12,13 +12,12 @@ from packaging.requirements import Requirement
 
 from jaxwright import cuda
 from jaxwright.checks.inspection import integrity
-from jaxwright.checks.inspection.prober import Answer, Call, Prober, harmless_settings
+from jaxwright.checks.inspection.prober import Answer, Call, Prober
 from jaxwright.checks.inspection.scheduler import Check
 from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
 from jaxwright.checks.smoke.context import lack_of_gpu, without_settings
-from jaxwright.downloads.environment import Environment, UnresolvableError, version_in
-from jaxwright.downloads.uv import Uv
 from jaxwright.host.context import Context
+from jaxwright.scratch import Environment, UnresolvableError, version_in
 from jaxwright.wheel import ffi, jax_requirements, metadata, names
 from jaxwright.wheel.info import WheelInfo
 
@@ -66,13 +65,11 @@ class Range:
     def environment(self, end: str) -> tuple[Environment, dict[str, str]]:
         """Installs on first use, so that --only may leave out the check that would."""
         if end not in self.installed:
-            uv, folder = Uv.configured(self.context), self.scratch / end
-            environment = Environment.create(uv, self.interpreter, folder)
+            environment = Environment.create(self.context, self.interpreter, self.scratch / end)
             try:
                 exact = resolve(environment, self.wheels, self.tests, end, on_gpu=self.on_gpu)
                 environment.install(exact)
-                for wheel in self.wheels:
-                    environment.install_file(wheel.archive.path)
+                environment.install_files(*(wheel.archive.path for wheel in self.wheels))
             except UnresolvableError as error:
                 raise CheckFailed(error.message, error.hint or "") from None
             self.installed[end] = environment, exact
@@ -177,7 +174,8 @@ def _jax(end: str, it: Range) -> str:
 def _tests(end: str, it: Range) -> str:
     if not it.tests:
         raise CheckSkipped("no --test_command is given")
-    programs, folder = it.environment(end)[0].python.parent, it.tests.folder
+    environment, folder = it.environment(end)[0], it.tests.folder
+    programs = environment.python.parent
     program, *arguments = (word.replace("{project}", str(folder)) for word in it.tests.command)
     # One from elsewhere on PATH, such as another environment's pytest, would test that one.
     is_elsewhere = "/" in program or program in ("bash", "env", "make", "sh")
@@ -187,15 +185,15 @@ def _tests(end: str, it: Range) -> str:
     path = f"{programs}:{plain.environ.get('PATH', '')}"
     if not shutil.which(folder / program if "/" in program else program, path=path):
         raise CheckFailed(f"{program} is not an executable file")
-    settings = {**harmless_settings(it.scratch), "PATH": path, "VIRTUAL_ENV": str(programs.parent)}
+    settings = {}
     if any((folder / name.partition(".")[0]).exists() for name in it.loads):
         settings["PYTHONSAFEPATH"] = "1"  # Or the sources would stand in for the wheel.
     if not it.on_gpu:
         settings["JAX_PLATFORMS"] = "cpu"
     # JAX's settings stay: the tests may need them.
     kept = {n: v for n, v in it.context.environ.items() if n.startswith("JAX_")}
-    context = replace(plain, environ={**plain.environ, **kept})
-    result = context.run([program, *arguments], cwd=folder, env=settings)
+    environment = replace(environment, context=replace(plain, environ={**plain.environ, **kept}))
+    result = environment.run([program, *arguments], cwd=folder, env=settings)
     if result.status:
         raise CheckFailed(f"{program} {result.ending}:\n{result.last_lines(15)}")
     return result.last_lines(1).strip("= ") or f"{program} passed"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jaxwright.checks.inspection import scratch
+from jaxwright import scratch
 from jaxwright.checks.inspection.fix_commands import results_of
 from jaxwright.checks.inspection.installation import Installation, installation_of
 from jaxwright.checks.inspection.prober import seconds_in

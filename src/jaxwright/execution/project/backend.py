@@ -15,14 +15,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from jaxwright.downloads import conda, conda_pins
-from jaxwright.downloads.environment import Environment, UnresolvableError, version_in
-from jaxwright.downloads.uv import Uv
 from jaxwright.errors import DiskFullError, JaxwrightError, UsageError, reports_full_disk
 from jaxwright.execution.project import failures, toolchain
 from jaxwright.host.cache import mark_used
 from jaxwright.host.console import ReportProgress
 from jaxwright.host.context import Context
 from jaxwright.planning.own_builds import ProjectBuild
+from jaxwright.scratch import Environment, UnresolvableError, version_in
 from jaxwright.wheel import ffi, jax_requirements, metadata
 
 
@@ -55,7 +54,7 @@ class Backend:
         self._lines: list[str] = []
         self._report: ReportProgress = lambda *_: None
         python = conda_pins.program_of(context, project.interpreter)
-        self.environment = Environment.create(Uv.configured(context), python, work / "env")
+        self.environment = Environment.create(context, python, work / "env")
         self.folder = project.source.copy_to(context, work / "source")
         home = self.environment.python.resolve().parents[1]
         #: Folders of this machine that the build sees, and a name for each. The last match wins.
