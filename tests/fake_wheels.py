@@ -10,8 +10,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright.wheel.archive import read_wheel
+from jaxwright.wheel.distributions import Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.projects import Kind, Project
 from jaxwright.wheel.splice import splice
 
 LINUX = "manylinux_2_27_x86_64"
@@ -48,7 +48,7 @@ def write_zip(path, files, dist_info):
 
 
 def base_wheel(folder, name="jaxlib", version="0.10.2", tag=None, files=()):
-    project = Project.named(name)
+    project = Distribution.named(name)
     tag = tag or ("py3-none-" if project.kind is Kind.PJRT else "cp311-cp311-") + LINUX
     info = f"{project.stem}-{version}.dist-info"
     requirements = ["numpy>=2", 'nvidia-cublas>=13; extra == "with-cuda"']

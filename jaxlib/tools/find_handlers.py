@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxwright.errors import JaxwrightError, exit_status_of
-from jaxwright.native import depfile
-from jaxwright.native.handlers import CompiledFolder, handlers_of
+from jaxwright.kernels import depfile
+from jaxwright.kernels.handlers import CompiledFolder, handlers_of
 
 
 def check_inputs(compiled: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxwright.errors import JaxwrightError, exit_status_of
-from jaxwright.native import depfile
+from jaxwright.kernels import depfile
 from jaxwright.wheel import grafting, kernel_pack, manylinux, tags
 from jaxwright.wheel.provenance import CompiledLibrary
 

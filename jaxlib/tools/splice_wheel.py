@@ -8,16 +8,16 @@ from pathlib import Path
 from jaxwright.errors import exit_status_of
 from jaxwright.wheel import versions
 from jaxwright.wheel.archive import read_wheel
+from jaxwright.wheel.distributions import Distribution
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.kernel_pack import PackedKernels
 from jaxwright.wheel.overlay import PackedOverlay
-from jaxwright.wheel.projects import Project
 from jaxwright.wheel.splice import splice
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--project", type=Project.named, required=True)
+    parser.add_argument("--project", type=Distribution.named, required=True)
     for path in ("--base", "--layer", "--environment", "--output"):
         parser.add_argument(path, type=Path, required=True)
     parser.add_argument("--overlay", type=Path, nargs="+", default=[])

@@ -34,9 +34,9 @@ from jaxwright.request import fields, settings
 from jaxwright.request import flags as all_flags
 
 if TYPE_CHECKING:
-    from jaxwright.delivery.deliver import Delivered
-    from jaxwright.execution.clean import CacheItem
-    from jaxwright.planning import plan as planning
+    from jaxwright.commands.clean import CacheItem
+    from jaxwright.jax_wheels import plan as planning
+    from jaxwright.pipeline.deliver import Delivered
 
 __all__ = [
     "BuildResult",
@@ -120,7 +120,7 @@ def _taking(flags_type: Callable[_P, _F]) -> Callable[[Callable[[_F], _T]], Call
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
             given = signature.bind_partial(*args, **kwargs).arguments
             with _translating_os_errors():
-                keywords = settings.completed(command, given)
+                keywords = settings.merge_settings(command, given)
             return function(cast(Callable[..., _F], flags_type)(**keywords))
 
         returns = function.__annotations__["return"]
@@ -133,8 +133,8 @@ def _taking(flags_type: Callable[_P, _F]) -> Callable[[Callable[[_F], _T]], Call
 @_taking(all_flags.BuildFlags)
 def plan(flags: all_flags.BuildFlags) -> Plan:
     """Say what `build` would do with the same keywords, and change nothing."""
-    from jaxwright.execution import dry_run
-    from jaxwright.planning.plan import origin_of
+    from jaxwright.jax_wheels import dry_run
+    from jaxwright.jax_wheels.plan import origin_of
 
     flags = replace(flags, dry_run=True)
     with _session("build", flags) as context, _planned(context, flags) as made:
@@ -228,12 +228,12 @@ def fetch(
 
     That is `offline` or else `output_path`, and by default ./jaxwright-offline.
     """
-    from jaxwright.execution.fetch import fetch
+    from jaxwright.jax_wheels.fetch import fetch
 
     if command not in all_flags.MAKERS:
         raise UsageError(f"`fetch` is for {', '.join(all_flags.MAKERS)}, and not for {command}.")
     # The file's output folder is for wheels.
-    keywords = settings.completed(command, keywords, leaving_out=("output_path", "dry_run"))
+    keywords = settings.merge_settings(command, keywords, leaving_out=("output_path", "dry_run"))
     flags = all_flags.MAKERS[command](**keywords)
     if flags.dry_run:
         raise UsageError("`fetch` does not take --dry_run.")
@@ -252,7 +252,7 @@ def fetch(
 @_taking(all_flags.ConfigureFlags)
 def configure(flags: all_flags.ConfigureFlags) -> Path:
     """Set a Bazel project up to load our rules, and return the rc file that does it."""
-    from jaxwright.execution.configure_project import configure
+    from jaxwright.kernels.configure import configure
     from jaxwright.request.from_flags import project_request_of
 
     with _session("configure", flags) as context:
@@ -262,7 +262,7 @@ def configure(flags: all_flags.ConfigureFlags) -> Path:
 @_taking(all_flags.LockFlags)
 def lock(flags: all_flags.LockFlags) -> list[Path]:
     """Pin a JAX release or nightly, or Bazel and the compilers, and return the lock files."""
-    from jaxwright.execution import pin
+    from jaxwright.jax_wheels import pin
     from jaxwright.request.from_flags import version_of
 
     if flags.toolchains and flags.version:
@@ -280,7 +280,7 @@ def lock(flags: all_flags.LockFlags) -> list[Path]:
 @_taking(all_flags.CleanFlags)
 def clean(flags: all_flags.CleanFlags) -> "list[CacheItem]":
     """Stop our Bazel servers, remove what is unused, and list what the cache folder held."""
-    from jaxwright.execution.clean import clean
+    from jaxwright.commands.clean import clean
 
     with _session("clean", flags) as context:
         return clean(context, everything=bool(flags.all), dry_run=bool(flags.dry_run))
@@ -288,14 +288,14 @@ def clean(flags: all_flags.CleanFlags) -> "list[CacheItem]":
 
 def _make(command: str, flags: all_flags.MakeFlags) -> BuildResult:
     """The pipeline: request, facts, plan, execute, deliver."""
-    from jaxwright.delivery.deliver import Delivered, check_destination, deliver
-    from jaxwright.execution.execute import configure, execute
+    from jaxwright.jax_wheels.execute import configure, execute
+    from jaxwright.pipeline.deliver import Delivered, check_destination, deliver
 
     with _session(command, flags) as context, _planned(context, flags) as made:
         check_destination(made)
         delivered = Delivered([])
         if made.request.dry_run:
-            from jaxwright.execution.dry_run import describe
+            from jaxwright.jax_wheels.dry_run import describe
 
             context.console.say(describe(context, made))
         elif made.request.configure_only:
@@ -314,8 +314,8 @@ def _make(command: str, flags: all_flags.MakeFlags) -> BuildResult:
 
 def _release(context: Context, made: "planning.Plan", flags: all_flags.ReleaseFlags) -> "Delivered":
     from jaxwright.checks.audit.budgets import parse_budgets
-    from jaxwright.delivery.release.release import ReleaseChecks, deliver_release
-    from jaxwright.execution.execute import execute
+    from jaxwright.jax_wheels.execute import execute
+    from jaxwright.release.release import ReleaseChecks, deliver_release
 
     again = execute(context, made, uncached=True) if flags.verify_reproducible else None
     checks = ReleaseChecks(parse_budgets(fields.listed(flags.budget)), flags.device, again)
@@ -326,14 +326,14 @@ def _release(context: Context, made: "planning.Plan", flags: all_flags.ReleaseFl
 def _planned(
     context: Context, flags: all_flags.MakeFlags, clone_into: Path | None = None
 ) -> Iterator["planning.Plan"]:
-    from jaxwright.delivery.summary import announce
-    from jaxwright.planning import facts
-    from jaxwright.planning.planner import make_plan
+    from jaxwright.jax_wheels import facts
+    from jaxwright.jax_wheels.planner import make_plan
+    from jaxwright.pipeline.summary import announce
     from jaxwright.request.from_flags import request_of
 
     with contextlib.ExitStack() as held:
         if isinstance(flags, all_flags.KernelsFlags) and flags.name is None:
-            from jaxwright.native import sdist
+            from jaxwright.kernels import sdist
 
             if (file := fields.path("DIR", flags.folder)).is_file():
                 flags = replace(flags, folder=held.enter_context(sdist.unpacked(file)))

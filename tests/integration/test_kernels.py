@@ -9,7 +9,7 @@ import pytest
 
 from fake_wheels import contents_of, info_of
 from harness import CUDA, ONE_GPU, REPOSITORY, hashes_in, one_error, run, wheels_in
-from jaxwright.native.handlers import is_taken_by_jax
+from jaxwright.kernels.handlers import is_taken_by_jax
 from jaxwright.wheel import fatbin
 from tiny_projects import CALL, handler, write
 

@@ -11,7 +11,7 @@ from uv import find_uv_bin
 from fake_wheels import contents_of
 from harness import CUDA, RELEASE, cached, hashes_in, one_error, run, wheels_in
 from jax_checkouts import NEXT, shut_down, write, xla_files
-from jaxwright.checkout import patched_copy
+from jaxwright.jax_wheels.checkout import patched_copy
 from jaxwright.wheel import fatbin
 
 both_module_systems = pytest.mark.parametrize("jax", ["workspace", "bzlmod"], indirect=True)

@@ -12,8 +12,8 @@ from jaxwright.cli.arguments import parse
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
-from jaxwright.planning import facts
-from jaxwright.planning.planner import make_plan
+from jaxwright.jax_wheels import facts
+from jaxwright.jax_wheels.planner import make_plan
 from jaxwright.request.flags import MAKERS
 from jaxwright.request.from_flags import request_of
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from fake_wheels import layered
-from jaxwright.execution.workspace_build import WorkspaceBuilder
 from jaxwright.host.files import HashedFile
+from jaxwright.kernels.workspace_build import WorkspaceBuilder
 from jaxwright.wheel import overlay
 
 

@@ -3,10 +3,10 @@
 import contextlib
 
 from fake_wheels import base_wheel, layered
-from jaxwright.execution import execute
-from jaxwright.execution.built import Built, BuiltWheel
 from jaxwright.host.files import HashedFile
-from jaxwright.planning.plan import origin_of
+from jaxwright.jax_wheels import execute
+from jaxwright.jax_wheels.plan import origin_of
+from jaxwright.pipeline.built import Built, BuiltWheel
 
 
 def install(setattr, while_building=lambda: None):

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxwright.bazel import starlark
-from jaxwright.native import depfile
-from jaxwright.native.option_files import OptionFiles
+from jaxwright.kernels import depfile
+from jaxwright.kernels.option_files import OptionFiles
 
 TEXT = st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n\r%:@/ '))
 VALUES = st.recursive(

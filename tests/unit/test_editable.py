@@ -2,10 +2,10 @@ import pytest
 
 from fake_wheels import base_wheel
 from jaxwright.cli import main
-from jaxwright.delivery import editable, tree
-from jaxwright.delivery.release import pages
 from jaxwright.errors import BadWheelError, UsageError
 from jaxwright.host.context import Context
+from jaxwright.pipeline import editable, tree
+from jaxwright.release import pages
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.info import WheelInfo
 

@@ -19,10 +19,10 @@ from packaging.version import Version
 import fake_bazel
 from fake_wheels import base_wheel, info_of, jax_wheel
 from jaxwright import api
-from jaxwright.delivery.index import labels, pages, records
-from jaxwright.delivery.index.records import ListedWheel, Release
 from jaxwright.host import swap
 from jaxwright.host.files import sha256_of
+from jaxwright.release.index import labels, pages, records
+from jaxwright.release.index.records import ListedWheel, Release
 
 pytestmark = pytest.mark.processes
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from fake_wheels import base_wheel
-from jaxwright.delivery import editable, site_packages, tree
 from jaxwright.host.console import Console
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
+from jaxwright.pipeline import editable, site_packages, tree
 from jaxwright.wheel.info import WheelInfo
 
 BUILDS = {

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from jaxwright.cli import main
 from jaxwright.errors import UsageError
-from jaxwright.native.kernel_folder import KernelFolder
-from jaxwright.native.kernel_settings import Settings
-from jaxwright.native.plugin_description import PluginDescription
+from jaxwright.kernels.folder import KernelFolder
+from jaxwright.kernels.settings import Settings
+from jaxwright.plugins.description import PluginDescription
 from jaxwright.wheel import deflate, metadata
 
 MACRO = "XLA_FFI_DEFINE_HANDLER_SYMBOL(A, ...)\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from jaxwright.errors import UsageError
-from jaxwright.native.kernel_folder import KernelFolder
+from jaxwright.kernels.folder import KernelFolder
 from tiny_projects import handler, write
 
 CUDA = "#include <cuda_runtime.h>\n"

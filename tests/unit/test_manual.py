@@ -4,7 +4,7 @@ import pytest
 
 from jaxwright.cli import main
 from jaxwright.cli.arguments import parse
-from jaxwright.native.kernel_settings import Settings
+from jaxwright.kernels.settings import Settings
 from manual import PAGES, blocks, commands
 
 SHOWN = {" ".join(words): words for page in PAGES for words in commands(page)}

@@ -4,9 +4,9 @@ import pytest
 
 from fake_wheels import base_wheel
 from jax_tree import NAMES
-from jaxwright.checkout.reach import Reach
 from jaxwright.errors import NeedsSourceError
-from jaxwright.wheel.projects import NATIVE_KINDS
+from jaxwright.jax_wheels.checkout.reach import Reach
+from jaxwright.wheel.distributions import NATIVE_KINDS
 from nightly_index import as_nightly
 
 pytestmark = pytest.mark.processes

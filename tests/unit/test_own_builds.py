@@ -16,9 +16,9 @@ from jaxwright.cli import main
 from jaxwright.downloads import conda
 from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
 from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.execution.project import failures, nvcc, results
 from jaxwright.host import pythons
 from jaxwright.host.context import Context
+from jaxwright.kernels.project import failures, nvcc, results
 from jaxwright.wheel import jax_requirements, machine_paths, metadata, tags
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.contents import Contents
@@ -155,7 +155,7 @@ def test_cuda_is_supplied_where_there_are_cu_files(plan, project):
 
 def test_a_missing_python_and_packages_are_pinned_once(project, solved, monkeypatch, workspace):
     monkeypatch.setattr(pythons, "find", lambda *_: None)
-    monkeypatch.setattr("jaxwright.execution.execute.execute", stop)
+    monkeypatch.setattr("jaxwright.jax_wheels.execute.execute", stop)
     keywords = {"python_version": "3.14t", "conda_packages": ["fftw>=3,<4,eigen"]}
     api.kernels(project, dry_run=True, **keywords)
     for _ in range(2):

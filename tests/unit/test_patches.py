@@ -17,11 +17,11 @@ from jaxwright.downloads import releases
 from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
 from jaxwright.host.context import Context
 from jaxwright.host.files import sha256_of
-from jaxwright.patches import names
-from jaxwright.patches.applying import File, Tree
-from jaxwright.patches.reading import Patch
-from jaxwright.planning import jax_base
-from jaxwright.planning.plan import JaxWheel, PassedThrough
+from jaxwright.jax_wheels import jax_base
+from jaxwright.jax_wheels.patches import names
+from jaxwright.jax_wheels.patches.applying import File, Tree
+from jaxwright.jax_wheels.patches.reading import Patch
+from jaxwright.jax_wheels.plan import JaxWheel, PassedThrough
 from patching import appending, output_of, unified
 
 pytestmark = pytest.mark.processes

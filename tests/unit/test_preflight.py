@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from jaxwright.bazel import failures
 from jaxwright.bazel.events import BuildEvents
 from jaxwright.errors import JaxwrightError
-from jaxwright.execution import checkout_build, preflight
-from jaxwright.execution.checkout_build import CheckoutBuilder
-from jaxwright.execution.resources import GB, Resources, file_system_of
 from jaxwright.host.context import Context
 from jaxwright.host.process import ProcessResult
-from jaxwright.planning.checkout_build import CheckoutBuild
+from jaxwright.jax_wheels import checkout_build, preflight
+from jaxwright.jax_wheels.checkout_build import CheckoutBuilder
+from jaxwright.jax_wheels.checkout_plan import CheckoutBuild
+from jaxwright.jax_wheels.resources import GB, Resources, file_system_of
 from jaxwright.wheel import fatbin
 
 pytestmark = pytest.mark.processes

@@ -8,15 +8,15 @@ import pytest
 from packaging.version import Version
 
 from fake_wheels import LINUX, base_wheel, layered
-from jaxwright.delivery import manifest, summary
-from jaxwright.delivery.deliver import to_install
-from jaxwright.delivery.publish import check_folder, publish
-from jaxwright.delivery.release import pages
 from jaxwright.errors import JaxwrightError, UsageError
-from jaxwright.execution.built import BuiltWheel
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, sha256_of
 from jaxwright.host.pythons import Interpreter
+from jaxwright.pipeline import manifest, summary
+from jaxwright.pipeline.built import BuiltWheel
+from jaxwright.pipeline.deliver import to_install
+from jaxwright.pipeline.publish import check_folder, publish
+from jaxwright.release import pages
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.standalone import Standalone
 

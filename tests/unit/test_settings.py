@@ -18,7 +18,7 @@ from jaxwright.downloads import releases
 from jaxwright.downloads.locks import Locks
 from jaxwright.request.fields import Flag
 from jaxwright.request.flags import COMMANDS
-from jaxwright.request.settings import completed
+from jaxwright.request.settings import merge_settings
 
 SAMPLE = Path(__file__).parent / "stored/schema-1/jaxwright.toml"
 IN_ONE_FOLDER = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -31,7 +31,7 @@ def write(text, name="jaxwright.toml"):
 
 
 def flags(*argv):
-    keywords = completed(*parse(argv))
+    keywords = merge_settings(*parse(argv))
     keywords.pop("settings", None)
     return keywords
 

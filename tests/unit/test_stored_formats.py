@@ -9,10 +9,10 @@ from packaging.version import Version
 
 from fake_wheels import base_wheel
 from jaxwright.bazel import workspace
-from jaxwright.delivery import editable, manifest
 from jaxwright.downloads.locks import Locks
 from jaxwright.host.cache import is_complete, mark_complete
 from jaxwright.host.context import Context
+from jaxwright.pipeline import editable, manifest
 from jaxwright.wheel import provenance
 from jaxwright.wheel.info import WheelInfo
 

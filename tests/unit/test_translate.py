@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import jax_skeleton
 from jax_tree import CONFIGS, build_file_with, rc_with
-from jaxwright.checkout.bazel_release import recorded_in
-from jaxwright.checkout.finding import split_remote
 from jaxwright.errors import UsageError
+from jaxwright.jax_wheels.checkout.bazel_release import recorded_in
+from jaxwright.jax_wheels.checkout.finding import split_remote
 
 pytestmark = pytest.mark.processes
 

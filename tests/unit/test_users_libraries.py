@@ -8,7 +8,7 @@ import zlib_ng
 
 from jaxwright.cli import main
 from jaxwright.host.context import Context
-from jaxwright.native import pjrt
+from jaxwright.wheel import pjrt
 
 LIBRARY = min(Path(zlib_ng.__file__).parent.glob("*.so")).read_bytes()
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from jaxwright.backend import driver, sdist
 from jaxwright.errors import JaxwrightError, from_os_error
 from jaxwright.host.redact import redact
-from jaxwright.native.kernel_folder import package_folder
-from jaxwright.native.kernel_project import KernelProject
-from jaxwright.native.pyproject import Pyproject
+from jaxwright.kernels.folder import package_folder
+from jaxwright.kernels.folder_metadata import KernelProject
+from jaxwright.kernels.pyproject import Pyproject
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo

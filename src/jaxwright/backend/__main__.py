@@ -12,7 +12,7 @@ from jaxwright.request.fields import listed
 
 def build() -> None:
     scratch, *flags = sys.argv[1:]
-    keywords = settings.completed("kernels", parse(["kernels", ".", *flags]).keywords)
+    keywords = settings.merge_settings("kernels", parse(["kernels", ".", *flags]).keywords)
     ours = {
         # With --batch there is no server. The disk cache has all that a later build can use.
         "bazel_startup_options": ["--batch", f"--output_base={scratch}/bazel"],

@@ -7,12 +7,12 @@ import tarfile
 from pathlib import Path
 
 from jaxwright.errors import UsageError
-from jaxwright.execution import compile_commands
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
-from jaxwright.native.kernel_folder import KernelFolder
-from jaxwright.native.kernel_project import KernelProject
-from jaxwright.native.project_source import sources_in
+from jaxwright.kernels import compile_commands
+from jaxwright.kernels.folder import KernelFolder
+from jaxwright.kernels.folder_metadata import KernelProject
+from jaxwright.kernels.project.source import sources_in
 from jaxwright.wheel import metadata, names, versions
 from jaxwright.wheel.overlay import is_clutter
 

@@ -19,7 +19,7 @@ BUNDLED_LOCKS = PACKAGE / "locks"
 ORIGIN_FILE = ".origin"
 _USER_RC, _LOCKS = ".bazelrc.user", "jaxwright-locks"
 _FILES = ".bazelignore .bazelrc .bazelversion MODULE.bazel WORKSPACE src/BUILD.bazel"
-_LIBRARY = ("*.py", "host/*.py", "native/*.py", "wheel/*.py")  # src/BUILD.bazel picks from these.
+_LIBRARY = ("*.py", "host/*.py", "kernels/*.py", "wheel/*.py")  # src/BUILD.bazel picks from these.
 
 
 def looks_like_jax(folder: Path) -> bool:

@@ -60,7 +60,7 @@ def _set_up(folder: Path, argv: list[str]) -> int | None:
 
     command, keywords = parse(argv)  # Help and mistyped flags need no downloads.
     if command != "cache":
-        keywords = settings.completed(keywords.pop("command", command), keywords)
+        keywords = settings.merge_settings(keywords.pop("command", command), keywords)
     context = Context(Console(verbose=keywords.get("verbose", False)))
     if keywords.get("offline") and command != "fetch":
         context = offline.using(context, offline.folder_named(keywords["offline"]))

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from jaxwright.errors import UsageError
 from jaxwright.request.fields import Flag, flags_of
-from jaxwright.request.settings import completed
+from jaxwright.request.settings import merge_settings
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _ARGPARSE: dict[str, dict[str, Any]] = {
@@ -97,7 +97,7 @@ class Parser(argparse.ArgumentParser):
             required = [action for action in self._actions if action.required]
             for action in required:
                 action.required = False
-            in_file = completed(command, {"settings": self._read(argv).get("settings")})
+            in_file = merge_settings(command, {"settings": self._read(argv).get("settings")})
             for action in required:
                 action.required = action.dest not in in_file
             return self._read(argv)

@@ -15,8 +15,8 @@ from packaging.version import VERSION_PATTERN, Version
 from jaxwright.downloads.conda_locks import SCHEMA, CondaLock, LockedFile, parse_lock
 from jaxwright.host.abi import Python
 from jaxwright.host.files import dump_document
+from jaxwright.wheel.distributions import Distribution
 from jaxwright.wheel.machines import Machine
-from jaxwright.wheel.projects import Project
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class LockedWheel(LockedFile):
         parse_wheel_filename(self.file)
 
     @cached_property
-    def project(self) -> Project | None:
-        return Project.named(parse_wheel_filename(self.file)[0])
+    def project(self) -> Distribution | None:
+        return Distribution.named(parse_wheel_filename(self.file)[0])
 
     @property
     def is_jax(self) -> bool:
@@ -37,7 +37,7 @@ class LockedWheel(LockedFile):
     def is_nightly(self) -> bool:
         return parse_wheel_filename(self.file)[1].is_devrelease
 
-    def fits(self, project: Project, python: Python, machine: Machine) -> bool:
+    def fits(self, project: Distribution, python: Python, machine: Machine) -> bool:
         return self.project == project and python.runs(self.tags) and machine.runs(self.tags)
 
     @property

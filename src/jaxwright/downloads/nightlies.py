@@ -16,8 +16,8 @@ from jaxwright.downloads.http import Client, NotServedError
 from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.context import Context
+from jaxwright.wheel.distributions import DISTRIBUTIONS
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.projects import PROJECTS
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Index:
                 return links_in(*client.page(url + "index.html" * url.startswith("file:")), url)
             return []
 
-        names = ["jax", *(project.name for project in PROJECTS)]
+        names = ["jax", *(project.name for project in DISTRIBUTIONS)]
         with context.console.step("Listing the nightlies"), ThreadPoolExecutor(len(names)) as pool:
             for link in (link for page in pool.map(links, names) for link in page):
                 with contextlib.suppress(ValueError):

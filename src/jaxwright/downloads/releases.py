@@ -16,8 +16,8 @@ from jaxwright.downloads.uv import Uv
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import sha256_of
+from jaxwright.wheel.distributions import DISTRIBUTIONS, Distribution
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.projects import PROJECTS, Project
 from jaxwright.wheel.versions import commit_in
 
 
@@ -34,7 +34,7 @@ def look_up(context: Context, version: Version | None) -> ReleaseLock:
         own = LockedWheel(jax.archive.path.name, sha256_of(jax.archive.path))
         wheels = {own.file: own}
         for uv in Uv.configured(context).one_index_at_a_time():
-            for project in PROJECTS:
+            for project in DISTRIBUTIONS:
                 for wheel in _wheels_of(uv, project, jax.version, oldest, scratch):
                     wheels.setdefault(wheel.file, wheel)
     if not any(file.startswith("jaxlib-") for file in wheels):
@@ -63,7 +63,7 @@ def _download_jax(context: Context, version: Version | None, folder: Path) -> Wh
 
 
 def _wheels_of(
-    uv: Uv, project: Project, version: Version, oldest_python: str, folder: Path
+    uv: Uv, project: Distribution, version: Version, oldest_python: str, folder: Path
 ) -> list[LockedWheel]:
     """A universal pylock.toml lists every platform's wheel with its hash, downloading none."""
     wanted, listing = folder / "wanted.txt", folder / f"pylock.{project.stem}.toml"

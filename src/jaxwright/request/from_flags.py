@@ -17,9 +17,9 @@ from jaxwright.bazel.rcfile import split_options
 from jaxwright.errors import RequirementsUpdateError, UsageError
 from jaxwright.host.abi import Python
 from jaxwright.host.files import expand_home
-from jaxwright.native.plugin_description import PluginDescription
-from jaxwright.native.pyproject import OUR_BACKEND, Pyproject
-from jaxwright.request import selection
+from jaxwright.jax_wheels import selection
+from jaxwright.kernels.pyproject import OUR_BACKEND, Pyproject
+from jaxwright.plugins.description import PluginDescription
 from jaxwright.request.fields import command_line, flags_of, listed, path, paths, text, words
 from jaxwright.request.flags import (
     CONTRADICTIONS,
@@ -36,15 +36,15 @@ from jaxwright.request.flags import (
     ToolchainFlags,
 )
 from jaxwright.request.request import (
+    ConfigureRequest,
     KernelsRequest,
-    OwnBuildRequest,
+    Pep517Request,
     PluginRequest,
-    ProjectRequest,
     Request,
 )
 from jaxwright.wheel import ffi, machines, names
+from jaxwright.wheel.distributions import NATIVE_KINDS, Kind
 from jaxwright.wheel.machines import NATIVE, Machine
-from jaxwright.wheel.projects import NATIVE_KINDS, Kind
 
 _JAX_NIGHTLIES = (
     "https://us-python.pkg.dev/ml-oss-artifacts-published/"
@@ -106,12 +106,12 @@ def tests_of(flags: KernelsFlags | SmokeFlags) -> tuple[tuple[str, ...], tuple[s
     return command, requires
 
 
-def project_request_of(flags: ConfigureFlags) -> ProjectRequest:
+def project_request_of(flags: ConfigureFlags) -> ConfigureRequest:
     majors, gpus = _cuda_majors(flags), ",".join(words(flags.cuda_compute_capabilities))
     if not flags.enable_cuda and (majors or gpus or flags.nvidia_libraries):
         raise UsageError("The flags for CUDA have no effect without --enable_cuda.")
     major = next(iter(majors), cuda.DEFAULT_MAJOR)
-    return ProjectRequest(
+    return ConfigureRequest(
         folder=path("DIR", flags.folder or "."),
         min_jaxlib=version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0"),
         cuda_major=major if flags.enable_cuda else None,
@@ -158,7 +158,7 @@ def _index_url(flags: ReleaseFlags) -> str | None:
 def _with_kernels(request: Request, flags: KernelsFlags) -> Request:
     folder, specs = path("DIR", flags.folder), tuple(map(str, listed(flags.conda_packages)))
     oldest = version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0") if flags.min_jaxlib else None
-    own: KernelsRequest | OwnBuildRequest
+    own: KernelsRequest | Pep517Request
     if flags.name is not None:
         names.check_distribution(flags.name)
         oldest = oldest or ffi.OLDEST_JAXLIB
@@ -166,14 +166,14 @@ def _with_kernels(request: Request, flags: KernelsFlags) -> Request:
     elif not folder.is_dir():
         raise UsageError(f"There is no folder or sdist at {folder}.")
     elif (pyproject := Pyproject.read(folder)).backend == OUR_BACKEND:
-        from jaxwright.native.kernel_project import KernelProject  # It is slow to import.
+        from jaxwright.kernels.folder_metadata import KernelProject  # It is slow to import.
 
         project, oldest = KernelProject.of(pyproject), oldest or ffi.OLDEST_JAXLIB
         version = _own_version(flags) or project.version
         own = KernelsRequest(project.name, version, folder, oldest, flags.enable_cuda, project.info)
     else:
         settings, exclude = _config_settings(flags), tuple(listed(flags.exclude))
-        own = OwnBuildRequest(pyproject, oldest, flags.enable_cuda, settings, exclude)
+        own = Pep517Request(pyproject, oldest, flags.enable_cuda, settings, exclude)
     if isinstance(own, KernelsRequest) and len(request.cuda_majors) > 1:
         raise UsageError("A folder of kernels is built for one --cuda_major_version at a time.")
     command, requires = tests_of(flags)
@@ -182,7 +182,7 @@ def _with_kernels(request: Request, flags: KernelsFlags) -> Request:
     return replace(
         request,
         own_wheel=own,
-        pythons=_pythons(flags) if isinstance(own, OwnBuildRequest) else (),
+        pythons=_pythons(flags) if isinstance(own, Pep517Request) else (),
         conda_packages=tuple(dict.fromkeys(specs)),
         conda_lock=None if flags.conda_lock is None else path("--conda_lock", flags.conda_lock),
         smoke=request.smoke or bool(command),

@@ -7,10 +7,10 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright.host.abi import Python
-from jaxwright.native.plugin_description import PluginDescription
-from jaxwright.native.pyproject import Pyproject
+from jaxwright.kernels.pyproject import Pyproject
+from jaxwright.plugins.description import PluginDescription
+from jaxwright.wheel.distributions import Kind
 from jaxwright.wheel.machines import NATIVE, Machine
-from jaxwright.wheel.projects import Kind
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class KernelsRequest:
 
 
 @dataclass(frozen=True)
-class OwnBuildRequest:
+class Pep517Request:
     """For a project that has a build of its own."""
 
     pyproject: Pyproject
@@ -45,7 +45,7 @@ class PluginRequest:
 
 
 @dataclass(frozen=True)
-class ProjectRequest:
+class ConfigureRequest:
     """For `configure`, which makes no wheel."""
 
     folder: Path
@@ -62,7 +62,7 @@ class Request:
     kinds: tuple[Kind, ...] = ()
     pass_through: tuple[str, ...] = ()
     jax_cache: bool = False
-    own_wheel: KernelsRequest | OwnBuildRequest | PluginRequest | None = None
+    own_wheel: KernelsRequest | Pep517Request | PluginRequest | None = None
     gpu_platform: str | None = None
     pythons: tuple[Python, ...] = ()  # With none, that of `install` or of the tools.
     cuda_majors: tuple[int, ...] = ()  # With none, the bases decide.

@@ -48,7 +48,7 @@ class SettingsFile(os.PathLike[str]):
         return os.path.relpath(self.path)
 
 
-def completed(
+def merge_settings(
     command: str, given: Mapping[str, Any], *, leaving_out: Iterable[str] = ()
 ) -> dict[str, Any]:
     """Return the keywords that were `given`, and the settings file's for the other flags."""

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from jaxwright.wheel import metadata, names, versions
 from jaxwright.wheel.archive import Archive, Member, write_wheel
-from jaxwright.wheel.projects import JAX, Kind, Project
+from jaxwright.wheel.distributions import JAX, Distribution, Kind
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,14 @@ class Contents:
     def stamped(self, version: Version) -> list[Member]:
         payload, info = dict(self.payload), dict(self.info)
         core = metadata.edit(info["METADATA"].text(), "Version", lambda _: str(version))
-        if project := JAX if self.name == JAX.name else Project.named(self.name):
+        if project := JAX if self.name == JAX.name else Distribution.named(self.name):
             name = project.version_file
             payload[name] = payload[name].with_text(
                 versions.stamp(payload[name].text(), version, name)
             )
             if project.kind is Kind.KERNELS:
                 # No fingerprint in the pin: a kernel edit must not make anyone reinstall PJRT.
-                pjrt = Project(Kind.PJRT, project.cuda_major)
+                pjrt = Distribution(Kind.PJRT, project.cuda_major)
                 core = metadata.repin(core, pjrt.name, version.public)
         for required, exact in self.pins.items():
             core = metadata.repin(core, required, str(exact))

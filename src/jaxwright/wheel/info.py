@@ -10,7 +10,7 @@ from packaging.version import Version
 from jaxwright.errors import BadWheelError, UsageError
 from jaxwright.wheel import metadata
 from jaxwright.wheel.archive import Archive, read_wheel
-from jaxwright.wheel.projects import Project
+from jaxwright.wheel.distributions import Distribution
 from jaxwright.wheel.provenance import Provenance
 from jaxwright.wheel.versions import release_in
 
@@ -40,8 +40,8 @@ class WheelInfo:
         return cls(archive, core.get("name", ""), version, tags, *needs, Provenance.of(archive))
 
     @property
-    def project(self) -> Project | None:
-        return Project.named(self.name)
+    def project(self) -> Distribution | None:
+        return Distribution.named(self.name)
 
     @property
     def is_plugin(self) -> bool:
@@ -56,7 +56,7 @@ class WheelInfo:
         """The version of the native code: for a wheel of ours, that of its base."""
         return Version(self.provenance.base.version) if self.provenance else self.version
 
-    def check_is_whole(self, project: Project) -> None:
+    def check_is_whole(self, project: Distribution) -> None:
         members, base = self.archive.members, f"The base of {project.name}"
         for name in project.essentials:
             if name not in members:

@@ -11,16 +11,16 @@ from jaxwright.host.files import sha256_of
 from jaxwright.wheel import metadata, provenance, tags, versions
 from jaxwright.wheel.archive import Archive, Member, fingerprint_of
 from jaxwright.wheel.contents import Contents
+from jaxwright.wheel.distributions import Distribution
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.kernel_pack import PackedKernels
 from jaxwright.wheel.overlay import PackedOverlay
-from jaxwright.wheel.projects import Project
 from jaxwright.wheel.provenance import BaseRecord, PatchNote, Provenance
 from jaxwright.wheel.symbols import Stripped
 
 
 def splice(
-    project: Project,
+    project: Distribution,
     base: WheelInfo,
     layer: Archive | None,
     output_folder: Path,
@@ -81,7 +81,7 @@ def splice(
 
 
 def _merge_payloads(
-    project: Project,
+    project: Distribution,
     base: WheelInfo,
     layer: dict[str, Member],
     overlay: dict[str, Member],

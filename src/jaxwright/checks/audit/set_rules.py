@@ -15,7 +15,7 @@ from jaxwright.checks.audit.findings import Findings
 from jaxwright.checks.audit.metadata_rules import Claims
 from jaxwright.host.abi import Python
 from jaxwright.wheel import machines
-from jaxwright.wheel.projects import Kind, Project
+from jaxwright.wheel.distributions import Distribution, Kind
 
 _SYSTEM_MARKERS = ("os_name", "sys_platform", "platform_system", "platform_machine")
 _SYSTEMS = {
@@ -47,7 +47,7 @@ def check(wheels: Sequence[Audited]) -> None:
                 )
         if wheels.index(first) > wheels.index(second):
             continue
-        of_jax = [project for c in (one, another) if (project := Project.named(c.name))]
+        of_jax = [project for c in (one, another) if (project := Distribution.named(c.name))]
         if one.name == another.name:
             # One release may have a general wheel beside a special one: installers choose.
             if one.version != another.version or one.tags & another.tags:
@@ -61,7 +61,7 @@ def check(wheels: Sequence[Audited]) -> None:
         for name in sorted(first.installed & second.installed):
             first.found.fail("set.files", f"{name} is also in {other}")
 
-    projects = [Project.named(wheel.claims.name) for wheel in wheels]
+    projects = [Distribution.named(wheel.claims.name) for wheel in wheels]
     pjrts = {project.cuda_major for project in projects if project and project.kind is Kind.PJRT}
     for wheel, project in zip(wheels, projects, strict=True):
         if project and project.kind is Kind.KERNELS and pjrts and project.cuda_major not in pjrts:

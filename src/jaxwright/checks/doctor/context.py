@@ -22,7 +22,7 @@ from jaxwright.checks.inspection.installation import Installation, Package
 from jaxwright.checks.inspection.prober import Answer, Call, Prober, TimedOut, is_jax_setting
 from jaxwright.checks.inspection.scheduler import matches
 from jaxwright.checks.report import CheckSkipped
-from jaxwright.wheel.projects import Kind
+from jaxwright.wheel.distributions import Kind
 
 OLDEST_JAX = Version("0.4.38")  # For probes. The session takes any.
 

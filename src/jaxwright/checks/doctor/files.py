@@ -11,9 +11,9 @@ from jaxwright.checks.inspection.installation import Installation, Package
 from jaxwright.checks.inspection.installers import tool_of
 from jaxwright.checks.inspection.integrity import ANY_CONTENT, Recorded
 from jaxwright.checks.report import CheckSkipped
-from jaxwright.wheel.projects import PROJECTS
+from jaxwright.wheel.distributions import DISTRIBUTIONS
 
-_FOLDERS = sorted({"jax", *(project.package.partition("/")[0] for project in PROJECTS)})
+_FOLDERS = sorted({"jax", *(project.package.partition("/")[0] for project in DISTRIBUTIONS)})
 
 
 def recorded(doctor: DoctorContext) -> str:

@@ -9,7 +9,7 @@ from jaxwright.checks.doctor.context import DoctorContext, in_time
 from jaxwright.checks.inspection import xla_flags
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
 from jaxwright.checks.inspection.prober import Answer, Call
-from jaxwright.wheel.projects import Kind
+from jaxwright.wheel.distributions import Kind
 
 #: The kernels wheel's name for each library that JAX cannot do without, and the file's.
 COMPONENTS = {

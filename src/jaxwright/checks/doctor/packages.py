@@ -13,7 +13,7 @@ from jaxwright.checks.inspection.findings import Finding, Install, Reinstall, Un
 from jaxwright.checks.inspection.installation import Installation, Package
 from jaxwright.checks.inspection.integrity import some
 from jaxwright.checks.report import CheckSkipped
-from jaxwright.wheel.projects import CUDA_KINDS, Kind, Project
+from jaxwright.wheel.distributions import CUDA_KINDS, Distribution, Kind
 
 WITH_CUDA = "with-cuda"
 
@@ -55,7 +55,7 @@ def _mismatches(installation: Installation) -> Iterator[Finding]:
         faults.append(f"{jax} needs {_bare(wanted)}, but {found}")
 
     for major in [_major_to_keep(installation, majors)] if majors else ():
-        for name in (Project(kind, major).name for kind in (Kind.PJRT, Kind.KERNELS)):
+        for name in (Distribution(kind, major).name for kind in (Kind.PJRT, Kind.KERNELS)):
             if name not in packages:
                 faults.append(f"{name} is not installed, and the other CUDA wheel needs it")
             elif packages[name].release != release:
@@ -118,7 +118,7 @@ def _unmet(installation: Installation) -> Iterator[Finding]:
         # NVIDIA's libraries may come from the system, but pip's win if they are there.
         for requirement in installation.needs_of(package, WITH_CUDA):
             name = canonicalize_name(requirement.name)
-            if Project.named(name) and (package.project or package.name == "jax"):
+            if Distribution.named(name) and (package.project or package.name == "jax"):
                 continue  # `versions` has these.
             found, needs = installation.packages.get(name), f"{package} needs {_bare(requirement)}"
             if found and not _accepts(requirement, found.version):
@@ -179,7 +179,7 @@ def _cuda_majors(installation: Installation) -> set[int]:
     return {
         major
         for major in cuda.MAJORS
-        if any(Project(kind, major).name in installation.packages for kind in CUDA_KINDS)
+        if any(Distribution(kind, major).name in installation.packages for kind in CUDA_KINDS)
     }
 
 
@@ -188,7 +188,7 @@ def _major_to_keep(installation: Installation, majors: set[int]) -> int:
     jaxlib = installation.packages.get("jaxlib")
 
     def merit(major: int) -> tuple[int, bool, int]:
-        wheels = [installation.packages.get(Project(kind, major).name) for kind in CUDA_KINDS]
+        wheels = [installation.packages.get(Distribution(kind, major).name) for kind in CUDA_KINDS]
         libraries = {package.name for package in _nvidia_packages(installation, major)}
         is_used = any(
             canonicalize_name(requirement.name) in libraries
@@ -206,7 +206,7 @@ def _major_to_keep(installation: Installation, majors: set[int]) -> int:
 
 
 def _nvidia_packages(installation: Installation, major: int) -> list[Package]:
-    kernels = installation.packages.get(Project(Kind.KERNELS, major).name)
+    kernels = installation.packages.get(Distribution(Kind.KERNELS, major).name)
     names = [canonicalize_name(r.name) for r in kernels.requirements] if kernels else []
     return [p for p in installation.of_nvidia if p.name in names]
 

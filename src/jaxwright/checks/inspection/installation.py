@@ -23,7 +23,7 @@ from jaxwright.checks.inspection.prober import PROBES
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.wheel import provenance
-from jaxwright.wheel.projects import Kind, Project
+from jaxwright.wheel.distributions import Distribution, Kind
 
 # What JSON of the wrong shape raises. The check of RECORD reports such a file.
 _DAMAGED = (AttributeError, KeyError, TypeError)
@@ -65,8 +65,8 @@ class Package:
         return self.version.base_version
 
     @property
-    def project(self) -> Project | None:
-        return Project.named(self.name)
+    def project(self) -> Distribution | None:
+        return Distribution.named(self.name)
 
     @property
     def module(self) -> str:

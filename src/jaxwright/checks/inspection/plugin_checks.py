@@ -7,7 +7,7 @@ from jaxwright.checks.inspection.findings import Finding, Install
 from jaxwright.checks.inspection.installation import Installation, Package, Plugin
 from jaxwright.checks.inspection.prober import Prober
 from jaxwright.checks.report import CheckFailed, CheckSkipped
-from jaxwright.native.pjrt import ApiVersion
+from jaxwright.wheel.pjrt import ApiVersion
 
 #: With this the CUDA plugin loads and compiles, though there is no driver.
 NO_DRIVER = {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}

@@ -18,9 +18,9 @@ from jaxwright.host import pythons
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.scratch import Environment, UnresolvableError
+from jaxwright.wheel.distributions import Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
-from jaxwright.wheel.projects import Kind, Project
 
 # jax.export serializes with these, and jax does not require them.
 EXPORT_TOOLS = ("flatbuffers", "absl-py")
@@ -52,7 +52,7 @@ class WheelSet:
             yield f"jax{pin}"
         for major in {project.cuda_major for project in given if project.cuda_major}:
             yield from COMPILE_TOOLS[major]
-            if (kernels := Project(Kind.KERNELS, major)) not in given:
+            if (kernels := Distribution(Kind.KERNELS, major)) not in given:
                 yield f"{kernels.name}{extra}{pin}"
 
 

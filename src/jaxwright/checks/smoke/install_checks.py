@@ -15,7 +15,7 @@ from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
 from jaxwright.checks.smoke.context import SmokeContext
 from jaxwright.errors import JaxwrightError
 from jaxwright.wheel import provenance
-from jaxwright.wheel.projects import Kind
+from jaxwright.wheel.distributions import Kind
 
 _FFI_HEADERS = ("xla/ffi/api/api.h", "xla/ffi/api/c_api.h", "xla/ffi/api/ffi.h")
 #: Errors of an import that come after the library has loaded, and that a sound wheel can give.

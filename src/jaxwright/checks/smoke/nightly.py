@@ -10,9 +10,9 @@ from jaxwright.downloads import nightlies, pins, wheels
 from jaxwright.downloads.locks import Locks
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
+from jaxwright.wheel.distributions import NATIVE_KINDS, Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
-from jaxwright.wheel.projects import NATIVE_KINDS, Kind, Project
 
 
 def companions(context: Context, given: Sequence[WheelInfo], interpreter: Path) -> list[WheelInfo]:
@@ -22,8 +22,8 @@ def companions(context: Context, given: Sequence[WheelInfo], interpreter: Path) 
         return []
     majors = {project.cuda_major for project in of_jax if project.cuda_major}
     whole = {
-        Project(Kind.JAXLIB),
-        *(Project.of(kind, major) for major in majors for kind in NATIVE_KINDS),
+        Distribution(Kind.JAXLIB),
+        *(Distribution.of(kind, major) for major in majors for kind in NATIVE_KINDS),
     }
     has_jax = any(wheel.name == "jax" for wheel in given)
     if has_jax and whole <= of_jax.keys():

@@ -1,1 +1,0 @@
-"""Takes built wheels to an output folder, through the checks, and into an environment."""

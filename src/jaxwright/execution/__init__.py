@@ -1,1 +1,0 @@
-"""Carries out a plan, and looks after the downloads and Bazel state that this needs."""

@@ -1,1 +1,0 @@
-"""Native code that users bring: folders of XLA FFI kernels, and PJRT libraries."""

@@ -1,0 +1,1 @@
+"""The steps that every wheel takes, the output folder, and `--install`."""

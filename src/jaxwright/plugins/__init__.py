@@ -1,0 +1,1 @@
+"""Wheels of PJRT libraries, which add a platform to JAX."""

@@ -1,0 +1,74 @@
+"""The checks that a release must pass, beside the audit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jaxwright.checks.report import CheckResult, Report
+from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
+from jaxwright.errors import UsageError
+from jaxwright.host import pythons
+from jaxwright.host.context import Context
+from jaxwright.jax_wheels.plan import Plan, SetPlan, WheelKey
+from jaxwright.pipeline.built import Built, BuiltWheel
+from jaxwright.wheel.contents import Contents
+from jaxwright.wheel.info import WheelInfo
+from jaxwright.wheel.machines import NATIVE
+from jaxwright.wheel.names import module_of
+
+
+def smoke_python(context: Context, plan: Plan, one: SetPlan, device: str) -> Path | str:
+    """Return the Python to smoke-test a set with, or why there is to be no test."""
+    if (machine := plan.request.machine) != NATIVE or not plan.request.smoke:
+        why = "--nosmoke" if machine == NATIVE else f"the wheels are for {machine.title}"
+        if device == "gpu":
+            raise UsageError(f"--device=gpu cannot be met: {one.label} would not be run ({why}).")
+        return f"audited but not run: {why}"
+    if found := pythons.find(context, one.python, plan.facts.tools):
+        return found.executable
+    raise UsageError(
+        f"There is no Python {one.python} here to smoke-test its wheels with.",
+        f"Put python{one.python} on PATH. --nosmoke releases wheels that were never run.",
+    )
+
+
+def smoke(
+    context: Context,
+    one: SetPlan,
+    wheels: Mapping[WheelKey, BuiltWheel],
+    python: Path | str,
+    device: str,
+) -> list[CheckResult]:
+    """`python` is what `smoke_python` returned."""
+    if isinstance(python, str):
+        return [CheckResult(f"{one.label}.smoke", "skip", python)]
+    context.console.say(f"\nChecking {one.label}:")
+    paths = tuple(wheels[recipe.key].output.path for recipe in one.wheels)
+    report = run_smoke(context, SmokeRequest(paths, str(python), device))
+    return [replace(result, id=f"{one.label}.{result.id}") for result in report.checks]
+
+
+def reproducible(context: Context, first: Built, second: Built) -> list[CheckResult]:
+    results = []
+    for key, wheel in first.wheels.items():
+        check = f"reproducible.{module_of(key.name)}{f'-{key.python.abi}' if key.python else ''}"
+        again = second.wheels[key]
+        if wheel.output.sha256 == again.output.sha256:
+            results.append(
+                CheckResult(check, "pass", "a second build with no caches gave the same bytes")
+            )
+            continue
+        names = ", ".join(_differing(wheel.output.path, again.output.path)) or "the zip headers"
+        fix = "Look for a date, a path or a random value in them."
+        results.append(CheckResult(check, "fail", f"these differ in a second build: {names}", fix))
+    Report(tuple(results)).show(context, "reproducible")
+    return results
+
+
+def _differing(*paths: Path) -> Sequence[str]:
+    wheels, listings = [WheelInfo.of(path) for path in paths], []
+    for wheel in wheels:
+        # Under one version, or the fingerprint would make more members differ than do.
+        members = Contents.of(wheel.archive).stamped(wheels[0].version)
+        listings.append({(member.name, member.mode, member.digest) for member in members})
+    return sorted({name for name, _, _ in listings[0] ^ listings[1]})

@@ -1,0 +1,89 @@
+"""How to install a release from its index, in ways that cannot end at the official wheels."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from jaxwright.release.index import labels, pages
+from jaxwright.release.index.records import PAGES, RELEASES, Release
+from jaxwright.wheel.distributions import JAX, Distribution, Kind
+
+_INDEX_NAME = "our-jax"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    purpose: str
+    language: str
+    text: str
+
+
+def for_release(releases: Sequence[Release], release: Release, url: str) -> list[Recipe]:
+    """`releases` are all of the index's, in order, and `url` ends in /simple/."""
+    if release.version == releases[-1].version:
+        constraints = url + pages.CONSTRAINTS
+    elif release.version == labels.newest_on(releases, release.base_version):
+        constraints = url + pages.constraints_name(release.base_version)
+    else:
+        constraints = _own_constraints(release, url)
+    earlier = [other for other in releases if other.version < release.version]
+    back = earlier[-1] if earlier else release
+    purpose = f"Roll back to {back.version}" if earlier else "Roll back to this release later"
+    return [
+        Recipe("Install or upgrade with pip", "sh", _pip(release, url, constraints)),
+        Recipe(
+            "In a uv project's pyproject.toml; `uv lock --upgrade` upgrades",
+            "toml",
+            _uv(release, url),
+        ),
+        Recipe(f"{purpose}, with pip", "sh", _pip(back, url, _own_constraints(back, url))),
+        _uv_back(release, back, url),
+    ]
+
+
+def _own_constraints(release: Release, url: str) -> str:
+    return f"{url.removesuffix(f'{PAGES}/')}{RELEASES}/{quote(release.folder)}/{pages.CONSTRAINTS}"
+
+
+def _pip(release: Release, url: str, constraints: str) -> str:
+    """No other index has these exact versions, so pip takes them or fails."""
+    wanted = map(_with_extra, _one_cuda(release))
+    return shlex.join(["pip", "install", "--extra-index-url", url, "-c", constraints, *wanted])
+
+
+def _uv(release: Release, url: str, *, exact: bool = False) -> str:
+    """uv looks for a source only in its index, and heeds sources only for direct dependencies."""
+    pins = _one_cuda(release)
+    ours = [name for name in pins if name in release.projects]
+    wanted = [
+        _with_extra(name) + (f"=={version}" if exact or name not in ours else "")
+        for name, version in pins.items()
+    ]
+    lines = ["[project]", f"dependencies = {json.dumps(wanted)}", "", "[tool.uv.sources]"]
+    lines += [f'{name} = {{ index = "{_INDEX_NAME}" }}' for name in ours]
+    lines += ["", "[[tool.uv.index]]", f'name = "{_INDEX_NAME}"', f"url = {json.dumps(url)}"]
+    # uv asks an index that is not explicit first, so it sees a jax that a later release adds.
+    return "\n".join([*lines, "explicit = true"] if exact or ours == list(pins) else lines)
+
+
+def _uv_back(release: Release, back: Release, url: str) -> Recipe:
+    if back.projects != release.projects or JAX.name not in back.projects:
+        # The project's own table would rule it out.
+        return Recipe("Or with uv, in pyproject.toml", "toml", _uv(back, url, exact=True))
+    upgrades = (f"--upgrade-package={name}=={version}" for name, version in _one_cuda(back).items())
+    return Recipe("Or with uv", "sh", shlex.join(["uv", "sync", *upgrades]))
+
+
+def _one_cuda(release: Release) -> dict[str, str]:
+    """Return the pins of one set, since a release may be for both CUDA 12 and 13."""
+    pins = pages.pins([release])
+    majors = {name: project.cuda_major for name in pins if (project := Distribution.named(name))}
+    chosen = min(filter(None, majors.values()), default=None)
+    return {name: pins[name] for name in sorted(pins) if majors.get(name) in (None, chosen)}
+
+
+def _with_extra(name: str) -> str:
+    project = Distribution.named(name)
+    return f"{name}[with-cuda]" if project and project.kind is Kind.KERNELS else name

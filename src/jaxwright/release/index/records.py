@@ -1,0 +1,92 @@
+"""What an index records of each release. Its pages are made from these records alone."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from jaxwright.errors import UsageError
+from jaxwright.host.files import HashedFile, dump_document, load_document
+from jaxwright.pipeline.publish import INDEX_MARKER
+from jaxwright.wheel.info import WheelInfo
+
+SCHEMA = 1
+RECORD = "release.json"
+PAGES, RELEASES = "simple", "releases"
+
+
+@dataclass(frozen=True)
+class ListedWheel:
+    file: str
+    sha256: str
+    requires_python: str
+    metadata_sha256: str
+    fingerprint: str  # Of what it holds, whatever its label and dates.
+
+    @classmethod
+    def of(cls, file: HashedFile, fingerprint: str) -> "ListedWheel":
+        wheel = WheelInfo.of(file.path)
+        metadata = hashlib.sha256(wheel.archive.required_info("METADATA").read()).hexdigest()
+        return cls(file.path.name, file.sha256, wheel.requires_python, metadata, fingerprint)
+
+    @property
+    def project(self) -> str:
+        return self.file.partition("-")[0].replace("_", "-")
+
+    @property
+    def version(self) -> str:
+        return self.file.split("-")[1]
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: str  # In releases/. It is named after the version.
+    base_version: str  # The version of JAX that it is built on.
+    wheels: tuple[ListedWheel, ...]
+
+    @cached_property
+    def version(self) -> Version:
+        return Version(self.wheels[0].version)
+
+    @property
+    def projects(self) -> set[str]:
+        return {wheel.project for wheel in self.wheels}
+
+    def dumps(self) -> str:
+        wheels = [asdict(wheel) for wheel in self.wheels]
+        return dump_document(SCHEMA, {"base_version": self.base_version, "wheels": wheels})
+
+
+def read(index: Path) -> list[Release]:
+    """Return the releases, lowest version first."""
+    if not (marker := index / INDEX_MARKER).exists():
+        return []
+    path, releases = marker, []
+    try:
+        load_document(marker.read_bytes(), SCHEMA, marker)
+        for path in index.glob(f"{RELEASES}/*/{RECORD}"):
+            releases.append(_release(path))
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"{path} is damaged ({error}), so we cannot tell what is published.",
+            "Restore it from a copy of the index.",
+        ) from None
+    return in_order(releases)
+
+
+def in_order(releases: Iterable[Release]) -> list[Release]:
+    return sorted(releases, key=lambda release: (release.version, release.folder))
+
+
+def _release(path: Path) -> Release:
+    document = load_document(path.read_bytes(), SCHEMA, path)
+    wheels = tuple(ListedWheel(**fields) for fields in document["wheels"])
+    if not (wheels and all(re.fullmatch(r"[\w.+!-]+", wheel.file) for wheel in wheels)):
+        raise ValueError("it does not list wheels by name")
+    parse_wheel_filename(wheels[0].file)
+    return Release(path.parent.name, str(Version(document["base_version"])), wheels)
