@@ -1,10 +1,7 @@
 """Unpacks a source distribution."""
 
 import contextlib
-import os
-import posixpath
-import shutil
-import tarfile
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -12,6 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+
+if sys.version_info >= (3, 11, 4):
+    import tarfile
+else:  # Debian 12's Python has no filter that keeps members inside the folder.
+    from backports import tarfile  # type: ignore[no-redef]
 
 
 @contextlib.contextmanager
@@ -26,7 +28,7 @@ def unpacked(sdist: Path) -> Iterator[Path]:
                     zipped.extractall(scratch)
             else:
                 with tarfile.open(sdist) as archive:
-                    _extract(archive, Path(scratch))
+                    archive.extractall(scratch, filter="data")
         except (EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
             why = str(error).splitlines()[0].rstrip(":")
             raise UsageError(f"{sdist} is neither a folder nor a sound sdist: {why}.") from None
@@ -34,26 +36,3 @@ def unpacked(sdist: Path) -> Iterator[Path]:
         if len(entries) != 1 or not entries[0].is_dir():
             raise UsageError(f"{sdist} is not an sdist, which has one folder at its top.")
         yield entries[0]
-
-
-def _extract(archive: tarfile.TarFile, folder: Path) -> None:
-    """Nothing may lead outside. Python's own filter for that is missing from Debian 12's 3.11."""
-    members = archive.getmembers()
-    links = [member for member in members if member.issym() or member.islnk()]
-    for member in members:
-        if posixpath.normpath(member.name).partition("/")[0] in ("", ".."):
-            raise tarfile.TarError(f"{member.name} leads out of it")
-        if member.isfile() and (source := archive.extractfile(member)):
-            path = folder / posixpath.normpath(member.name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                shutil.copyfileobj(source, file)
-            path.chmod(0o755 if member.mode & 0o100 else 0o644)
-            os.utime(path, (member.mtime, member.mtime))  # make compares them.
-    for link in links:  # Last, so that no file is written through one.
-        path = folder / posixpath.normpath(link.name)
-        target = ((path.parent if link.issym() else folder) / link.linkname).resolve()
-        if not all(place.is_relative_to(folder.resolve()) for place in (target, path.resolve())):
-            raise tarfile.TarError(f"{link.name} leads out of it")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.symlink_to(target)
