@@ -27,19 +27,23 @@ def program_of(context: Context, interpreter: Path | CondaLock) -> Path:
 
 
 def packages(
-    context: Context, locks: Locks, specs: Sequence[str], file: Path | None, asking: Context
+    context: Context,
+    locks: Locks,
+    specs: Sequence[str],
+    file: Path | None,
+    download_context: Context,
 ) -> CondaLock:
-    """`file` is a lock that the user keeps. `asking` differs from `context` in a dry run."""
+    """`file` is a lock that the user keeps. A dry run has a `download_context` of its own."""
     specs = tuple(sorted(specs))
     unsolved = CondaLock(f"packages-{short_digest(*specs)}", "1", specs, ())
     if file is None:
-        return _pinned(asking, locks, unsolved)
+        return _pinned(download_context, locks, unsolved)
     if file.exists() and (kept := CondaLock.read(file)).specs == specs:
         return kept
     if file.exists():
         context.console.note(f"{file} pins {' '.join(kept.specs)}, so it is solved again.")
-    lock = _solved(asking, unsolved)
-    if asking is context:
+    lock = _solved(download_context, unsolved)
+    if download_context is context:
         write_if_changed(file, lock.dumps())
         context.console.say(f"Pinned {len(lock.packages)} packages in {file}")
     return lock

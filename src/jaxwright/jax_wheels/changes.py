@@ -42,9 +42,11 @@ class ChangeReader:
         if base is None:
             if self.comparison and not self.locks.find_release(version):
                 return None
-            asking, notes = self.patches.context, self.patches.notes
+            download_context, notes = self.patches.context, self.patches.notes
             try:
-                lock = jax_base.lock_with_jax(asking, version, self.locks, self.lock_folders, notes)
+                lock = jax_base.lock_with_jax(
+                    download_context, version, self.locks, self.lock_folders, notes
+                )
             except NoBaseError:
                 if self.comparison:
                     return None

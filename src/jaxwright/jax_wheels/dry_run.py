@@ -151,8 +151,8 @@ def _downloadable(
     locks = plan.facts.locks
     if locate.known_lock(context, version, locks) or (release and release.path(context).is_file()):
         return locate.downloadable(context, version, locks, release)
-    with temporary_cache(context) as asking:
-        lock = locate.downloadable(asking, version, locks, release).lock
+    with temporary_cache(context) as download_context:
+        lock = locate.downloadable(download_context, version, locks, release).lock
     if release and not lock:
         return Bazel(release.path(context), release=release)
     assert lock is not None

@@ -57,7 +57,7 @@ class SetFacts:
     projects: tuple[Distribution, ...]
     gpus: tuple[str, ...]  # The architectures that were asked for, if any.
     #: A prebuilt base for each wheel that no flag sends to the compiler.
-    candidates: Mapping[Distribution, Candidate]
+    prebuilt: Mapping[Distribution, Candidate]
     no_base: bases.NoBaseError | None  # Why one is missing, if that is so.
     jax: bases.Base | None = None  # If jax is to be built, and a prebuilt one fits.
     patched: Mapping[Distribution, tuple[OverlayFile, ...]] = field(default_factory=dict)
@@ -111,28 +111,30 @@ def gathered(context: Context, request: Request, clone_into: Path) -> Iterator[F
     opened = finding.opened(context, request.jax_source, rc_files, clone_into=keep_in)
     with contextlib.ExitStack() as held:
         checkout = None if request.own_wheel else held.enter_context(opened)
-        asking = held.enter_context(temporary_cache(context)) if request.dry_run else context
+        download_context = (
+            held.enter_context(temporary_cache(context)) if request.dry_run else context
+        )
         patching = None
         if request.patches:
             from jaxwright.jax_wheels.patching import Patching
 
-            patching = Patching.read(asking, request, checkout)
+            patching = Patching.read(download_context, request, checkout)
             if checkout:
                 ignored = _own_paths(context, request, workspace)
                 checkout = held.enter_context(patching.copy_of(checkout, rc_files, ignored))
-        yield _read(context, asking, request, workspace, locks, checkout, patching)
+        yield _read(context, download_context, request, workspace, locks, checkout, patching)
 
 
 def _read(
     context: Context,
-    asking: Context,
+    download_context: Context,
     request: Request,
     workspace: Workspace,
     locks: Locks,
     checkout: Checkout | None,
     patching: "Patching | None",
 ) -> Facts:
-    """`asking` is for downloads. In a dry run its cache folder is thrown away."""
+    """`download_context` is for downloads. In a dry run its cache folder is thrown away."""
     own, tools = request.own_wheel, pythons.for_packaging(context, request.python_bin_path)
     named = request.install
     install_into = None if named is None else pythons.for_install(context, named)
@@ -176,10 +178,10 @@ def _read(
     own_build, for_pythons = None, request.pythons or ((install_into or tools).python,)
     if isinstance(own, Pep517Request):
         known = [*filter(None, [install_into]), tools]
-        own_build = own_builds.read(context, asking, request, own, locks, known)
+        own_build = own_builds.read(context, download_context, request, own, locks, known)
         has_cuda, for_pythons = own_build.has_cuda, tuple(own_build.interpreters)
         majors = majors if has_cuda else majors[:1]
-    packages = conda_packages.read(context, asking, request, users_kernels, locks, majors)
+    packages = conda_packages.read(context, download_context, request, users_kernels, locks, majors)
     gpus = _asked_gpus(context, request, options, checkout) if has_cuda else None
     forced = {kind for reason in options.reasons for kind in reason.kinds}
     wanted = {
@@ -200,7 +202,7 @@ def _read(
     # The user's jax decides the release of the others, as any base of theirs does.
     its_version = Version(users_jax.version.public) if users_jax and not checkout else None
     pinned = replace(request, base_version=request.base_version or its_version)
-    chooser = VersionChooser(asking, context, pinned, locks, comparison, wheels, forced)
+    chooser = VersionChooser(download_context, context, pinned, locks, comparison, wheels, forced)
     version, locks = chooser.choose(files), chooser.locks
     reader = CandidateReader(context, comparison, request.dry_run, request.from_source is not None)
     sets = []
@@ -223,12 +225,12 @@ def _read(
         from jaxwright.jax_wheels.changes import ChangeReader
         from jaxwright.jax_wheels.patching import Patching
 
-        patching = patching or Patching(asking, [])
+        patching = patching or Patching(download_context, [])
         patching.check_none_is_hidden(overlay_files)
         lock_folders = [*pins.folders(context), *workspace.lock_folders]
         changes = ChangeReader(context, patching, comparison, locks, lock_folders, request.dry_run)
         for number, one in enumerate(sets):
-            prebuilt = {project: candidate.base for project, candidate in one.candidates.items()}
+            prebuilt = {project: candidate.base for project, candidate in one.prebuilt.items()}
             default = version or chooser.compiled_version or bases.default_version(one.python)
             release = next((Version(base.version.public) for base in prebuilt.values()), default)
             if jax := changes.jax(users_jax, release, why_jax) if why_jax else None:
@@ -285,7 +287,7 @@ def _own_paths(context: Context, request: Request, workspace: Workspace) -> list
 
 
 def _may_compile(request: Request, sets: Iterable[SetFacts]) -> bool:
-    found = [one.candidates.get(project) for one in sets for project in one.projects]
+    found = [one.prebuilt.get(project) for one in sets for project in one.projects]
     return bool(request.pass_through or request.compute_capabilities) or any(
         not c or c.not_comparable or c.other_changes for c in found
     )

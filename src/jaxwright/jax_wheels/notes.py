@@ -34,9 +34,9 @@ def notes_on(request: Request, facts: Facts, sets: Sequence[SetPlan]) -> Iterato
     for path in (file.archive.path for file in facts.base_files):
         if path not in used:
             yield f"{path} is not used: it is not the base of any wheel in this build."
-    for one, on_offer in zip(sets, facts.sets, strict=True):
+    for one, candidates in zip(sets, facts.sets, strict=True):
         build = one.checkout_build
-        if on_offer.gpus and one.kernels.architectures and not (build and build.compiles_cuda):
+        if candidates.gpus and one.kernels.architectures and not (build and build.compiles_cuda):
             yield (
                 "--cuda_compute_capabilities applies only to the kernels that are compiled here. "
                 "The bases already have code for those GPUs."
@@ -117,7 +117,7 @@ def _on_the_checkout(request: Request, facts: Facts, sets: Sequence[SetPlan]) ->
     builds_jax = any(isinstance(r, PassedThrough) and r.key.name == "jax" for r in sets[0].wheels)
     if builds_jax and "jax" not in request.pass_through:
         yield "The checkout's jax wheel is built too: no published jax fits this set."
-    elif any(c.jax_differs for c in facts.sets[0].candidates.values()) and not (
+    elif any(c.jax_differs for c in facts.sets[0].prebuilt.values()) and not (
         builds_jax or facts.why_jax or facts.install_into
     ):
         yield (

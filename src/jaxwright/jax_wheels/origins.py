@@ -21,22 +21,22 @@ from jaxwright.wheel.machines import NATIVE
 STALE = "STALE: "
 
 
-def choose(request: Request, facts: Facts, on_offer: SetFacts) -> dict[Distribution, Base]:
-    checkout, projects, candidates = facts.checkout, on_offer.projects, on_offer.candidates
+def choose(request: Request, facts: Facts, candidates: SetFacts) -> dict[Distribution, Base]:
+    checkout, projects, prebuilt = facts.checkout, candidates.projects, candidates.prebuilt
     is_auto, reasons = request.from_source is None, list(facts.options.reasons)
-    if on_offer.no_base:
+    if candidates.no_base:
         if not (checkout and is_auto):
-            raise on_offer.no_base
-        cause = ". ".join(filter(None, [facts.why_no_nightly, on_offer.no_base.message]))
-        kinds = frozenset(project.kind for project in projects if project not in candidates)
+            raise candidates.no_base
+        cause = ". ".join(filter(None, [facts.why_no_nightly, candidates.no_base.message]))
+        kinds = frozenset(project.kind for project in projects if project not in prebuilt)
         reasons.append(SourceBuildReason(cause.removesuffix("."), kinds))
-    reasons += _missing_gpus(candidates, on_offer)
+    reasons += _missing_gpus(prebuilt, candidates)
 
     chosen = {}
     for project in projects:
         reason = next((reason for reason in reasons if project.kind in reason.kinds), None)
         if reason is None:
-            candidate = candidates[project]
+            candidate = prebuilt[project]
             outdated = candidate.not_comparable or _listing(candidate.other_changes, "{} changed")
             if not (outdated and is_auto):
                 why = f"{STALE}{outdated}" if outdated else _why_reused(facts, candidate)
@@ -76,11 +76,11 @@ def _compiled(
 
 
 def _missing_gpus(
-    candidates: Mapping[Distribution, Candidate], on_offer: SetFacts
+    prebuilt: Mapping[Distribution, Candidate], candidates: SetFacts
 ) -> Iterable[SourceBuildReason]:
-    for_cuda = [candidate for project, candidate in candidates.items() if project.cuda_major]
-    for gpu in on_offer.gpus if for_cuda else ():
-        held = for_cuda[-1].architectures or cuda.DEFAULT_ARCHITECTURES[on_offer.cuda_major]
+    for_cuda = [candidate for project, candidate in prebuilt.items() if project.cuda_major]
+    for gpu in candidates.gpus if for_cuda else ():
+        held = for_cuda[-1].architectures or cuda.DEFAULT_ARCHITECTURES[candidates.cuda_major]
         if not cuda.runs_on(held, gpu):
             cause = f"--cuda_compute_capabilities={gpu}, for which the base has no code,"
             yield SourceBuildReason(cause, CUDA_KINDS)

@@ -39,13 +39,13 @@ def make_plan(request: Request, facts: Facts) -> Plan:
     timestamp = versions.source_date_epoch(settings)
 
     sets: list[SetPlan] = []
-    for on_offer in facts.sets:
+    for candidates in facts.sets:
         if isinstance(request.own_wheel, Pep517Request):
-            whole = _project(request, request.own_wheel, facts, on_offer)
+            whole = _project(request, request.own_wheel, facts, candidates)
         elif request.own_wheel:
-            whole = _own_wheel(request, request.own_wheel, facts, on_offer)
+            whole = _own_wheel(request, request.own_wheel, facts, candidates)
         else:
-            whole = _jax_wheels(request, facts, on_offer, suffix)
+            whole = _jax_wheels(request, facts, candidates, suffix)
         made = {recipe.key for earlier in sets for recipe in earlier.wheels}
         sets.append(replace(whole, to_build=tuple(r for r in whole.wheels if r.key not in made)))
     warnings = [
@@ -67,26 +67,26 @@ def make_plan(request: Request, facts: Facts) -> Plan:
     )
 
 
-def _project(request: Request, own: Pep517Request, facts: Facts, on_offer: SetFacts) -> SetPlan:
+def _project(request: Request, own: Pep517Request, facts: Facts, candidates: SetFacts) -> SetPlan:
     assert facts.project is not None
-    python, major = on_offer.python, on_offer.cuda_major
+    python, major = candidates.python, candidates.cuda_major
     has_cuda = facts.project.has_cuda
     toolchains = kernels.toolchains_for(
         facts.locks, major if has_cuda else None, with_libraries=has_cuda
     )
-    toolchains |= {"packages": on_offer.packages} if on_offer.packages else {}
+    toolchains |= {"packages": candidates.packages} if candidates.packages else {}
     is_labelled = len({one.cuda_major for one in facts.sets}) > 1
     build = own_builds.plan(
-        own, facts.project, python, major, on_offer.gpus, toolchains, is_labelled=is_labelled
+        own, facts.project, python, major, candidates.gpus, toolchains, is_labelled=is_labelled
     )
     name = "+".join(filter(None, [own.pyproject.name, build.label]))
     recipes = (ProjectWheel(WheelKey(name, python), build),)
-    compiles = kernels.plan_kernels(request, facts, on_offer, {})
+    compiles = kernels.plan_kernels(request, facts, candidates, {})
     return SetPlan(python, recipes, recipes, compiles, None, None, None, True)
 
 
 def _own_wheel(
-    request: Request, own: KernelsRequest | PluginRequest, facts: Facts, on_offer: SetFacts
+    request: Request, own: KernelsRequest | PluginRequest, facts: Facts, candidates: SetFacts
 ) -> SetPlan:
     key, package = WheelKey(own.name), names.plugin_package(own.name)
     recipe: Recipe
@@ -97,18 +97,20 @@ def _own_wheel(
     else:
         assert facts.plugin is not None
         recipe, headers, destinations = PluginWheel(key, own, package, facts.plugin), None, {}
-    compiles = kernels.plan_kernels(request, facts, on_offer, destinations)
+    compiles = kernels.plan_kernels(request, facts, candidates, destinations)
     return SetPlan(
-        on_offer.python, (recipe,), (recipe,), compiles, headers, None, own.version, True
+        candidates.python, (recipe,), (recipe,), compiles, headers, None, own.version, True
     )
 
 
-def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str | None) -> SetPlan:
-    checkout, python, jax = facts.checkout, on_offer.python, on_offer.jax
+def _jax_wheels(
+    request: Request, facts: Facts, candidates: SetFacts, suffix: str | None
+) -> SetPlan:
+    checkout, python, jax = facts.checkout, candidates.python, candidates.jax
     pass_through = tuple(name for name in request.pass_through if not (jax and name == "jax"))
     if pass_through and (checkout is None or request.from_source == ()):
         raise NeedsSourceError(f"The wheel {pass_through[0]}", has_checkout=bool(checkout))
-    chosen = origins.choose(request, facts, on_offer)
+    chosen = origins.choose(request, facts, candidates)
     release = next(
         (base.version for base in (*chosen.values(), jax) if base),
         facts.compiled_version or bases.default_version(python),
@@ -130,11 +132,13 @@ def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str 
         headers = chosen.get(JAXLIB) or bases.for_headers(
             release, python, facts.base_files, facts.locks, checkout
         )
-    reused = {p: on_offer.candidates[p] for p, base in chosen.items() if base.prebuilt}
+    reused = {p: candidates.prebuilt[p] for p, base in chosen.items() if base.prebuilt}
     edits = {project: candidate.python_edits for project, candidate in reused.items()}
-    other_majors = set(request.cuda_majors) - {on_offer.cuda_major}
+    other_majors = set(request.cuda_majors) - {candidates.cuda_major}
     projects = [*chosen, *([JAX] if jax else [])]
-    overlay = overlays.assign(facts.overlay_files, projects, edits, on_offer.patched, other_majors)
+    overlay = overlays.assign(
+        facts.overlay_files, projects, edits, candidates.patched, other_majors
+    )
 
     recipes: list[Recipe] = []
     for project, base in chosen.items():
@@ -154,15 +158,15 @@ def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str 
             from_environment=facts.options.from_environment,
             clang=facts.clang,
             python=python,
-            cuda_major=on_offer.cuda_major,
-            architectures=on_offer.gpus,
+            cuda_major=candidates.cuda_major,
+            architectures=candidates.gpus,
             # A base is stamped afterwards, so a new label need not package it again.
             version=(version if pass_through else None) or Version(f"{release.public}+selfbuilt"),
             commit=None if facts.options.changes_code else facts.clean_head,
         )
         for name in pass_through:
             key = WheelKey(name, python if name.endswith(("-plugin", "-cuda")) else None)
-            target = pass_through_target(checkout, name, on_offer.cuda_major)
+            target = pass_through_target(checkout, name, candidates.cuda_major)
             recipes.append(PassedThrough(key, target))
     if request.jax_cache:
         recipes.append(CacheWheel(WheelKey(JAX_CACHE)))
@@ -170,11 +174,14 @@ def _jax_wheels(request: Request, facts: Facts, on_offer: SetFacts, suffix: str 
         python=python,
         wheels=tuple(recipes),
         to_build=tuple(recipes),
-        kernels=kernels.plan_kernels(request, facts, on_offer, destinations),
+        kernels=kernels.plan_kernels(request, facts, candidates, destinations),
         headers=headers,
         checkout_build=checkout_build,
         version=version,
         accepted_by_jax=is_accepted,
         nightly=facts.locks.find_release(public) if public.is_devrelease else None,
-        guessed=(*(c.base for c in on_offer.candidates.values() if c.is_guessed), *on_offer.unread),
+        guessed=(
+            *(c.base for c in candidates.prebuilt.values() if c.is_guessed),
+            *candidates.unread,
+        ),
     )

@@ -44,10 +44,10 @@ class KernelPlan:
 
 
 def plan_kernels(
-    request: Request, facts: Facts, on_offer: SetFacts, destinations: Mapping[str, str]
+    request: Request, facts: Facts, candidates: SetFacts, destinations: Mapping[str, str]
 ) -> KernelPlan:
     built_in = [folder for p, folder in facts.our_kernels.items() if p in destinations]
-    folders, major, gpus = (*built_in, *facts.users_kernels), on_offer.cuda_major, on_offer.gpus
+    folders, major, gpus = (*built_in, *facts.users_kernels), candidates.cuda_major, candidates.gpus
     has_cuda = CUDA in destinations
     libraries = has_cuda and any(folder.settings.nvidia_libraries for folder in folders)
     toolchains = {}
@@ -69,7 +69,7 @@ def plan_kernels(
         toolchains=toolchains,
         link_files=facts.link_files,
         is_standalone=bool(own),
-        packages=on_offer.packages if destinations else None,
+        packages=candidates.packages if destinations else None,
     )
 
 

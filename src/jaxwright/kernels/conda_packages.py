@@ -16,7 +16,7 @@ _OF_CUDA = re.compile(r"cuda-|libcu(?!rl|ps)|libn(v|pp)|cudnn|cutensor|nccl")
 
 def read(
     context: Context,
-    asking: Context,
+    download_context: Context,
     request: Request,
     folders: Sequence[KernelFolder],
     locks: Locks,
@@ -35,5 +35,5 @@ def read(
     for major in majors if specs else ():
         release = locks.toolchain(f"cuda{major}").version.rpartition(".")[0]
         wanted = [*specs, *[f"cuda-version={release}"] * is_of_cuda]
-        found[major] = conda_pins.packages(context, locks, wanted, file, asking)
+        found[major] = conda_pins.packages(context, locks, wanted, file, download_context)
     return found

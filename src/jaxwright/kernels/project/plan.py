@@ -54,7 +54,7 @@ class ProjectBuild:
 
 def read(
     context: Context,
-    asking: Context,
+    download_context: Context,
     request: Request,
     own: Pep517Request,
     locks: Locks,
@@ -81,7 +81,9 @@ def read(
         found = pythons.find(context, python, *known)
         is_usable = found and found.has_headers
         interpreters[python] = (
-            found.executable if found and is_usable else conda_pins.python(asking, locks, python)
+            found.executable
+            if found and is_usable
+            else conda_pins.python(download_context, locks, python)
         )
     outputs = [request.output_path, context.offline or Path(offline.DEFAULT), context.cache]
     source = ProjectSource.read(context, own.pyproject, outputs)
