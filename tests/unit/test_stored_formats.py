@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from fake_wheels import base_wheel
 from jaxwright.bazel import workspace
+from jaxwright.downloads import pins
 from jaxwright.downloads.locks import Locks
 from jaxwright.host.cache import is_complete, mark_complete
 from jaxwright.host.context import Context
@@ -39,16 +40,27 @@ def test_locks():
     assert_nothing_lost("conda-gcc.json", Locks.read([SAMPLES]).toolchain("gcc").dumps())
 
 
-def test_a_checkouts_locks_are_found_where_the_first_release_kept_them(tmp_path, monkeypatch):
-    old = tmp_path / "build/jaxwright/locks"
-    old.mkdir(parents=True)
-    (old / "jax-0.10.1.json").write_text(
-        (SAMPLES / "jax-0.10.2.json").read_text().replace("0.10.2", "0.10.1")
-    )
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_the_first_releases_locks_are_migrated(tmp_path, monkeypatch, is_writable):
+    old, new = tmp_path / "build/jaxwright/locks", tmp_path / "src/jaxwright/locks"
+    for folder in (old, new):
+        folder.mkdir(parents=True)
+    sample = Locks.read([SAMPLES]).release(Version("0.10.2"))
+    (old / "jax-0.10.1.json").write_text(sample.dumps().replace("0.10.2", "0.10.1"))
+    (old / sample.file_name).write_text(sample.with_wheels(sample.wheels[1:]).dumps())
+    (new / sample.file_name).write_text(sample.with_wheels(sample.wheels[:1]).dumps())
     shutil.copy(workspace.SOURCE / ".bazelversion", tmp_path)
     monkeypatch.setattr(workspace, "SOURCE", tmp_path)
-    locks = Locks.read(workspace.Workspace.find(Context()).lock_folders)
-    assert locks.find_release(Version("0.10.1")).wheels
+    monkeypatch.setattr(workspace, "BUNDLED_LOCKS", new)
+    monkeypatch.setattr(workspace.os, "access", lambda *_: is_writable)
+    context = Context(cache=tmp_path / "cache")
+
+    folders = workspace.Workspace.find(context).lock_folders
+    locks = Locks.read([*pins.folders(context), *folders])
+    assert len(locks.release(Version("0.10.1")).wheels) == len(sample.wheels)
+    if is_writable:
+        assert locks.release(Version("0.10.2")) == sample
+        assert not old.exists()
 
 
 def test_a_folder_that_the_first_release_marked_complete_still_is(tmp_path):

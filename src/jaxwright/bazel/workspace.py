@@ -38,6 +38,10 @@ class Workspace:
         is_writable = IS_CHECKOUT and all(
             os.access(folder, os.W_OK) for folder in (SOURCE, SOURCE / "build")
         )
+        if (old_locks := SOURCE / "build/jaxwright/locks").is_dir():
+            from jaxwright.downloads import pins
+
+            pins.migrate(old_locks, BUNDLED_LOCKS if is_writable else pins.folders(context)[0])
         # Bazel writes into its workspace, and Bazel 7 crashes on a path that is not ASCII.
         copy = context.cache / "workspaces" / short_digest(str(PACKAGE))
         home = SOURCE if IS_CHECKOUT else Path.cwd()
@@ -57,9 +61,8 @@ class Workspace:
 
     @property
     def lock_folders(self) -> list[Path]:
-        """Weakest first. jaxwright 0.1 kept a checkout's locks in build/jaxwright/locks."""
-        folders = (BUNDLED_LOCKS, SOURCE / "build/jaxwright/locks", self.lock_folder)
-        return list(dict.fromkeys(folders))
+        """Weakest first."""
+        return list(dict.fromkeys((BUNDLED_LOCKS, self.lock_folder)))
 
     @contextlib.contextmanager
     def locked(self, context: Context) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Locks that are made on first use, and kept in the cache folder or an offline one."""
 
+import contextlib
 from pathlib import Path
 
 from packaging.version import Version
@@ -31,3 +32,19 @@ def merged_with_earlier(lock: ReleaseLock, locks: Locks) -> ReleaseLock:
                 f"If you trust the new one, delete {locks.files[lock.file_name][0]} and try again.",
             )
     return lock.with_wheels(wheels.values())
+
+
+def migrate(old_folder: Path, folder: Path) -> None:
+    """Move the locks that jaxwright 0.1 kept in a checkout. A read-only checkout's are copied."""
+    old, present = Locks.read([old_folder]), Locks.read([folder])
+    for name, (path, content) in old.files.items():
+        if name in present.files and name.startswith("jax-"):  # Both keep their pins.
+            version = Version(name.removeprefix("jax-").removesuffix(".json"))
+            lock = old.release(version)
+            wheels = {w.file: w for w in (*present.release(version).wheels, *lock.wheels)}
+            content = lock.with_wheels(wheels.values()).dumps().encode()
+        write_if_changed(folder / name, content)
+        with contextlib.suppress(OSError):
+            path.unlink()
+    with contextlib.suppress(OSError):
+        old_folder.rmdir()
