@@ -39,7 +39,9 @@ class NightlyIndex:
     url: str = ""
     password: str = ""
     hashes: dict = field(default_factory=dict)  # What each file's link says.
+    json: dict = field(default_factory=dict)  # PEP 691 pages, by project.
     requests: list = field(default_factory=list)
+    errors: list = field(default_factory=list)  # The statuses of the next answers.
 
     def add(self, version, commit, wheels):
         self.folder.mkdir(exist_ok=True)
@@ -66,30 +68,39 @@ class NightlyIndex:
         )
 
     @contextlib.contextmanager
-    def served(self):
+    def served(self, tls=None):
         index = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_GET(self):
                 index.requests.append(self.path)
+                with contextlib.suppress(IndexError):
+                    return self.send_error(index.errors.pop(0))
                 _, kind, name, *_ = self.path.split("/")
                 token = base64.b64encode(f"me:{index.password}".encode()).decode()
                 if index.password and self.headers["Authorization"] != f"Basic {token}":
                     return self.send_error(401)
                 body = index.page(name) if kind == "simple" else (index.folder / name).read_bytes()
+                content_type = "text/html" if kind == "simple" else "binary/zip"
+                if name in index.json:
+                    body, content_type = index.json[name], "application/vnd.pypi.simple.v1+json"
                 if not body:
                     return self.send_error(404)
                 self.send_response(200)
-                self.send_header("Content-Type", "text/html" if kind == "simple" else "binary/zip")
+                self.send_header("Content-Type", content_type)
                 self.send_header("Content-Length", len(body))
                 self.end_headers()
-                return self.wfile.write(body)
+                return self.wfile.write(body * (self.command == "GET"))
+
+            do_HEAD = do_GET
 
             def log_message(self, *_):
                 pass
 
         with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            if tls:  # Each handler shakes hands, so that no client waits for another.
+                server.socket = tls.wrap_socket(server.socket, True, do_handshake_on_connect=False)
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-            self.url = f"http://127.0.0.1:{server.server_port}/simple/"
+            self.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/simple/"
             yield self
             server.shutdown()

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jaxwright.downloads.uv import Uv
+from jaxwright.downloads import uv
 from jaxwright.host.context import Context
 
 
@@ -51,9 +51,9 @@ class StockJax:
                 earlier.append(site)
 
     def uv(self, *arguments):
-        result = self._uv.run(*arguments, cwd=self.folder)
+        result = uv.run(self._context, *arguments, cwd=self.folder)
         assert result.status == 0, result.output
 
     @functools.cached_property
-    def _uv(self):
-        return Uv.configured(Context())
+    def _context(self):
+        return Context()

@@ -17,7 +17,7 @@ from uv import find_uv_bin
 from fake_wheels import LINUX, record_hash
 from jaxwright.checks.inspection.prober import PROBES
 from jaxwright.cli import main
-from jaxwright.downloads.uv import Uv
+from jaxwright.downloads import uv
 from jaxwright.host.context import Context
 
 NEWEST = "0.12.1"
@@ -52,7 +52,7 @@ class Results(dict):
 @functools.cache
 def _variables():
     ordinary = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
-    return ordinary | Uv.configured(Context()).environment
+    return ordinary | uv.variables(Context())
 
 
 def environment(stock_jax, *requirements):

@@ -9,7 +9,7 @@ from uv import find_uv_bin
 
 from fake_wheels import contents_of, info_of
 from harness import REPOSITORY, run, wheels_in
-from jaxwright.downloads.uv import Uv
+from jaxwright.downloads.uv import variables
 from jaxwright.host.context import Context
 from tiny_projects import CALL, handler, pyproject, write
 
@@ -26,7 +26,7 @@ install = "no such environment"
 
 @pytest.fixture(scope="module")
 def uv():
-    environment = Uv.configured(Context()).environment
+    environment = variables(Context())
     return lambda *words, **options: run(find_uv_bin(), *words, env=environment, **options)
 
 

@@ -39,7 +39,7 @@ def own(small_set, folder, cache):
         command = checkout.command(f"--output_path={folder / 'dist'}", "--verbose")
         # Killed alone, the driver leaves children that are still writing when the next run starts.
         stop_after(command, "--require-hashes", signal.SIGKILL, whole_group=False)
-        stop_after(command, "Successfully downloaded", signal.SIGKILL, whole_group=True)
+        stop_after(command, "pip_worker.py download", signal.SIGKILL, whole_group=True)
         run(*command)
         yield checkout
         clean(checkout, "--all")

@@ -95,7 +95,7 @@ def test_a_base_with_the_wrong_hash(second_checkout, small_set, tmp_path):
     lock = json.loads(path.read_text())
     path.write_text(json.dumps(lock | {"wheels": dict.fromkeys(lock["wheels"], "0" * 64)}))
     output = second_checkout.build(tmp_path / "out", env=env, status=1)
-    assert "but the lock says 0000" in one_error(output)
+    assert "its SHA-256 is not the one in the lock" in one_error(output)
     assert not list(Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob("bases/0000*/**/*.whl"))
 
 

@@ -19,7 +19,7 @@ from harness import (
     wheels_in,
 )
 from jaxwright import __version__
-from jaxwright.downloads.uv import Uv
+from jaxwright.downloads import uv
 from jaxwright.host.context import Context
 
 
@@ -51,9 +51,7 @@ def test_it_works_in_an_empty_folder(
             (tmp_path / "execroot" / name).symlink_to(root / name)
         (root / "bazel-elsewhere").symlink_to(tmp_path / "execroot")
         options = ("--installer=uv", f"--outdir={tmp_path}")
-        run(
-            sys.executable, "-Im", "build", *options, root, env=Uv.configured(Context()).environment
-        )
+        run(sys.executable, "-Im", "build", *options, root, env=uv.variables(Context()))
         requirement = wheels_in(tmp_path)["jaxwright"]
         assert all(name.startswith("jaxwright") for name in contents_of(requirement))
         assert "jaxwright/_workspace/jax_plugins/cuda/kernels/axpy.cu" in contents_of(requirement)

@@ -16,7 +16,7 @@ import pytest
 from uv import find_uv_bin
 
 from harness import RELEASE, Checkout, run, wheels_in
-from jaxwright.downloads.uv import Uv
+from jaxwright.downloads import uv
 from jaxwright.host.context import Context
 from manual import blocks
 from nightly_index import as_nightly
@@ -138,7 +138,7 @@ def test_release_upgrade_roll_back_and_move_on(checkout, small_set, stock_jax, u
 
     # Their uv has one index besides ours, and its default strategy.
     several = ("UV_INDEX_STRATEGY", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
-    configured = Uv.configured(Context()).environment
+    configured = uv.variables(Context())
     uv_variables = {name: value for name, value in configured.items() if name not in several}
     # With jax's own requirements there already, pip has only ours to unpack.
     maker = replace(stock_jax, interpreter=python)

@@ -13,7 +13,6 @@ from jaxwright.downloads import condarc, relocation
 from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
 from jaxwright.downloads.pins import merged_with_earlier
-from jaxwright.downloads.uv import Uv
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.context import Context
 
@@ -80,7 +79,8 @@ def test_a_conda_mirror_is_used(tmp_path, content):
 
 def test_condas_proxy_and_certificates_are_used(tmp_path):
     settings = conda_settings(tmp_path, b"ssl_verify: /ca.pem\nproxy_servers: {https: 'http://p'}")
-    assert settings.environment == {"https_proxy": "http://p", "SSL_CERT_FILE": "/ca.pem"}
+    proxies = {"https_proxy": "http://p", "HTTPS_PROXY": "http://p"}
+    assert settings.environment == {**proxies, "SSL_CERT_FILE": "/ca.pem"}
     assert settings.verify_certificates
     assert not conda_settings(tmp_path, b"", CONDA_SSL_VERIFY="False").verify_certificates
 
@@ -89,20 +89,6 @@ def test_a_broken_condarc_is_named_but_not_quoted(tmp_path):
     with pytest.raises(UsageError, match=r"\.condarc is not valid YAML at line 2") as raised:
         conda_settings(tmp_path, b"a: b\nhunter2: c: d")
     assert "hunter2" not in str(raised.value)
-
-
-def test_uv_gets_pips_settings(tmp_path):
-    listing = [
-        ":env:.index-url='http://env/simple'",
-        "global.index-url='http://file/simple'",
-        rf"global.find-links='\n{tmp_path}\n{tmp_path}/missing'",
-        "install.no-index='true'",
-        "WARNING: something else",
-    ]
-    uv = Uv.from_pip_settings(Context(), listing)
-    assert uv.environment["UV_INDEX_URL"] == "http://env/simple"
-    assert uv.environment["UV_FIND_LINKS"] == str(tmp_path)
-    assert uv.index_options == ("--no-index",)
 
 
 @given(st.lists(st.sampled_from([b"/old/place", b"/lib", b":", b"\0"])).map(b"".join))

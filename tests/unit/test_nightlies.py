@@ -8,15 +8,12 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import fake_executor
 from fake_wheels import VERSION_PY, write_zip
 from jaxwright import api
-from jaxwright.downloads import nightlies, releases
+from jaxwright.downloads import releases
 from jaxwright.downloads.locks import ReleaseLock
-from jaxwright.downloads.uv import Uv
 from jaxwright.errors import UsageError
 from nightly_index import NightlyIndex
 
@@ -35,7 +32,6 @@ def index(tmp_path, monkeypatch):
         raise UsageError(f"The package index has no JAX {version}.")
 
     monkeypatch.setattr(releases, "look_up", not_released)
-    monkeypatch.setattr(Uv, "configured", lambda context: Uv(context, {}, ()))
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     with NightlyIndex(tmp_path / "served").served() as served:
         monkeypatch.setenv("JAXWRIGHT_NIGHTLY_INDEX", served.url)
@@ -215,12 +211,19 @@ def test_a_clone_in_the_cache_folder_shows_added_files(main, monkeypatch):
     assert origins(planned(main, output_path=main.root.parent)) == origins(result)
 
 
-def test_a_few_failed_downloads_end_the_search(main, index):
-    for number in range(10, 25):
-        main.upstream(nightly=number)
+def test_a_failed_download_stops_the_search(main, index):
+    main.upstream(nightly=24)
     index.hashes = dict.fromkeys(index.hashes, "0" * 64)
-    assert origins(planned(main)) == ["source"] * 3
-    assert len(index.downloads()) == 3
+    with pytest.raises(api.JaxwrightError, match=r"(?s)SHA-256 is not.*--from_source=all"):
+        planned(main)
+
+
+def test_only_the_needed_pages_are_read_and_a_503_is_tried_again(main, index):
+    main.upstream(nightly=24)
+    index.errors = [503]
+    assert origins(planned(main, enable_cuda=None)) == ["nightly"]
+    pages = [path for path in index.requests if path.startswith("/simple/")]
+    assert (len(pages), set(pages)) == (3, {"/simple/jax/", "/simple/jaxlib/"})
 
 
 @pytest.mark.parametrize("password", ["s3cr/et", "s3cr et", "s3cr#et"])
@@ -235,7 +238,6 @@ def test_a_password_that_breaks_the_url_is_not_quoted(password):
     [
         (lambda i: i.hashes.pop(i.file(f"jax_cuda12_pjrt-{day(24)}")), "has no jax-cuda12-pjrt"),
         (lambda i: i.hashes.update({i.file(f"jaxlib-{day(24)}"): ""}), "gives no SHA-256 for"),
-        (lambda i: i.hashes.update({i.file(f"jax-{day(24)}"): "0" * 64}), "should have 0000"),
     ],
 )
 def test_a_day_that_cannot_be_used_is_named_and_passed_over(main, index, spoil, said):
@@ -272,17 +274,19 @@ def test_a_wheel_from_another_commit_than_its_day_is_judged_by_its_own(main, ind
 
 
 @pytest.mark.parametrize("is_listening", [False, True])
-def test_an_index_that_cannot_be_reached_costs_a_warning(main, monkeypatch, is_listening):
-    monkeypatch.setattr("jaxwright.downloads.http.TIMEOUT", 0.1)
+def test_an_index_that_cannot_be_reached_stops_the_build(main, monkeypatch, is_listening):
+    monkeypatch.setenv("PIP_DEFAULT_TIMEOUT", "0.1")
+    monkeypatch.setenv("PIP_RETRIES", "1")
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
         if is_listening:
             dead.listen(20)
-        plan = planned(main, nightly_index=f"http://me:hunter2@127.0.0.1:{dead.getsockname()[1]}")
-    assert origins(plan) == ["source"] * 3
-    (warning,) = plan.warnings
-    assert "cannot be reached" in warning
-    assert "hunter2" not in warning + plan.text
+        url = f"http://me:hunter2@127.0.0.1:{dead.getsockname()[1]}"
+        with pytest.raises(api.JaxwrightError, match="cannot be reached") as raised:
+            planned(main, nightly_index=url)
+        assert "--from_source=all" in raised.value.hint
+        assert "hunter2" not in str(raised.value)
+        assert origins(planned(main, nightly_index=url, from_source="all")) == ["source"] * 3
 
 
 def test_with_no_checkout(main, index, monkeypatch, tmp_path, workspace):
@@ -323,13 +327,3 @@ def test_a_release_that_we_have_not_pinned_is_pinned_on_first_use(main, index, m
     assert f"{NEXT}+<fingerprint>" in planned(main, from_source="jaxlib").text
     main.git("checkout", "HEAD~")
     assert f"{NEXT}.dev0+<fingerprint>" in planned(main).text
-
-
-@given(st.text(), st.sampled_from(["", "../", "file:///", "//other/", "https://other/"]))
-def test_any_page_gives_links_that_stay_off_the_disk(text, start):
-    page = f'{text}<a href="{start}a%2Bb.whl#sha256=AB">x</a><a data-yanked href="y.whl">'
-    for link in nightlies.links_in(
-        page, "http://index/moved/jax/", "http://me:pw@index/simple/jax/"
-    ):
-        assert (link.file, link.sha256) == ("a+b.whl", "ab")
-        assert link.url.startswith(("http://me:pw@index/", "http://other/", "https://other/"))

@@ -39,11 +39,11 @@ class BazelRelease:
 
     def install(self, context: Context) -> None:
         if not (path := self.path(context)).is_file():
-            from jaxwright.downloads.http import Client
+            from jaxwright.downloads.index import download
 
-            with context.console.step(f"Downloading {self.file}"), context.scratch() as scratch:
+            with context.console.step(f"Downloading {self.file}") as report:
                 try:
-                    Client(context).download(self.source(context), self.sha256, path, scratch)
+                    download(context, path, self.sha256, url=self.source(context), report=report)
                 except JaxwrightError as error:
                     error.hint = "Name a mirror in BAZELISK_BASE_URL, or a Bazel with --bazel_path."
                     raise

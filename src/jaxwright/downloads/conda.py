@@ -2,10 +2,11 @@
 
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright import PACKAGE
-from jaxwright.downloads import offline
+from jaxwright.downloads import offline, pip
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.failures import download_failure
 from jaxwright.errors import UsageError
@@ -59,7 +60,7 @@ def _transfer(
                 report(int(match[1]), int(match[2]))
             return bool(match)
 
-        result = context.run(command, on_line=on_line)
+        result = _with_pip_settings(context).run(command, on_line=on_line)
         if result.status:
             output = result.output or f"py-rattler {result.ending}."
             raise download_failure(context, what, output, folder, _SETTINGS)
@@ -69,7 +70,7 @@ def solve(context: Context, lock: CondaLock) -> CondaLock:
     """Return the lock with the packages that its `specs` resolve to today."""
     with context.console.step(f"Solving {' '.join(lock.specs)}"), context.scratch() as scratch:
         write_if_changed(path := scratch / lock.file_name, lock.dumps())
-        result = context.run(_worker("solve", path, context.cache / "repodata"))
+        result = _with_pip_settings(context).run(_worker("solve", path, context.cache / "repodata"))
         if "Cannot solve" in result.output:
             why = result.last_lines(8) if lock.is_made_on_first_use else None
             raise UsageError(f"conda-forge has no {lock.title} that can be installed.", why)
@@ -77,6 +78,16 @@ def solve(context: Context, lock: CondaLock) -> CondaLock:
             what = "conda-forge's index"
             raise download_failure(context, what, result.output, scratch, _SETTINGS)
         return CondaLock.read(path)
+
+
+def _with_pip_settings(context: Context) -> Context:
+    """pip's proxy, certificates and trusted hosts apply, unless .condarc has its own."""
+    if context.offline:
+        return context
+    settings = pip.Settings.of(context)
+    variables = settings.for_other_clients(context)
+    variables["PIP_TRUSTED_HOST"] = " ".join(settings.trusted_hosts)
+    return replace(context, environ={**context.environ, **variables})
 
 
 def _lock_copy(context: Context, lock: CondaLock) -> Path:

@@ -12,8 +12,8 @@ import time
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import NoReturn, TypeVar
+from urllib.parse import urlsplit
 
-import filelock
 import rattler
 from rattler.package_streaming import download_to_path, extract
 
@@ -22,6 +22,7 @@ from jaxwright.downloads.conda import COMPLETE
 from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
 from jaxwright.downloads.relocation import relocate
 from jaxwright.host.cache import is_complete, mark_complete
+from jaxwright.host.context import Context
 from jaxwright.host.files import sha256_of
 
 # What the locks assume of the machine. CUDA 13 needs this glibc.
@@ -34,9 +35,13 @@ def _connection() -> tuple[rattler.Channel, rattler.Client, float]:
     settings = condarc.read(os.environ)
     os.environ.update(settings.environment)
     config = rattler.Config.load_from_default_locations("jaxwright")
-    if not settings.verify_certificates:
+    channel = rattler.Channel(settings.channel)
+    server = urlsplit(channel.base_url)
+    hosts = {server.hostname, f"{server.hostname}:{server.port or 443}"}
+    is_trusted = hosts & set(os.environ.get("PIP_TRUSTED_HOST", "").split())
+    if is_trusted or not settings.verify_certificates:
         config.set("tls-no-verify", "true")
-    return rattler.Channel(settings.channel), rattler.Client.from_config(config), settings.timeout
+    return channel, rattler.Client.from_config(config), settings.timeout
 
 
 async def _while_alive(work: Awaitable[_T], folder: Path, timeout: float) -> _T:
@@ -81,7 +86,7 @@ def _check(package: CondaPackage, sha256: str) -> None:
 
 def _install(lock: CondaLock, prefix: Path, channel: Path | None = None) -> None:
     # Held here and not by the driver, so that it lasts as long as the writing does.
-    with filelock.FileLock(prefix.with_name(f"{prefix.name}.lock")):
+    with Context(cache=prefix.parent).locked(prefix.with_name(f"{prefix.name}.lock"), lock.title):
         if is_complete(prefix / COMPLETE):
             return
         downloads = prefix.with_name(f"{prefix.name}.download")

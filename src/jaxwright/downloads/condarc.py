@@ -39,9 +39,10 @@ def read(environment: Mapping[str, str]) -> CondaSettings:
         settings[name] = environment.get(f"CONDA_{name.upper()}") or settings.get(name)
 
     variables = {
-        f"{scheme}_proxy": str(url)
+        name: str(url)
         for scheme, url in settings["proxy_servers"].items()
         if scheme in ("http", "https") and url
+        for name in (f"{scheme}_proxy", f"{scheme.upper()}_PROXY")
     }
     verify = str(settings["ssl_verify"])
     if verify.lower() not in ("none", "true", "yes", "on", "1", "truststore", *_FALSE):

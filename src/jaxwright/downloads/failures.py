@@ -6,7 +6,9 @@ from jaxwright.downloads import offline
 from jaxwright.errors import DiskFullError, JaxwrightError, reports_full_disk
 from jaxwright.host.context import Context
 
+PIP_SETTINGS = "pip's configuration"
 _NOT_FOUND = "the package index does not have it"
+_UNREACHABLE = "the network or the package index cannot be reached"
 
 # How pip, uv, rattler and Git word an HTTP status.
 _STATUS = r"(?:(?:error:? \(?|too many |failed: |status \(){0}\b|\b{0} (?:Client|Server) Error)"
@@ -38,27 +40,33 @@ _CAUSES = (
         "Try again later, or name another mirror in {settings}.",
     ),
     (
-        r"timed out",
-        "the network or the package index cannot be reached: it timed out",
+        r"timed out|ConnectionTimeoutError",
+        f"{_UNREACHABLE}: it timed out",
         "Check the connection, and the proxy, mirror and time limit in {settings}.",
     ),
     (
-        r"Connection ?Error|ConnectTimeout|ProxyError|connection broken|dns error"
-        r"|error sending request|Connection refused|Failed to establish|unreachable"
+        r"Connection ?(?:Failed)?Error|IncompleteDownload|ConnectTimeout|ProxyError"
+        r"|connection broken|dns error|error sending request|Connection refused"
+        r"|Failed to establish|unreachable"
         r"|Could not resolve host|Failed to connect|Request failed after",
-        "the network or the package index cannot be reached",
+        _UNREACHABLE,
         "Check the connection, and the proxy, mirror and certificates in {settings}.",
     ),
     (
-        r"No matching distribution|404 Not Found|no version of|not found in the",
+        r"No matching distribution|404 Not Found|404 Client Error|FileNotFoundError"
+        r"|no version of|not found in the",
         _NOT_FOUND,
         "Check the index or mirror in {settings}.",
     ),
 )
 
 
+class UnreachableError(JaxwrightError):
+    """No server answered. A server that refuses us or answers with an error has been reached."""
+
+
 def download_failure(
-    context: Context, what: str, output: str, folder: object, settings: str = "pip's configuration"
+    context: Context, what: str, output: str, folder: object, settings: str = PIP_SETTINGS
 ) -> JaxwrightError:
     if reports_full_disk(output):
         return DiskFullError(folder)
@@ -66,9 +74,8 @@ def download_failure(
         return offline.missing(context, what)
     if found := _diagnose(output):
         cause, hint = found
-        return JaxwrightError(
-            f"Could not download {what}: {cause}.", hint.format(settings=settings)
-        )
+        kind = UnreachableError if cause.startswith(_UNREACHABLE) else JaxwrightError
+        return kind(f"Could not download {what}: {cause}.", hint.format(settings=settings))
     ending = "\n".join(output.strip().splitlines()[-5:])
     return JaxwrightError(f"Could not download {what}:\n{ending}")
 

@@ -1,21 +1,14 @@
 """Gets each base into place, and proves it whole once."""
 
 import contextlib
-import re
-import shutil
-import tempfile
 from pathlib import Path
 
-from packaging.utils import parse_wheel_filename
-
 from jaxwright.downloads import offline, pip
-from jaxwright.downloads.failures import download_failure
+from jaxwright.downloads.failures import PIP_SETTINGS
 from jaxwright.downloads.locks import LockedWheel
-from jaxwright.errors import JaxwrightError
 from jaxwright.host.context import Context
 from jaxwright.host.files import sha256_of, short_digest, signature_of, write_if_changed
 from jaxwright.wheel.archive import read_wheel
-from jaxwright.wheel.names import module_of
 
 Source = LockedWheel | Path
 
@@ -58,49 +51,25 @@ def prepare(context: Context, source: Source) -> None:
 
 
 def index_for(context: Context, wheel: LockedWheel) -> dict[str, str]:
-    """Return pip's variables for a nightly. On its command line, others could read a password."""
-    if not (wheel.is_nightly and context.nightly_index):
-        return {}
-    return {"PIP_INDEX_URL": context.nightly_index, "PIP_RETRIES": "1", "PIP_DEFAULT_TIMEOUT": "15"}
+    """Return the variables that `download_command` needs."""
+    return pip.worker_variables(_index_url(context, wheel))
 
 
 def download_command(wheel: LockedWheel, folder: Path) -> list[str]:
-    name, version, _, tags = parse_wheel_filename(wheel.file)
-    tag = min(tags, key=str)
-    command = [*pip.PIP, "download", f"{module_of(name)}=={version}", "--no-deps"]
-    command += ["--only-binary=:all:", f"--platform={tag.platform}", "--ignore-requires-python"]
-    if tag.abi != "none":
-        command += [f"--python-version={tag.interpreter.removeprefix('cp')}", f"--abi={tag.abi}"]
-    return [*command, "--progress-bar=raw", f"--dest={folder}"]
+    return [*pip.WORKER, "download", wheel.file, wheel.sha256, str(folder)]
+
+
+def _index_url(context: Context, wheel: LockedWheel) -> str:
+    return context.nightly_index if wheel.is_nightly and not context.offline else ""
 
 
 def _download(context: Context, wheel: LockedWheel, path: Path) -> None:
-    for abandoned in path.parent.glob("download-*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    name = " ".join(wheel.file.split("-")[:2])
-    with (
-        context.console.step(f"Downloading {name}") as report,
-        tempfile.TemporaryDirectory(prefix="download-", dir=path.parent) as scratch,
-    ):
+    from jaxwright.downloads import index  # Most builds download nothing.
 
-        def on_line(line: str) -> bool:
-            if match := re.fullmatch(r"Progress (\d+) of (\d+)", line):
-                report(int(match[1]), int(match[2]))
-            return bool(match)
-
-        command = download_command(wheel, Path(scratch))
-        result = pip.run(context, command, Path(scratch), on_line, index_for(context, wheel))
-        download = next(Path(scratch).glob("*.whl"), None)
-        if result.status or download is None:
-            settings = "--nightly_index" if wheel.is_nightly else "pip's configuration"
-            raise download_failure(context, wheel.file, result.output, path.parent, settings)
-        if (found := sha256_of(download)) != wheel.sha256:
-            raise JaxwrightError(
-                f"{download.name} has the SHA-256 {found}, but the lock says {wheel.sha256}.",
-                "pip's index or find-links folder has a different file under that name, or the "
-                "lock was edited. To build on that file, pass it in --base_wheels.",
-            )
-        download.replace(path)
+    url = _index_url(context, wheel)
+    settings = "--nightly_index" if url else PIP_SETTINGS
+    with context.console.step(f"Downloading {' '.join(wheel.file.split('-')[:2])}") as report:
+        index.download(context, path, wheel.sha256, index_url=url, settings=settings, report=report)
 
 
 def _receipt(context: Context, source: Source) -> Path:

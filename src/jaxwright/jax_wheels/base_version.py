@@ -1,6 +1,6 @@
 """Settles which release or nightly the prebuilt bases are of, and pins it if it is new to us."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,13 @@ if TYPE_CHECKING:  # Most builds ask no index, and these are slow to import.
     from jaxwright.downloads.nightlies import Index
 
 _PINS_READ, _ON_DISK_TRIED = 30, 5
+
+
+def _with_a_way_on(error: JaxwrightError) -> JaxwrightError:
+    """An index that fails stops the build, or a build of seconds would become one of hours."""
+    way_on = "To compile everything instead, which takes hours, pass --from_source=all."
+    error.hint = "\n".join(filter(None, [error.hint, way_on]))
+    return error
 
 
 @dataclass
@@ -50,7 +57,10 @@ class VersionChooser:
         if given:
             self.wanted = [w for w in self.wanted if w[0] not in (file.project for file in given)]
             if self.wanted and (public := Version(given[0].base_version.public)).is_devrelease:
-                self._tolerating(lambda: self._pin_exactly(public))
+                try:
+                    self._pin_exactly(public)
+                except UsageError as error:  # Nightlies are off, or the index lacks that day.
+                    self.warnings.append(f"{error.message} The build goes on without it.")
             return version
         if version and version.is_devrelease and self._reusable():
             self._pin_exactly(version)
@@ -89,12 +99,18 @@ class VersionChooser:
         if not search.is_done and may_compile and not request.nightly and search.is_futile:
             self.why_no_nightly = comparison.uncommitted_cause(self._kinds)
         elif not search.is_done:
+            failure = None
             if all(comparison.checkout.supports(python) for _, python in self.wanted):
-                self._tolerating(lambda: self._search_index(search, number))
+                try:
+                    self._search_index(search, number)
+                except JaxwrightError as error:
+                    failure = error  # The tree may still be a release's, which needs no nightly.
             if not (search.is_done or request.nightly) and self._pin_release(number):
                 if self.compiled_version == number:  # A clone may have no tags.
                     return number
                 search.consider(self.locks.release(number))
+            if failure and not search.is_done:
+                raise _with_a_way_on(failure)
 
         if not (best := search.best):
             if request.nightly:
@@ -135,9 +151,8 @@ class VersionChooser:
         index = self._index()
         days = [day for day in index.days if day.release <= number.release]
 
-        def try_day(day: Version) -> str | None:
-            if not self._tolerating(lambda: self._keep(index.pin(day, self.locks))):
-                return None
+        def try_day(day: Version) -> str:
+            self._keep(index.pin(day, self.locks))
             self._consider(
                 search, lock := self._usable(self.locks.release(day), index.wheels_of(day))
             )
@@ -210,30 +225,18 @@ class VersionChooser:
         except UsageError:  # It is not released yet.
             return False
         except JaxwrightError as error:
-            self.warnings.append(error.message)
-            return False
+            raise _with_a_way_on(error) from None
         self.compiled_version = self._version_of_the_tree()
         return True
 
     def _index(self) -> "Index":
         from jaxwright.downloads.nightlies import Index
 
-        return Index.read(self.context)
+        return Index.read(self.context, (project.cuda_major for project, _ in self.wanted))
 
     def _keep(self, lock: ReleaseLock) -> None:
         pins.save(lock, self.context.cache)
         self.locks = self.locks.including(lock, pins.folders(self.context)[0])
-
-    def _tolerating(self, step: Callable[[], object]) -> bool:
-        """Without a nightly the wheels are compiled, which is slow but right."""
-        try:
-            step()
-        except JaxwrightError as error:
-            self.warnings.append(
-                f"{error.message} The build goes on without it. {error.hint or ''}".strip()
-            )
-            return False
-        return True
 
     @property
     def _kinds(self) -> set[Kind]:

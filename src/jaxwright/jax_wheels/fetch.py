@@ -61,7 +61,9 @@ def fetch(context: Context, plan: Plan, folder: Path) -> None:
                 if python != plan.facts.tools.python:
                     command += [f"--python-version=3.{python.minor}", f"--abi={python.abi}"]
             with context.console.step(f"Downloading {what}"), context.scratch() as scratch:
-                result = pip.run(context, [*command, f"--dest={folder / offline.WHEELS}"], scratch)
+                command.append(f"--dest={folder / offline.WHEELS}")
+                settings = pip.Settings.of(context).for_pip_download()
+                result = pip.run(context, command, scratch, settings)
                 if result.status:
                     raise download_failure(context, what, result.output, folder)
 

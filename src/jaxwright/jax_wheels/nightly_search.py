@@ -16,7 +16,6 @@ from jaxwright.wheel.distributions import Kind
 _COST = {Kind.JAXLIB: 10, Kind.PJRT: 10, Kind.KERNELS: 1}
 _NEIGHBOURS = 2  # Tried on each side of the tree's own place, since a day may be out of order.
 _BY_DATE = 3  # The date is nearly always right to within a day. If it is not, the search bisects.
-_FAILURES_ALLOWED = 2
 
 
 @dataclass(frozen=True)
@@ -81,23 +80,20 @@ class Search:
     def _date(self) -> datetime.date:
         return self._git.date_of(self._comparison.fork_point)
 
-    def among(self, days: Sequence[Version], try_day: Callable[[Version], str | None]) -> None:
+    def among(self, days: Sequence[Version], try_day: Callable[[Version], str]) -> None:
         """Find where the tree lies among `days`, which are in order, by their commits' ancestry.
 
-        `try_day` has a day considered and returns its commit, or None if it cannot be had.
+        `try_day` has a day considered and returns its commit.
         """
-        remaining, is_before = list(days), dict[Version, bool]()
-        while not self.is_done and (day := next(self._to_try(remaining, is_before), None)):
-            if (commit := try_day(day)) is None:
-                remaining.remove(day)
-                if len(days) - len(remaining) > _FAILURES_ALLOWED:
-                    return
-            elif self._git.is_shallow:  # It has no ancestry to go by.
+        is_before: dict[Version, bool] = {}
+        while not self.is_done and (day := next(self._to_try(days, is_before), None)):
+            commit = try_day(day)
+            if self._git.is_shallow:  # It has no ancestry to go by.
                 is_before[day] = _date_of(day) <= self._date
             else:
                 is_before[day] = self._git.is_ancestor(commit, "HEAD")
 
-    def _to_try(self, days: list[Version], is_before: dict[Version, bool]) -> Iterator[Version]:
+    def _to_try(self, days: Sequence[Version], is_before: dict[Version, bool]) -> Iterator[Version]:
         low = max((days.index(day) + 1 for day in is_before if is_before[day]), default=0)
         high = next((n for n in range(low, len(days)) if days[n] in is_before), len(days))
         if between := days[low:high]:

@@ -114,12 +114,12 @@ def _has_files_elsewhere(wheel: Archive) -> bool:
 
 
 def _by_uv(context: Context, environment: Interpreter, *what: str | Path) -> str:
-    from jaxwright.downloads.uv import Uv
+    from jaxwright.downloads.uv import UV
 
     options = [f"--python={environment.executable}", "--no-deps", "--reinstall", "--no-cache"]
     with context.scratch() as scratch:
-        uv = Uv(context, {"TMPDIR": str(scratch)}, ("--offline",))
-        result = uv.resolve("install", *options, *what, cwd=scratch)
+        command = [*UV, "pip", "install", "--offline", *options, *what]
+        result = context.run(command, cwd=scratch, env={"TMPDIR": str(scratch)})
     if result.status:
         raise JaxwrightError(f"{what[-1]} could not be installed:\n{result.last_lines(6)}")
     return "installed"

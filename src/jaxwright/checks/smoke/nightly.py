@@ -31,10 +31,11 @@ def companions(context: Context, given: Sequence[WheelInfo], interpreter: Path) 
 
     locks = Locks.read([*pins.folders(context), *Workspace.find(context).lock_folders])
     lock = locks.find_release(version)
-    if lock is None and context.nightly_index and not context.offline:  # Built on another machine.
-        if version not in (index := nightlies.Index.read(context)).days:
-            return []
-        pins.save(lock := index.pin(version, locks), context.cache)
+    is_pinned = lock and whole - of_jax.keys() <= {wheel.project for wheel in lock.wheels}
+    if not is_pinned and context.nightly_index and not context.offline:  # Built on another machine.
+        index = nightlies.Index.read(context, majors)
+        if version in index.days:
+            pins.save(lock := index.pin(version, locks), context.cache)
     lacking, python = whole - of_jax.keys(), Interpreter.at(context, interpreter).python
     found = [
         wheel
