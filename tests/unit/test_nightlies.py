@@ -326,4 +326,4 @@ def test_a_release_that_we_have_not_pinned_is_pinned_on_first_use(main, index, m
     assert origins(planned(main)) == ["release"] * 3
     assert f"{NEXT}+<fingerprint>" in planned(main, from_source="jaxlib").text
     main.git("checkout", "HEAD~")
-    assert f"{NEXT}.dev0+<fingerprint>" in planned(main).text
+    assert f"{NEXT}.dev0+<fingerprint>" in planned(main, nightly_index="").text
