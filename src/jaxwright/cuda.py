@@ -47,12 +47,14 @@ OTHER_SONAMES = (
 )
 EXTRA = "with-cuda"  # The extra of a wheel that requires them.
 #: The first CUDA release that can compile for each of the newer architectures.
-FIRST_RELEASE_FOR = {100: (12, 8), 101: (12, 8), 120: (12, 8), 103: (12, 9), 121: (12, 9)}
-#: What the pinned nvcc of each CUDA release can compile for.
-ARCHITECTURES = {
-    12: (50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 103, 120, 121),
-    13: (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121),
+FIRST_RELEASE_FOR = {
+    **dict.fromkeys((100, 101, 120), (12, 8)),
+    **dict.fromkeys((103, 121), (12, 9)),
+    **dict.fromkeys((88, 110), (13, 0)),
+    107: (13, 4),  # With an earlier release, XLA aborts on this GPU.
 }
+#: The oldest architecture that each CUDA release can compile for.
+OLDEST_ARCHITECTURE = {12: 50, 13: 75}
 
 #: What official wheels are built for, so our kernel runs wherever they do.
 DEFAULT_ARCHITECTURES = {
@@ -76,10 +78,15 @@ def parse_architectures(text: str, cuda_major: int) -> tuple[str, ...]:
                 f"--cuda_compute_capabilities: {word!r} is not like sm_80, compute_90 or 8.6."
             )
         number, suffix = int(match[2] + match[4]), match[5]
-        if number not in ARCHITECTURES[cuda_major] or number < _FIRST_WITH_SUFFIX[suffix]:
+        first = FIRST_RELEASE_FOR.get(number, (0, 0))
+        oldest = max(OLDEST_ARCHITECTURE[cuda_major], _FIRST_WITH_SUFFIX[suffix])
+        # Whether any other exists is for the compiler to say, once it is at hand.
+        if number < oldest or cuda_major < first[0]:
             raise UsageError(
                 f"--cuda_compute_capabilities: CUDA {cuda_major} cannot compile for {word}.",
-                f"It has {', '.join(f'sm_{number}' for number in ARCHITECTURES[cuda_major])}.",
+                f"The oldest of that kind is sm_{oldest}{suffix}."
+                if number < oldest
+                else f"That GPU needs CUDA {first[0]}.{first[1]} or later.",
             )
         found.add((number, suffix, match[1] or "compute_"))
     return tuple(

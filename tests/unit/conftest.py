@@ -5,6 +5,7 @@ import socket
 import subprocess
 
 import pytest
+from jaxwright.request.from_flags import request_of
 
 from jax_tree import Tree
 from jaxwright.bazel.workspace import BUNDLED_LOCKS, Workspace
@@ -15,7 +16,6 @@ from jaxwright.host.pythons import Interpreter
 from jaxwright.jax_wheels import facts
 from jaxwright.jax_wheels.planner import make_plan
 from jaxwright.request.flags import MAKERS
-from jaxwright.request.from_flags import request_of
 
 _READERS = [(builtins, "open"), (io, "open"), (subprocess, "Popen")]
 _READERS += [(os, name) for name in ("stat", "lstat", "scandir", "listdir", "getcwd")]

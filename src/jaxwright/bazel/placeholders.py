@@ -69,6 +69,14 @@ def write(cache: Path, bazel_version: str) -> None:
         write_if_changed(cache / "placeholders" / name, text)
 
 
+def is_ours(folder: Path) -> bool:
+    """Whether one repository's folder holds just the files that `write` gives it."""
+    known = {**FOR_BZLMOD, **_FOR_WORKSPACE}
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    names = (path.relative_to(folder.parent).as_posix() for path in files)
+    return bool(files) and all(map(known.__contains__, names))
+
+
 def _files(bazel_version: str) -> Mapping[str, str]:
     """Bazel 9 reads no WORKSPACE."""
     return FOR_BZLMOD if release_of(bazel_version) >= (9,) else _FOR_WORKSPACE

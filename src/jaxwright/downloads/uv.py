@@ -16,7 +16,7 @@ UV = (find_uv_bin(), "--color=never", "--no-progress")
 def variables(context: Context) -> dict[str, str]:
     settings = Settings.of(context)
     ours = {
-        "UV_CACHE_DIR": str(context.cache / "uv"),
+        "UV_CACHE_DIR": str(context.cache / "jaxwright-uv"),
         "UV_INDEX_STRATEGY": "unsafe-best-match",  # How pip treats several indexes.
         "UV_SYSTEM_CERTS": "1",
         # pip's default is left out, so that an index in uv's own settings file still applies.

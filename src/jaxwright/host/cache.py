@@ -21,6 +21,14 @@ if sys.platform != "win32":
 
 LISTING_SCHEMA = 1
 SCRATCH = "scratch-jaxwright-"  # How our temporary folders begin, and no user's.
+FAILED = "jaxwright-failed"  # Where wheels that failed a check are kept.
+#: What we make at the top of the cache folder. That may be shared, with such names already in it.
+FOLDERS = (
+    *("bases", "bazel", "checked", "checks", "disk-cache", "installs", "jaxwright-ffi-headers"),
+    *("jaxwright-uv", "locks", "logs", "patched", "placeholders", "projects", "repodata"),
+    *("sources", "toolchains", "tools", "workspaces", FAILED),
+)
+MARKER = ".made-by-jaxwright"  # In each of those that a run of ours created.
 #: The pins of the tool environment. Only a checkout has them.
 REQUIREMENTS = PACKAGE.parents[1] / "build/requirements.txt"
 
@@ -73,6 +81,7 @@ def in_use(cache: Path, *, alone: bool = False, across_exec: bool = False) -> It
         ) from None
     descriptor, is_held = os.open(cache, os.O_RDONLY), False
     os.set_inheritable(descriptor, across_exec)
+    absent = [] if alone else [name for name in FOLDERS if not os.path.lexists(cache / name)]
     try:
         # NFS may refuse to lock a folder. Then builds go on, and `clean` takes it to be in use.
         with contextlib.suppress(OSError):
@@ -80,6 +89,9 @@ def in_use(cache: Path, *, alone: bool = False, across_exec: bool = False) -> It
             is_held = True
         yield is_held
     finally:
+        for name in absent:
+            with contextlib.suppress(OSError):  # This run did not need it.
+                (cache / name / MARKER).touch()
         os.close(descriptor)
 
 
@@ -93,10 +105,9 @@ def mark_complete(marker: Path) -> None:
 
 
 def is_complete(marker: Path) -> bool:
-    """Whether the folder still has every file that it had. An empty marker lists none."""
+    """Whether the folder still has every file that it had."""
     try:
-        text = marker.read_bytes()
-        listing = load_document(text, LISTING_SCHEMA, marker)["folders"] if text else {}
+        listing = load_document(marker.read_bytes(), LISTING_SCHEMA, marker)["folders"]
         return all(
             set(os.listdir(f"{marker.parent}/{folder}")).issuperset(names.split("/"))  # noqa: PTH208
             for folder, names in listing.items()

@@ -111,6 +111,10 @@ class Context:
         with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=self.cache) as folder:
             yield Path(folder)
 
+    def for_downloads(self, dry_run: bool) -> contextlib.AbstractContextManager["Context"]:
+        """What a dry run has to download goes into a cache folder that is thrown away."""
+        return temporary_cache(self) if dry_run else contextlib.nullcontext(self)
+
 
 @contextlib.contextmanager
 def temporary_cache(context: Context) -> Iterator[Context]:

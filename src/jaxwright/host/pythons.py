@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -10,6 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from jaxwright import LAUNCHED_FROM
 from jaxwright.errors import UsageError
@@ -64,7 +67,19 @@ class Interpreter:
         return short_digest(self.build, json.dumps(self.packages))
 
     def installed(self, name: str) -> list[metadata.Distribution]:
-        return list(metadata.Distribution.discover(name=name, path=[self.site_packages]))
+        found = metadata.Distribution.discover(name=name, path=[self.site_packages])
+        return list(filter(_has_metadata, found))
+
+    def importable(self) -> dict[str, metadata.Distribution]:
+        """Return what a program finds, by name. That may be outside the environment's folder."""
+        found = filter(_has_metadata, metadata.Distribution.discover(path=list(self.search_path)))
+        return {canonicalize_name(package.name): package for package in reversed(list(found))}
+
+
+def _has_metadata(package: metadata.Distribution) -> bool:
+    """An interrupted uninstall can leave an empty .dist-info folder."""
+    text = package.read_text("METADATA") or package.read_text("PKG-INFO") or ""
+    return bool(re.search(r"(?m)^Name: *\S", text) and re.search(r"(?m)^Version: *\S", text))
 
 
 def for_packaging(context: Context, named: str | None) -> Interpreter:
@@ -102,7 +117,19 @@ def for_install(context: Context, named: str) -> Interpreter:
             f"--install: {found.site_packages} is the system's, or is not writable.",
             "Use a virtual environment.",
         )
+    site_packages = Path(found.site_packages)
+    owner = _environment_holding(site_packages.resolve())
+    if owner and owner != _environment_holding(site_packages):
+        raise UsageError(
+            f"--install: {site_packages} is a link into the environment {owner}.",
+            f"Use an environment that has its own folder, or name the other one: --install={owner}",
+        )
     return found
+
+
+def _environment_holding(path: Path) -> Path | None:
+    roots = (p for p in path.parents if (p / "pyvenv.cfg").exists() or (p / "conda-meta").exists())
+    return next((root.resolve() for root in roots), None)
 
 
 def find(context: Context, python: Python | None, *preferred: Interpreter) -> Interpreter | None:

@@ -1,21 +1,25 @@
 """Settles which release or nightly the prebuilt bases are of, and pins it if it is new to us."""
 
 from collections.abc import Collection, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from packaging.version import Version
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
 
 from jaxwright.downloads import offline, pins, wheels
 from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
+from jaxwright.host.pythons import Interpreter
 from jaxwright.jax_wheels.bases import default_version
 from jaxwright.jax_wheels.checkout.comparison import Comparison
 from jaxwright.jax_wheels.nightly_advice import advice_on
 from jaxwright.jax_wheels.nightly_search import Search
-from jaxwright.request.request import Request
+from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.wheel.distributions import CUDA_KINDS, Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
 
@@ -30,6 +34,18 @@ def _with_a_way_on(error: JaxwrightError) -> JaxwrightError:
     way_on = "To compile everything instead, which takes hours, pass --from_source=all."
     error.hint = "\n".join(filter(None, [error.hint, way_on]))
     return error
+def installed_release(environment: Interpreter, *, builds_jax: bool) -> Version | None:
+    """Return the release of the environment's jaxlib, or else the one that its jax asks for."""
+    installed, versions = environment.importable(), {}
+    for name in installed.keys() & {"jax", "jaxlib"}:
+        with contextlib.suppress(InvalidVersion):
+            versions[name] = Version(Version(installed[name].version).public)
+    jax, jaxlib = versions.get("jax"), versions.get("jaxlib")
+    if not (jax and jaxlib) or builds_jax:
+        return jax or jaxlib
+    lines = (line for line in installed["jax"].requires or () if line.startswith("jaxlib"))
+    wanted = next((r.specifier for r in map(Requirement, lines) if not r.marker), None)
+    return jaxlib if wanted is None or wanted.contains(jaxlib, prereleases=True) else jax
 
 
 @dataclass
@@ -38,7 +54,7 @@ class VersionChooser:
 
     context: Context  # In a dry run, one whose cache folder is thrown away.
     on_disk: Context  # The one whose cache folder has the bases.
-    request: Request
+    request: JaxRequest
     locks: Locks
     comparison: Comparison | None
     wanted: Sequence[tuple[Distribution, Python]]  # Every wheel of every set.
@@ -79,6 +95,23 @@ class VersionChooser:
             return self._newest_nightly()
         # The oldest Python's, so that a release has one version.
         return default_version(min(request.pythons)) if request.pythons else None
+
+    def pin_installed(self, version: Version) -> Version:
+        """Build on the JAX of the environment that `--install` names."""
+        try:
+            if version.is_devrelease:
+                self._pin_exactly(version)
+            elif not self.locks.find_release(version):
+                from jaxwright.downloads import releases
+
+                self._keep(releases.look_up(self.context, version))
+        except JaxwrightError as error:
+            kind = UsageError if error.exit_status == 2 else JaxwrightError
+            raise kind(
+                f"The environment has JAX {version}, which cannot be built on. {error.message}",
+                "Name the base with --base_version, --base_wheels or --jax_source.",
+            ) from None
+        return version
 
     def _for_the_checkout(self, comparison: Comparison) -> Version | None:
         request, number = self.request, comparison.checkout.version

@@ -20,7 +20,6 @@ from jaxwright.wheel.machines import NATIVE, Machine
 from jaxwright.wheel.versions import commit_in
 
 JAXLIB = Distribution(Kind.JAXLIB)
-_FIRST_WITH_STABLE_FFI = Version("0.6.0")
 
 
 class NoBaseError(UsageError):
@@ -63,6 +62,7 @@ class Base:
     origin: Origin
     reason: str = ""  # What decided the origin, when there was a choice.
     commit: str | None = None  # The commit of JAX that a prebuilt base is from.
+    is_stale: bool = False  # The checkout differs from it, and --from_source keeps it.
 
     @property
     def prebuilt(self) -> LockedWheel | Path | None:
@@ -170,24 +170,6 @@ def for_headers(
     if checkout:
         return compiled(checkout, JAXLIB, reason)
     return _released(JAXLIB, release, python, locks)
-
-
-def for_standalone_headers(version: Version, python: Python, locks: Locks) -> Base:
-    """Find a release's jaxlib. All have the same headers, and `python`'s may be here already."""
-    if version < _FIRST_WITH_STABLE_FFI:
-        raise UsageError(
-            f"--min_jaxlib={version} is too old: the oldest is {_FIRST_WITH_STABLE_FFI}."
-        )
-    lock = locks.find_release(version)
-    if lock is None:
-        raise UsageError(
-            f"--min_jaxlib={version} is not pinned: {', '.join(locks.release_versions())} are.",
-            f"Run `jaxwright lock {version}` to pin it.",
-        )
-    listed = [w for w in lock.wheels if w.project == JAXLIB and NATIVE.runs(w.tags)]
-    if not listed:
-        raise UsageError(f"JAX {version} has no jaxlib wheel for Linux x86-64.")
-    return Base(JAXLIB, version, Released(max(listed, key=lambda w: python.runs(w.tags))))
 
 
 def accepted_by_jax(version: Version, base: Version, locks: Locks, has_checkout: bool) -> bool:

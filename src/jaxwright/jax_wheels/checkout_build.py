@@ -1,7 +1,8 @@
 """Runs a checkout's own wheel targets."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,12 +14,13 @@ from jaxwright.bazel.program import Bazel
 from jaxwright.downloads import wheels
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.abi import Python
+from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, expand_home, sha256_of, short_digest, write_if_changed
 from jaxwright.jax_wheels import preflight
 from jaxwright.jax_wheels.bases import Compiled
-from jaxwright.jax_wheels.builder import Builder
 from jaxwright.jax_wheels.checkout.git import Repository
 from jaxwright.jax_wheels.checkout_plan import CheckoutBuild
+from jaxwright.jax_wheels.plan import JaxPlan, SetPlan
 from jaxwright.jax_wheels.resources import Resources, cpu_features
 from jaxwright.wheel.distributions import Distribution
 from jaxwright.wheel.info import WheelInfo
@@ -31,8 +33,15 @@ _LOCAL_TOOLS = (
 )
 
 
-class CheckoutBuilder(Builder):
+@dataclass(frozen=True)
+class CheckoutBuilder:
     """For a set that has `checkout_targets`."""
+
+    context: Context
+    plan: JaxPlan
+    set: SetPlan
+    remote_options: Sequence[str]
+    output_base: Path | None = None  # Set for a build that is to reuse no result.
 
     @property
     def build(self) -> CheckoutBuild:
@@ -42,10 +51,6 @@ class CheckoutBuilder(Builder):
     @property
     def bazel_version(self) -> str:
         return self.build.checkout.bazel_version
-
-    @property
-    def bazel_path(self) -> str | None:
-        return self.plan.request.bazel_path
 
     @property
     def root(self) -> Path:
@@ -93,7 +98,7 @@ class CheckoutBuilder(Builder):
 
     def _configure(self) -> Bazel:
         """Write the file that upstream's build writes, so that `bazel test` works afterwards."""
-        context, locks = self.context, self.plan.facts.locks
+        context, locks = self.context, self.plan.locks
         if rcfile.release_of(self.bazel_version) < (8,):
             bazel_run.check_path(self.root, "Move the JAX checkout.")
         if self._git.tracks(rcfile.GENERATED):
@@ -101,7 +106,7 @@ class CheckoutBuilder(Builder):
                 f"Git tracks {self.root / rcfile.GENERATED}, which the build has to rewrite."
             )
         version, release = self.bazel_version, self.build.checkout.bazel_release
-        bazel = locate.choose(context, [version], self.root, self.bazel_path, locks, release)
+        bazel = locate.choose(context, [version], self.root, self.plan.bazel.path, locks, release)
         bazel.install(context)
         write_if_changed(self.root / rcfile.GENERATED, self.rc_text(), 0o600)
         return bazel
@@ -117,6 +122,17 @@ class CheckoutBuilder(Builder):
         stored = [self._store_option(folder), "--repository_disable_download"] if folder else []
         uncached = caches.NONE if self.output_base else ()
         return [*self.build.command_options, *uncached, *stored, *self.set.checkout_targets]
+
+    def bazel_commands(self) -> Iterator[str]:
+        """For a dry run."""
+        from jaxwright.bazel import dry_run
+
+        def build(bazel: Bazel) -> list[str]:
+            return bazel_run.build_command(self.program(bazel), self.arguments())
+
+        place = self.bazel_version, self.root, self.plan.bazel.path, self.plan.locks
+        command = None if self.plan.configure_only else build
+        return dry_run.commands(self.context, *place, self.build.checkout.bazel_release, command)
 
     def compile(self, bazel: Bazel) -> dict[str, Path]:
         """Return the wheel that each target made."""

@@ -17,7 +17,7 @@ from jaxwright.errors import UsageError
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.checkout.checkout import ROCM_RC, Checkout
-from jaxwright.request.request import Request
+from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.wheel.distributions import Distribution, Kind
 from jaxwright.wheel.names import module_of
 
@@ -109,7 +109,7 @@ class _Configs:
 
 
 def plan_checkout_build(
-    request: Request,
+    request: JaxRequest,
     checkout: Checkout,
     projects: Sequence[Distribution],
     *,
@@ -137,12 +137,12 @@ def plan_checkout_build(
         everything += checkout.rocm_rc
         startup.append(f"--bazelrc={checkout.root / ROCM_RC}")
     configs, flags = _Configs(checkout, everything), request.native_flags
-    for option in request.bazel_options:
+    for option in request.bazel.options:
         if option.startswith("--config="):
             configs.required("--bazel_options", option.removeprefix("--config="))
 
     own = list(bazel_options.expand_configs(checkout.user_rc.always, configs.defined))
-    asked = bazel_options.expand_configs(request.bazel_options, configs.defined)
+    asked = bazel_options.expand_configs(request.bazel.options, configs.defined)
     uses_bzlmod = checkout.uses_bzlmod([*own, *asked])
 
     rc = [*_python(python, uses_bzlmod), "--verbose_failures=true"]
@@ -163,7 +163,7 @@ def plan_checkout_build(
     rc[:0] = from_environment
     if platform == "CUDA" and request.compute_capabilities:
         rc.append(f"--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES={','.join(architectures)}")
-    rc += [option for option in request.bazel_options if "=ML_WHEEL_" not in option]
+    rc += [option for option in request.bazel.options if "=ML_WHEEL_" not in option]
     rc += _version(version)
 
     stubs = configs.if_any("cuda_libraries_from_stubs", "no_cuda_libs", "cuda_wheel")
@@ -185,7 +185,7 @@ def plan_checkout_build(
         checkout=checkout,
         platform=platform,
         cuda_major=cuda_major,
-        startup_options=(*startup, *request.bazel_startup_options),
+        startup_options=(*startup, *request.bazel.startup_options),
         options=tuple(rc),
         command_options=tuple(command),
         uses_bzlmod=uses_bzlmod,

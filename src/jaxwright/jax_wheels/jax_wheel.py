@@ -1,6 +1,5 @@
 """Writes the `jax` wheel. It is Python alone and gets no layer, so it needs no Bazel."""
 
-import tempfile
 from pathlib import Path
 
 from packaging.version import Version
@@ -10,14 +9,14 @@ from jaxwright.errors import UsageError
 from jaxwright.host.cache import mark_used
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.bases import Released
-from jaxwright.jax_wheels.plan import JaxWheel, Layered, Plan, SetPlan
+from jaxwright.jax_wheels.plan import JaxPlan, JaxWheel, Layered, SetPlan
 from jaxwright.wheel import overlay
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.splice import splice
 
 
-def write(context: Context, plan: Plan, one: SetPlan, recipe: JaxWheel, scratch: Path) -> Path:
-    base, folder = recipe.base, Path(tempfile.mkdtemp(dir=scratch))
+def write(context: Context, plan: JaxPlan, one: SetPlan, recipe: JaxWheel, folder: Path) -> Path:
+    base = recipe.base
     assert base.prebuilt is not None
     wheels.prepare(context, base.prebuilt)
     path = wheels.path_of(context, base.prebuilt)

@@ -5,38 +5,33 @@ from collections.abc import Iterator, Sequence
 from jaxwright.jax_wheels.checkout.checkout import USER_RC
 from jaxwright.jax_wheels.facts import Facts
 from jaxwright.jax_wheels.plan import PassedThrough, SetPlan
-from jaxwright.kernels import compile_plan as kernels
-from jaxwright.request.request import KernelsRequest, Request
+from jaxwright.jax_wheels.request import JaxRequest
+from jaxwright.kernels import compile_plan
+from jaxwright.kernels.request import BAZEL_FLAGS, CUDA_FLAGS
 from jaxwright.wheel import versions
 from jaxwright.wheel.distributions import Kind
 from jaxwright.wheel.machines import NATIVE
 
-_FOR_BAZEL = "bazel_path bazel_options bazel_startup_options remote_cache remote_executor"
 
-
-def notes_on(request: Request, facts: Facts, sets: Sequence[SetPlan]) -> Iterator[str]:
+def notes_on(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> Iterator[str]:
     yield from request.notes
     yield from facts.options.notes
     yield from facts.notes
-    for why, flags in _idle_flags(request, facts, sets):
-        for name in (name for name in flags.split() if name in request.given):
-            yield f"--{name} has no effect: {why}."
-    if request.own_wheel:
-        return
+    yield from _idle_flags(request, facts, sets)
     yield from _idle_version_settings(request, facts)
     if request.configure_only and facts.sets[0].jax:
         yield "The jax wheel is made without Bazel, so no target has the changes to jax/."
     if request.machine != NATIVE and set(request.kinds) - {Kind.PJRT}:
         title = request.machine.title
         yield f"Our compiled kernels are left out: there is no toolchain for {title}."
-    yield from kernels.parts_left_out(facts.users_kernels, sets[0].kernels.destinations)
+    yield from compile_plan.parts_left_out(facts.users_kernels, sets[0].kernels.destinations)
     used = {base.prebuilt for one in sets for base in one.bases}
     for path in (file.archive.path for file in facts.base_files):
         if path not in used:
             yield f"{path} is not used: it is not the base of any wheel in this build."
-    for one, candidates in zip(sets, facts.sets, strict=True):
+    for one, set_facts in zip(sets, facts.sets, strict=True):
         build = one.checkout_build
-        if candidates.gpus and one.kernels.architectures and not (build and build.compiles_cuda):
+        if set_facts.gpus and one.kernels.architectures and not (build and build.compiles_cuda):
             yield (
                 "--cuda_compute_capabilities applies only to the kernels that are compiled here. "
                 "The bases already have code for those GPUs."
@@ -45,58 +40,44 @@ def notes_on(request: Request, facts: Facts, sets: Sequence[SetPlan]) -> Iterato
         yield from _on_the_checkout(request, facts, sets)
 
 
-def _idle_flags(
-    request: Request, facts: Facts, sets: Sequence[SetPlan]
-) -> Iterator[tuple[str, str]]:
-    """Yield each reason that holds, and the flags that it leaves with nothing to do."""
-    layered = [recipe for one in sets for recipe in one.layered]
+def _idle_flags(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> Iterator[str]:
+    idle = request.idle
     compiles_gpu_code = any(
         one.kernels.architectures or (one.checkout_build and one.checkout_build.compiles_cuda)
         for one in sets
     )
-    if facts.project:
-        compiles_gpu_code = facts.project.has_cuda
-        yield "the project's own backend builds it", f"{_FOR_BAZEL} version"
-    elif isinstance(request.own_wheel, KernelsRequest):
-        yield "it is for a project with its own build", "config_setting exclude"
-    if not facts.sets[0].packages:
-        yield "no --conda_packages are named", "conda_lock"
-    if not request.test_command:
-        yield "--nosmoke is given", "test_command test_requires"
-    if request.own_wheel and not compiles_gpu_code:
-        yield "no .cu file is being compiled", "cuda_major_version cuda_compute_capabilities"
-    elif not request.own_wheel and request.gpu_platform != "CUDA":
-        yield "no CUDA wheel is being built", "cuda_major_version cuda_compute_capabilities"
+    if request.gpu_platform != "CUDA":
+        yield from idle("no CUDA wheel is being built", *CUDA_FLAGS)
         if "cuda_version" not in request.native_flags:
-            yield "no CUDA wheel is being built", "cuda_version"
+            yield from idle("no CUDA wheel is being built", "cuda_version")
     elif not compiles_gpu_code:
-        yield "no GPU code is compiled here", "cuda_compute_capabilities"
+        yield from idle("no GPU code is compiled here", "cuda_compute_capabilities")
     if not any(recipe.base.prebuilt for one in sets for recipe in one.on_bases):
-        yield "no wheel is built on a prebuilt base", "base_version"
-    if not layered:
-        yield "it applies only to jaxlib and the CUDA wheels", "strip target_cpu python_bin_path"
-    if not (facts.project or any(one.workspace_targets or one.checkout_targets for one in sets)):
-        yield "this wheel is made without Bazel", f"{_FOR_BAZEL} from_source"
+        yield from idle("no wheel is built on a prebuilt base", "base_version")
+    if not any(one.layered for one in sets):
+        flags = "strip", "target_cpu", "python_bin_path"
+        yield from idle("it applies only to jaxlib and the CUDA wheels", *flags)
+    if not any(one.workspace or one.checkout_targets for one in sets):
+        yield from idle("this wheel is made without Bazel", *BAZEL_FLAGS, "from_source")
         if not facts.why_jax:
-            yield "this wheel is made without Bazel", "jax_source"
+            yield from idle("this wheel is made without Bazel", "jax_source")
     elif not facts.checkout:
-        yield "there is no JAX checkout", "from_source"
-    runs_python = request.smoke and not request.own_wheel
-    if not (runs_python or request.kinds or request.pass_through or facts.project):
-        yield "this wheel suits any Python", "python_version"
+        yield from idle("there is no JAX checkout", "from_source")
+    if not (request.smoke or request.kinds or request.pass_through):
+        yield from idle("this wheel suits any Python", "python_version")
     if not facts.overlay_files:
-        yield "it holds no files", "overlay"
+        yield from idle("it holds no files", "overlay")
     if not request.index:
-        yield "there is no --index", "index_url"
+        yield from idle("there is no --index", "index_url")
     if request.configure_only:
-        yield "--configure_only makes no wheel", "output_path"
+        yield from idle("--configure_only makes no wheel", "output_path")
     if request.is_release and not (request.smoke and request.machine == NATIVE):
-        yield "the wheels are not run", "device"
+        yield from idle("the wheels are not run", "device")
     elif request.smoke and request.machine != NATIVE:
-        yield f"wheels for {request.machine.title} cannot be run here", "smoke"
+        yield from idle(f"wheels for {request.machine.title} cannot be run here", "smoke")
 
 
-def _idle_version_settings(request: Request, facts: Facts) -> Iterator[str]:
+def _idle_version_settings(request: JaxRequest, facts: Facts) -> Iterator[str]:
     values = facts.options.version_settings
     given = [name for name in versions.WHEEL_TYPE_VARIABLES if name in values]
     if request.version_suffix is not None:
@@ -109,7 +90,7 @@ def _idle_version_settings(request: Request, facts: Facts) -> Iterator[str]:
     yield from (f"{name} has no effect {case}." for name in given if name not in read)
 
 
-def _on_the_checkout(request: Request, facts: Facts, sets: Sequence[SetPlan]) -> Iterator[str]:
+def _on_the_checkout(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> Iterator[str]:
     assert facts.checkout is not None
     root = facts.checkout.root
     if source := facts.checkout.copied_from:
@@ -117,8 +98,8 @@ def _on_the_checkout(request: Request, facts: Facts, sets: Sequence[SetPlan]) ->
     builds_jax = any(isinstance(r, PassedThrough) and r.key.name == "jax" for r in sets[0].wheels)
     if builds_jax and "jax" not in request.pass_through:
         yield "The checkout's jax wheel is built too: no published jax fits this set."
-    elif any(c.jax_differs for c in facts.sets[0].prebuilt.values()) and not (
-        builds_jax or facts.why_jax or facts.install_into
+    elif any(c.jax_differs for c in facts.sets[0].candidates.values()) and not (
+        builds_jax or facts.why_jax or facts.local.install_into
     ):
         yield (
             "The checkout's jax/ differs from the base's, and is in none of these wheels. "

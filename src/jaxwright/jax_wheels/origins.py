@@ -12,17 +12,14 @@ from jaxwright.jax_wheels import bases
 from jaxwright.jax_wheels.bases import Base
 from jaxwright.jax_wheels.candidates import Candidate
 from jaxwright.jax_wheels.facts import Facts, SetFacts
+from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.jax_wheels.source_reasons import SourceBuildReason
-from jaxwright.request.request import Request
 from jaxwright.wheel.distributions import CUDA_KINDS, Distribution
 from jaxwright.wheel.machines import NATIVE
 
-#: It begins the reason of a base that should have been compiled, and that --from_source kept.
-STALE = "STALE: "
 
-
-def choose(request: Request, facts: Facts, candidates: SetFacts) -> dict[Distribution, Base]:
-    checkout, projects, prebuilt = facts.checkout, candidates.projects, candidates.prebuilt
+def choose(request: JaxRequest, facts: Facts, set_facts: SetFacts) -> dict[Distribution, Base]:
+    checkout, projects, candidates = facts.checkout, set_facts.projects, set_facts.candidates
     is_auto, reasons = request.from_source is None, list(facts.options.reasons)
     if candidates.no_base:
         if not (checkout and is_auto):
@@ -39,8 +36,8 @@ def choose(request: Request, facts: Facts, candidates: SetFacts) -> dict[Distrib
             candidate = prebuilt[project]
             outdated = candidate.not_comparable or _listing(candidate.other_changes, "{} changed")
             if not (outdated and is_auto):
-                why = f"{STALE}{outdated}" if outdated else _why_reused(facts, candidate)
-                chosen[project] = replace(candidate.base, reason=why)
+                why = outdated or _why_reused(facts, candidate)
+                chosen[project] = replace(candidate.base, reason=why, is_stale=bool(outdated))
                 continue
             reason = SourceBuildReason(outdated)
         chosen[project] = _compiled(request, facts, project, reason)
@@ -60,7 +57,7 @@ def choose(request: Request, facts: Facts, candidates: SetFacts) -> dict[Distrib
 
 
 def _compiled(
-    request: Request, facts: Facts, project: Distribution, reason: SourceBuildReason
+    request: JaxRequest, facts: Facts, project: Distribution, reason: SourceBuildReason
 ) -> Base:
     if request.machine != NATIVE:
         raise UsageError(

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from jaxwright.errors import NeedsSourceError, UsageError
 from jaxwright.host.context import Context
-from jaxwright.host.files import short_digest, write_if_changed
+from jaxwright.jax_wheels import merging
 from jaxwright.jax_wheels.checkout import patched_copy
 from jaxwright.jax_wheels.checkout.checkout import Checkout
 from jaxwright.jax_wheels.checkout.comparison import OF_THE_BUILD, installed_path
 from jaxwright.jax_wheels.checkout.reach import Reach, reaches_nothing
 from jaxwright.jax_wheels.patches.applying import Changes, File, Tree
 from jaxwright.jax_wheels.patches.reading import FileDiff, Patch
-from jaxwright.request.request import Request
+from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.wheel.archive import Archive
 from jaxwright.wheel.distributions import DISTRIBUTIONS, JAX, Distribution, Kind
 from jaxwright.wheel.overlay import OverlayFile
@@ -55,7 +55,7 @@ class Patching:
     in_checkout: dict[PatchRecord, set[str]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, context: Context, request: Request, checkout: Checkout | None) -> "Patching":
+    def read(cls, context: Context, request: JaxRequest, checkout: Checkout | None) -> "Patching":
         patching = cls(context, [])
         for patch in map(Patch.read, dict.fromkeys(request.patches)):
             patching._take(patch, has_checkout=bool(checkout))
@@ -113,7 +113,7 @@ class Patching:
         if not kept:
             self.warnings.append(f"{patch.file.name} has no effect: it changes no file of a wheel.")
 
-    def _refuse_native(self, request: Request, checkout: Checkout | None) -> None:
+    def _refuse_native(self, request: JaxRequest, checkout: Checkout | None) -> None:
         reach = Reach(checkout.root) if checkout else None
         prebuilt = set(request.kinds) - set(request.from_source or ())
         for patch in self.patches:
@@ -236,12 +236,10 @@ def stored(
     files = {name: file for name, file in changes.items() if file}
     if note := PatchNote(list(records), sorted(changes.keys() - files.keys())):
         files[PatchNote.NAME] = File(note.dumps().encode())
-    overlay = []
-    for name, file in sorted(files.items()):
-        source = context.cache / "patched" / short_digest(file.content)
-        write_if_changed(source, file.content)
-        overlay.append(OverlayFile(name, source, file.executable))
-    return tuple(overlay)
+    return tuple(
+        OverlayFile(name, merging.stored(context, file.content), file.executable)
+        for name, file in sorted(files.items())
+    )
 
 
 def _record(patch: Patch) -> PatchRecord:

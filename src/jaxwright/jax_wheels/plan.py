@@ -1,27 +1,25 @@
-"""A plan: everything that a build will do, decided before anything is compiled."""
+"""A plan of JAX's wheels: a recipe for each wheel, in sets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
 
 from packaging.version import Version
 
+from jaxwright.bazel.request import BazelRequest
 from jaxwright.downloads.locks import ReleaseLock
 from jaxwright.host.abi import Python
-from jaxwright.jax_wheels.bases import Base, Compiled
+from jaxwright.jax_wheels.bases import Base, Compiled, Nightly
+from jaxwright.jax_wheels.checkout.checkout import Checkout
 from jaxwright.jax_wheels.checkout_plan import CheckoutBuild
-from jaxwright.jax_wheels.facts import Facts
 from jaxwright.kernels.compile_plan import KernelPlan
-from jaxwright.kernels.project.plan import ProjectBuild
-from jaxwright.plugins.library import Library
-from jaxwright.request.request import KernelsRequest, PluginRequest, Request
+from jaxwright.kernels.folder import KernelFolder
+from jaxwright.kernels.workspace_build import WorkspacePlan
+from jaxwright.pipeline.plan import SOURCE, Origin, Plan, WheelKey
 from jaxwright.wheel.distributions import Kind
+from jaxwright.wheel.machines import Machine
 from jaxwright.wheel.overlay import OverlayFile
-
-
-class WheelKey(NamedTuple):
-    name: str
-    python: Python | None = None  # None if the wheel suits any.
+from jaxwright.wheel.provenance import PatchRecord
 
 
 @dataclass(frozen=True)
@@ -61,45 +59,21 @@ class PassedThrough:
 
 
 @dataclass(frozen=True)
-class KernelsWheel:
-    key: WheelKey
-    request: KernelsRequest
-    package: str  # The folder in site-packages that JAX finds it by.
-
-
-@dataclass(frozen=True)
-class ProjectWheel:
-    """What a project's own build backend makes."""
-
-    key: WheelKey
-    build: ProjectBuild
-
-
-@dataclass(frozen=True)
-class PluginWheel:
-    key: WheelKey
-    request: PluginRequest
-    package: str
-    library: Library
-
-
-@dataclass(frozen=True)
 class CacheWheel:
     """The compilation cache alone, for stock JAX."""
 
     key: WheelKey
 
 
-StandaloneRecipe = KernelsWheel | PluginWheel | CacheWheel
-Recipe = Layered | JaxWheel | PassedThrough | ProjectWheel | StandaloneRecipe
-NO_BASE = "none"  # The origin of a stand-alone wheel.
+Recipe = Layered | JaxWheel | PassedThrough | CacheWheel
 
 
-def origin_of(recipe: Recipe) -> tuple[str, str]:
-    """Return the name of a wheel's origin, and what decided it."""
-    if isinstance(recipe, Layered | JaxWheel):
-        return recipe.base.origin.name, recipe.base.reason
-    return Compiled.name if isinstance(recipe, PassedThrough) else NO_BASE, ""
+def origin_of(recipe: Recipe) -> Origin:
+    if not isinstance(recipe, Layered | JaxWheel):
+        return Origin(SOURCE) if isinstance(recipe, PassedThrough) else Origin()
+    base = recipe.base
+    commit = base.commit if isinstance(base.origin, Nightly) else None
+    return Origin(base.origin.name, base.reason, base.is_stale, commit)
 
 
 @dataclass(frozen=True)
@@ -116,6 +90,7 @@ class SetPlan:
     accepted_by_jax: bool
     nightly: ReleaseLock | None = None  # The one whose version the set has.
     guessed: tuple[Base, ...] = ()  # Those that a dry run did not download and read.
+    workspace: WorkspacePlan | None = None  # If our own Bazel has work to do.
 
     @property
     def label(self) -> str:
@@ -132,14 +107,10 @@ class SetPlan:
         return [recipe for recipe in self.to_build if isinstance(recipe, Layered | JaxWheel)]
 
     @property
-    def projects(self) -> list[ProjectBuild]:
-        return [recipe.build for recipe in self.to_build if isinstance(recipe, ProjectWheel)]
-
-    @property
     def bases(self) -> list[Base]:
         """Those of the wheels to build, and jaxlib's if only its headers are needed."""
         kinds = {recipe.base.project.kind for recipe in self.layered}
-        compiles = self.kernel_targets or kinds - {Kind.PJRT}
+        compiles = kinds - {Kind.PJRT}
         bases = [recipe.base for recipe in self.on_bases]
         return list(dict.fromkeys([*bases, self.headers] if self.headers and compiles else bases))
 
@@ -148,31 +119,25 @@ class SetPlan:
         makers = (*(base.origin for base in self.bases), *self.to_build)
         return [maker.target for maker in makers if isinstance(maker, Compiled | PassedThrough)]
 
-    @property
-    def kernel_targets(self) -> dict[str, str]:
-        """For a wheel of kernels: the target of each library, and where that is installed."""
-        if not any(isinstance(recipe, KernelsWheel) for recipe in self.to_build):
-            return {}
-        package = f"@jaxwright_request//kernels/{self.kernels.names[0]}"
-        return {f"{package}:{p}.pack": to for p, to in self.kernels.destinations.items()}
 
-    @property
-    def workspace_targets(self) -> list[str]:
-        return [*(recipe.target for recipe in self.layered), *self.kernel_targets]
-
-
-@dataclass(frozen=True)
-class Plan:
-    request: Request
-    facts: Facts
+@dataclass(frozen=True, kw_only=True)
+class JaxPlan(Plan):
     sets: tuple[SetPlan, ...]
-    #: Of every wheel's version. None gives each a fingerprint.
-    suffix: str | None
-    #: The ML_WHEEL_* and SOURCE_DATE_EPOCH values, from wherever they were set.
-    version_settings: Mapping[str, str]
-    timestamp: int
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
+    machine: Machine
+    suffix: str | None  # Of every wheel's version. None gives each a fingerprint.
+    bazel: BazelRequest
+    smoke_python: str | None  # The one that the user named for the tools, if the wheels suit it.
+    is_release: bool
+    configure_only: bool
+    overlay_records: Mapping[Path, str]  # To be written.
+
+    # What the wheels are made from.
+    checkout: Checkout | None
+    xla: Path | None
+    users_kernels: tuple[KernelFolder, ...]
+    patches: tuple[PatchRecord, ...]
+    overlay_files: tuple[OverlayFile, ...]  # Those that no patch made.
+    version_settings: Mapping[str, str]  # The ML_WHEEL_* and SOURCE_DATE_EPOCH values.
 
     @property
     def recipes(self) -> dict[WheelKey, Recipe]:

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel.rcfile import RcOptions
-from jaxwright.bazel.workspace import SOURCE
+from jaxwright.bazel.request import WorkspaceOptions, WorkspaceRc
 from jaxwright.errors import UsageError
 from jaxwright.jax_wheels.checkout.checkout import Checkout
+from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.request.fields import flags_of, spelled
 from jaxwright.request.flags import JaxWheelFlags
-from jaxwright.request.request import Request
 from jaxwright.wheel.distributions import CUDA_KINDS, NATIVE_KINDS, Kind
 
 _ONLY_FOR_CUDA = re.compile(
@@ -39,9 +38,7 @@ class SourceBuildReason:
 @dataclass(frozen=True)
 class SortedOptions:
     reasons: tuple[SourceBuildReason, ...]
-    for_workspace: tuple[str, ...]  # The command line's Bazel options that our workspace takes.
-    in_workspace: tuple[str, ...]  # Those, and the options of every rc file that it reads.
-    user_rc: RcOptions  # Our workspace's, with the machine's and the home folder's.
+    workspace: WorkspaceOptions
     in_effect: tuple[str, ...]  # Bazel options from everywhere, weakest first.
     version_settings: Mapping[str, str]
     notes: tuple[str, ...]
@@ -50,19 +47,13 @@ class SortedOptions:
 
 
 def sort_options(
-    request: Request,
-    user_rcs: Mapping[Path, RcOptions],
-    named_rc: RcOptions,
+    request: JaxRequest,
+    workspace_rc: WorkspaceRc,
     checkout: Checkout | None,
     cuda_majors: Sequence[int],
     environ: Mapping[str, str],
 ) -> SortedOptions:
-    """`named_rc` is what the files in --bazel_startup_options=--bazelrc hold."""
-    user_rc = sum(user_rcs.values(), RcOptions([], [], {}))
-    if request.own_wheel:  # There is no base, so every option is for the user's own code.
-        settings = bazel_options.version_settings((), environ)
-        everything = _in_workspace(user_rc, request.bazel_options, named_rc)
-        return SortedOptions((), request.bazel_options, everything, user_rc, (), settings, ())
+    user_rcs, user_rc, named_rc = workspace_rc.users, workspace_rc.user_rc, workspace_rc.named
     checkout_rc = checkout.user_rc if checkout else RcOptions([], [], {})
     defined = (checkout.rc + checkout_rc).configs if checkout else {}
     harmless = bazel_options.harmless_configs(defined)
@@ -71,7 +62,7 @@ def sort_options(
     def expanded(given: Iterable[str]) -> list[str]:
         return list(bazel_options.expand_configs(given, configs))
 
-    asked = expanded([*request.bazel_options, *named_rc.always])
+    asked = expanded([*request.bazel.options, *named_rc.always])
     own, inherited = expanded(user_rc.always), expanded(checkout_rc.always)
     if any(option.startswith("--repo_env=HERMETIC_PYTHON_VERSION") for option in asked):
         raise UsageError("Pass --python_version instead of the option HERMETIC_PYTHON_VERSION.")
@@ -123,12 +114,10 @@ def sort_options(
             "and have no debug information."
         )
     in_effect = (*own, *inherited, *asked)
-    for_workspace = tuple(filter(_suits_our_workspace, expanded(request.bazel_options)))
+    for_workspace = tuple(filter(_suits_our_workspace, expanded(request.bazel.options)))
     return SortedOptions(
         reasons=tuple(reasons),
-        for_workspace=for_workspace,
-        in_workspace=_in_workspace(user_rc, for_workspace, named_rc),
-        user_rc=user_rc,
+        workspace=workspace_rc.with_options(for_workspace),
         in_effect=in_effect,
         version_settings=bazel_options.version_settings(in_effect, environ),
         notes=tuple(notes),
@@ -137,16 +126,8 @@ def sort_options(
     )
 
 
-def _in_workspace(user_rc: RcOptions, given: Sequence[str], named_rc: RcOptions) -> tuple[str, ...]:
-    rc = RcOptions.read([SOURCE / ".bazelrc"], SOURCE) + user_rc + named_rc
-    options = [*rc.always, *given]
-    if "--enable_platform_specific_config" in options:
-        options.insert(0, "--config=linux")
-    return tuple(bazel_options.expand_configs(options, rc.configs))
-
-
 def _from_flags(
-    request: Request, notes: list[str], checkout: Checkout | None, cuda_majors: Sequence[int]
+    request: JaxRequest, notes: list[str], checkout: Checkout | None, cuda_majors: Sequence[int]
 ) -> Iterator[SourceBuildReason]:
     """Yield a reason for each of JAX's native flags, or add to `notes` why it has no effect."""
     for name, flag in flags_of(JaxWheelFlags).items():

@@ -9,10 +9,8 @@ from jaxwright import cuda
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
-from jaxwright.jax_wheels.facts import Facts, SetFacts
 from jaxwright.kernels.folder import CPU, CUDA, KernelFolder
 from jaxwright.kernels.option_files import OptionFiles
-from jaxwright.request.request import KernelsRequest, Request
 from jaxwright.wheel.distributions import Distribution, Kind
 from jaxwright.wheel.overlay import OverlayFile
 
@@ -39,37 +37,44 @@ class KernelPlan:
     packages: CondaLock | None  # The user's, from conda-forge.
 
     @property
+    def titles(self) -> dict[str, str]:
+        """What a dry run calls each platform's library."""
+        gpus = {CUDA: f" ({' '.join(self.architectures)})"}
+        return {name: f"{name.upper()} kernels{gpus.get(name, '')}" for name in self.destinations}
+
+    @property
     def locks(self) -> list[CondaLock]:
         return [*self.toolchains.values(), *filter(None, [self.packages])]
 
 
 def plan_kernels(
-    request: Request, facts: Facts, candidates: SetFacts, destinations: Mapping[str, str]
+    folders: Sequence[tuple[str, KernelFolder]],
+    destinations: Mapping[str, str],
+    locks: Locks,
+    *,
+    cuda_major: int,
+    gpus: tuple[str, ...],
+    link_files: OptionFiles,
+    packages: CondaLock | None = None,
+    is_standalone: bool = False,
+    strips: bool = False,
 ) -> KernelPlan:
-    built_in = [folder for p, folder in facts.our_kernels.items() if p in destinations]
-    folders, major, gpus = (*built_in, *facts.users_kernels), candidates.cuda_major, candidates.gpus
-    has_cuda = CUDA in destinations
-    libraries = has_cuda and any(folder.settings.nvidia_libraries for folder in folders)
-    toolchains = {}
-    if destinations or (request.strip and request.kinds):  # objcopy comes with gcc.
-        toolchains = toolchains_for(
-            facts.locks, major if has_cuda else None, with_libraries=libraries
-        )
-    # These go into action keys, so a wheel's own folder may be called anything.
-    own = request.own_wheel
-    wanted = [f"jaxwright_{p}" for p in facts.our_kernels if p in destinations]
-    name = own.name if isinstance(own, KernelsRequest) else None
-    wanted += [name or folder.path.name for folder in facts.users_kernels]
+    """Each folder comes with a name for it. That goes into action keys, which its path does not."""
+    has_cuda, toolchains = CUDA in destinations, {}
+    libraries = has_cuda and any(folder.settings.nvidia_libraries for _, folder in folders)
+    if destinations or strips:  # objcopy comes with gcc.
+        major = cuda_major if has_cuda else None
+        toolchains = toolchains_for(locks, major, with_libraries=libraries)
     return KernelPlan(
-        folders=folders,
-        names=_distinct_names(wanted),
+        folders=tuple(folder for _, folder in folders),
+        names=_distinct_names(name for name, _ in folders),
         destinations=destinations,
-        cuda_major=major,
-        architectures=(gpus or cuda.DEFAULT_ARCHITECTURES[major]) if has_cuda else (),
+        cuda_major=cuda_major,
+        architectures=(gpus or cuda.DEFAULT_ARCHITECTURES[cuda_major]) if has_cuda else (),
         toolchains=toolchains,
-        link_files=facts.link_files,
-        is_standalone=bool(own),
-        packages=candidates.packages if destinations else None,
+        link_files=link_files,
+        is_standalone=is_standalone,
+        packages=packages if destinations else None,
     )
 
 
@@ -91,15 +96,6 @@ def _distinct_names(wanted: Iterable[str]) -> tuple[str, ...]:
 
 def destinations_in(projects: Iterable[Distribution]) -> dict[str, str]:
     return {_PLATFORMS[p.kind]: f"{p.package}/kernels" for p in projects if p.kind in _PLATFORMS}
-
-
-def own_destinations(request: KernelsRequest, folder: KernelFolder, package: str) -> dict[str, str]:
-    platforms = folder.platforms - ({CUDA} if request.with_cuda is False else set())
-    if request.with_cuda and CUDA not in platforms:
-        raise UsageError(f"--enable_cuda was given, but {folder.path} has no .cu file.")
-    if not platforms:
-        raise UsageError(f"--noenable_cuda leaves nothing: {folder.path} has only .cu files.")
-    return {platform: f"{package}/{platform}" for platform in sorted(platforms)}
 
 
 def parts_left_out(folders: Iterable[KernelFolder], platforms: Iterable[str]) -> list[str]:

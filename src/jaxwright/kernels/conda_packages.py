@@ -9,7 +9,7 @@ from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.kernels.folder import KernelFolder
-from jaxwright.request.request import Request
+from jaxwright.kernels.request import CompileRequest
 
 _OF_CUDA = re.compile(r"cuda-|libcu(?!rl|ps)|libn(v|pp)|cudnn|cutensor|nccl")
 
@@ -17,7 +17,7 @@ _OF_CUDA = re.compile(r"cuda-|libcu(?!rl|ps)|libn(v|pp)|cudnn|cutensor|nccl")
 def read(
     context: Context,
     download_context: Context,
-    request: Request,
+    request: CompileRequest,
     folders: Sequence[KernelFolder],
     locks: Locks,
     majors: Sequence[int],

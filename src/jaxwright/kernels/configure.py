@@ -1,7 +1,10 @@
 """Fetches the toolchains, and tells another Bazel project where they and our rules are."""
 
 import functools
+from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.version import Version
 
 from jaxwright import cuda
 from jaxwright.bazel import caches, configuration, locate, placeholders, rcfile, toolchains
@@ -13,12 +16,40 @@ from jaxwright.errors import UsageError
 from jaxwright.host import pythons
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
-from jaxwright.jax_wheels import bases, bazel_inputs
+from jaxwright.kernels import architectures, headers, repository
 from jaxwright.kernels.compile_plan import toolchains_for
-from jaxwright.request.request import ConfigureRequest
+from jaxwright.kernels.request import cuda_majors_of
+from jaxwright.pipeline.request import version_of
+from jaxwright.request.fields import path, text, words
+from jaxwright.request.flags import ConfigureFlags
 
 _MARKERS = ("MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel")
 _IMPORT = f"try-import %workspace%/{rcfile.GENERATED}"
+
+
+@dataclass(frozen=True)
+class ConfigureRequest:
+    folder: Path
+    min_jaxlib: Version
+    cuda_major: int | None
+    architectures: tuple[str, ...]
+    nvidia_libraries: bool
+    bazel_path: str | None
+
+
+def read_request(flags: ConfigureFlags) -> ConfigureRequest:
+    majors, gpus = cuda_majors_of(flags), ",".join(words(flags.cuda_compute_capabilities))
+    if not flags.enable_cuda and (majors or gpus or flags.nvidia_libraries):
+        raise UsageError("The flags for CUDA have no effect without --enable_cuda.")
+    major = next(iter(majors), cuda.DEFAULT_MAJOR)
+    return ConfigureRequest(
+        folder=path("DIR", flags.folder or "."),
+        min_jaxlib=version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0"),
+        cuda_major=major if flags.enable_cuda else None,
+        architectures=cuda.parse_architectures(gpus, major) if gpus else (),
+        nvidia_libraries=bool(flags.nvidia_libraries),
+        bazel_path=text(flags.bazel_path),
+    )
 
 
 def configure(context: Context, request: ConfigureRequest) -> Path:
@@ -27,8 +58,7 @@ def configure(context: Context, request: ConfigureRequest) -> Path:
     _check(context, project, workspace)
     locks = Locks.read([*pins.folders(context), *workspace.lock_folders])
     python, major = pythons.for_packaging(context, None), request.cuda_major
-    jaxlib = bases.for_standalone_headers(request.min_jaxlib, python.python, locks).prebuilt
-    assert jaxlib is not None
+    jaxlib = headers.jaxlib_of(request.min_jaxlib, python.python, locks)
     wanted = toolchains_for(locks, major, with_libraries=request.nvidia_libraries)
     version = _first_word(project / ".bazelversion") or workspace.bazel_version
     bazel = locate.choose(context, [version], project, request.bazel_path, locks)
@@ -38,7 +68,7 @@ def configure(context: Context, request: ConfigureRequest) -> Path:
     context.children.in_parallel([*jobs, functools.partial(wheels.prepare, context, jaxlib)])
     folder = workspace.inputs / f"project-{short_digest(str(project))}"
     with workspace.locked(context):
-        bazel_inputs.write_headers_only(folder, wheels.path_of(context, jaxlib))
+        repository.write(folder, repository.Inputs(wheels.path_of(context, jaxlib)))
 
     own = rcfile.RcOptions.read([project / ".bazelrc"], project)
     common = configuration.repository_options(context, python, wanted, folder)
@@ -46,20 +76,21 @@ def configure(context: Context, request: ConfigureRequest) -> Path:
     build = [*configuration.SANDBOX_OPTIONS]
     build += caches.disk_options(context.cache, version, rcfile.last_values(own.always))
     if major:
-        gpus = ",".join(request.architectures or cuda.DEFAULT_ARCHITECTURES[major])
+        asked = request.architectures or cuda.DEFAULT_ARCHITECTURES[major]
+        gpus = ",".join(architectures.compilable(context, wanted["nvcc"], asked))
         build.append(f"--@jaxwright//jaxlib/tools:cuda_compute_capabilities={gpus}")
     startup = [*configuration.STARTUP_OPTIONS, *caches.startup_options(context.cache, own.startup)]
-    text = rcfile.generated(startup, build, common)
+    lines = rcfile.generated(startup, build, common)
     placeholders.write(context.cache, version)
     for option in placeholders.options(context.cache, version):
-        text += f"common:no_downloads {rcfile.quote(option)}\n"
-    write_if_changed(path := project / rcfile.GENERATED, text, 0o600)
+        lines += f"common:no_downloads {rcfile.quote(option)}\n"
+    write_if_changed(rc_file := project / rcfile.GENERATED, lines, 0o600)
 
-    context.console.say(f"Wrote {path}. Keep it out of version control.")
+    context.console.say(f"Wrote {rc_file}. Keep it out of version control.")
     if rcfile.GENERATED not in _text(project / ".bazelrc"):
         context.console.say(f"Add this line to {project / '.bazelrc'}:", f"  {_IMPORT}")
     context.console.say("To build:", *bazel.by_hand(bazel.command(), ["build", "//..."], project))
-    return path
+    return rc_file
 
 
 def _check(context: Context, project: Path, workspace: Workspace) -> None:

@@ -118,6 +118,12 @@ class KernelFolder:
         wanted = self.platforms.intersection(platforms)
         return [source for source in self.sources if wanted and source.platform in (ANY, *wanted)]
 
+    def describe(self, platforms: Iterable[str]) -> str:
+        """For a dry run."""
+        return (
+            f"  Kernels from {self.path}: {', '.join(s.name for s in self.sources_for(platforms))}"
+        )
+
     def options_for(self, source: Source) -> tuple[str, ...]:
         special = {".c": self.settings.c_options, ".cu": self.settings.nvcc_options}
         return special.get(source.suffix, self.settings.cxx_options)

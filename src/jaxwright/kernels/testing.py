@@ -1,57 +1,51 @@
-"""Checks the wheels that `kernels` has made."""
+"""Smoke-tests a wheel of kernels, and runs its own tests."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from jaxwright.checks.report import ChecksFailedError, Report
-from jaxwright.downloads import conda_pins
+from jaxwright.checks.report import Report
+from jaxwright.checks.smoke import kernel_wheels
+from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
 from jaxwright.host.context import Context
-from jaxwright.jax_wheels.plan import KernelsWheel, Plan, ProjectWheel, WheelKey
-from jaxwright.kernels.project.source import copy_folder
+from jaxwright.pipeline.fetch import Packages
+from jaxwright.pipeline.request import TestCommand
+from jaxwright.scratch import Environment
 from jaxwright.wheel.archive import read_wheel
+from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.names import installed_name
 
 
-def check(context: Context, plan: Plan, paths: Mapping[WheelKey, Path]) -> Report | None:
-    """A project's wheels are always audited. Raises ChecksFailedError."""
-    reports = []
-    if plan.facts.project:
-        from jaxwright.checks.audit.suite import run_audit  # Most builds do without.
-
-        reports.append(run_audit(context, [*dict.fromkeys(paths.values())], {}, brief=True))
-    for key, recipe in plan.recipes.items() if plan.request.smoke else ():
-        assert isinstance(recipe, KernelsWheel | ProjectWheel)
-        if not (reports and reports[0].exit_status):
-            reports.append(_smoke(context, plan, recipe, paths[key]))
-    report = Report(tuple(result for one in reports for result in one.checks))
-    if report.exit_status:
-        raise ChecksFailedError(report)
-    return report if reports else None
-
-
-def _smoke(
-    context: Context, plan: Plan, recipe: KernelsWheel | ProjectWheel, wheel: Path
+def smoke(
+    context: Context,
+    wheel: Path,
+    python: Path | None,
+    command: TestCommand | None,
+    copy_sources: Callable[[Path], Path],
 ) -> Report:
-    from jaxwright.checks.smoke.kernel_wheels import Tests
-    from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
-
-    request, tests, python = plan.request, None, None
     context.console.say()
-    if isinstance(recipe, ProjectWheel):
-        context.console.say(f"{recipe.build.title}:")
-        python = str(conda_pins.program_of(context, recipe.build.interpreter))
     with context.scratch() as scratch:
-        if request.test_command:
-            # In a copy, since tests write beside themselves.
-            if isinstance(recipe, ProjectWheel):
-                folder = recipe.build.source.copy_to(context, scratch / "project")
-            else:
-                outputs = [request.output_path, context.cache]
-                folder = copy_folder(recipe.request.folder, scratch / "project", outputs)
+        tests = None
+        if command:
+            folder = copy_sources(scratch / "project")  # Tests write beside themselves.
             _remove_packages(folder, wheel)
-            tests = Tests(request.test_command, request.test_requires, folder)
-        return run_smoke(context, SmokeRequest((wheel,), python, tests=tests, are_kernels=True))
+            tests = kernel_wheels.Tests(command.words, command.requires, folder)
+        request = SmokeRequest((wheel,), python and str(python), tests=tests, are_kernels=True)
+        return run_smoke(context, request)
+
+
+def packages(
+    context: Context, wheel: Path, python: Path, command: TestCommand | None
+) -> Iterator[Packages]:
+    """Yield what `smoke` would install, for `fetch`."""
+    with context.scratch() as scratch:
+        environment = Environment.create(context, python, scratch / "env")
+        tests = command and kernel_wheels.Tests(command.words, command.requires, scratch)
+        for end in kernel_wheels.ENDS:
+            exact = kernel_wheels.resolve(
+                environment, [WheelInfo.of(wheel)], tests, end, on_gpu=False
+            )
+            yield f"the {end} JAX for --smoke", python, ["--no-deps", *exact.values()]
 
 
 def _remove_packages(folder: Path, wheel: Path) -> None:

@@ -1,52 +1,81 @@
 """Runs Bazel in our own workspace, which compiles kernels and splices wheels."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jaxwright.bazel import caches, configuration, locate, placeholders, rcfile, toolchains
 from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel import run as bazel_run
 from jaxwright.bazel.program import Bazel
+from jaxwright.bazel.request import BazelRequest, WorkspaceOptions
 from jaxwright.downloads import conda, wheels
+from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import mark_used
+from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, write_if_changed
-from jaxwright.jax_wheels import bazel_inputs
-from jaxwright.jax_wheels.bases import Base, Compiled, Released
-from jaxwright.jax_wheels.builder import Builder
-from jaxwright.kernels import compile_commands
+from jaxwright.host.process import pasteable
+from jaxwright.kernels import architectures, repository
 from jaxwright.kernels import targets as kernel_targets
+from jaxwright.kernels.compile_plan import KernelPlan
+from jaxwright.kernels.folder import KernelFolder
 from jaxwright.kernels.messages import KernelMessages
+from jaxwright.kernels.repository import Inputs
+from jaxwright.pipeline.local import Local
 
 
-class WorkspaceBuilder(Builder):
+@dataclass(frozen=True, kw_only=True)
+class WorkspacePlan:
+    local: Local
+    #: Of its folder in build/inputs. Each kind of request has its own, so that none changes the
+    #: targets of another.
+    name: str
+    bazel: BazelRequest
+    options: WorkspaceOptions
+    version_settings: Mapping[str, str]  # The ML_WHEEL_* and SOURCE_DATE_EPOCH values.
+    kernels: KernelPlan
+    users_folders: tuple[KernelFolder, ...]  # Each gets a compile_commands.json.
+    bases: tuple[wheels.Source, ...]  # To download or check first.
+    targets: tuple[str, ...]
+    early_targets: tuple[str, ...] = ()  # They need no base and no compiler.
+    settings: Mapping[str, str] = field(default_factory=dict)  # Of //jaxlib/tools.
+    checkout_bazel: str | None = None  # The version of a JAX checkout's Bazel, if that runs too.
+    checkout_compiles_cuda: bool = False  # If so, its nvcc decides which GPUs can be asked for.
+
+    @property
+    def is_for_plain_bazel(self) -> bool:
+        return self.name == configuration.CONFIGURED
+
+
+@dataclass(frozen=True)
+class WorkspaceBuilder:
+    context: Context
+    plan: WorkspacePlan
+    remote_options: Sequence[str]
+    output_base: Path | None = None  # Set for a build that is to reuse no result.
+
     @property
     def root(self) -> Path:
-        return self.plan.facts.workspace.root
+        return self.plan.local.workspace.root
 
     @property
     def request_folder(self) -> Path:
-        """Each kind of request has its own, so that none changes the targets of another."""
-        request = self.plan.request
-        name = configuration.CONFIGURED if request.configure_only else configuration.BUILT
-        if request.own_wheel:
-            name = f"kernels-{self.set.kernels.names[0]}"
-        return self.plan.facts.workspace.inputs / ("release" if request.is_release else name)
+        return self.plan.local.workspace.inputs / self.plan.name
 
     @property
     def rc_file(self) -> Path:
-        is_for_plain_bazel = self.plan.request.configure_only
-        return self.root / rcfile.GENERATED if is_for_plain_bazel else self._own_rc
+        return self.root / rcfile.GENERATED if self.plan.is_for_plain_bazel else self._own_rc
 
     @property
     def bazel_version(self) -> str:
         """That of .bazelversion, unless a gRPC server is to be used and may refuse it."""
-        context, facts = self.context, self.plan.facts
-        usual = facts.workspace.bazel_version
-        if not caches.uses_grpc([*facts.options.in_workspace, *self.remote_options]):
+        context, local = self.context, self.plan.local
+        usual = local.workspace.bazel_version
+        if not caches.uses_grpc([*self.plan.options.everything, *self.remote_options]):
             return usual
-        newer = facts.locks.toolchain(locate.FOR_GRPC).version
+        newer = local.locks.toolchain(locate.FOR_GRPC).version
         # An offline folder that was fetched without the flag has only the usual one.
         is_at_hand = not context.offline or locate.lock_file(context.offline, newer).exists()
         return max(usual, newer, key=rcfile.release_of) if is_at_hand else usual
@@ -54,97 +83,108 @@ class WorkspaceBuilder(Builder):
     @property
     def bazel_path(self) -> str | None:
         """With a checkout to compile, --bazel_path is for that, and its version may differ."""
-        build = self.set.checkout_build
-        is_other = build and build.checkout.bazel_version != self.bazel_version
-        return None if is_other else self.plan.request.bazel_path
+        is_ours = self.plan.checkout_bazel in (None, self.bazel_version)
+        return self.plan.bazel.path if is_ours else None
 
     def program(self, bazel: Bazel) -> list[str]:
-        request = self.plan.request
-        options = request.bazel_startup_options
-        if self.set.checkout_build:  # Two workspaces cannot share an output base or an rc file.
+        options = self.plan.bazel.startup_options
+        if self.plan.checkout_bazel:  # Two workspaces cannot share an output base or an rc file.
             options = tuple(o for o in options if not o.startswith(("--output_base", "--bazelrc")))
-        own = [] if request.configure_only else configuration.startup_options(self._own_rc)
+        own = [] if self.plan.is_for_plain_bazel else configuration.startup_options(self._own_rc)
         return [*bazel.command(), *own, *options, *caches.fresh(self.output_base, "workspace")]
 
-    def rc_text(self, bazel_version: str = "") -> str:
-        request, facts, kernels = self.plan.request, self.plan.facts, self.set.kernels
-        cache, user_rc = self.context.cache, facts.options.user_rc
+    def rc_text(self, bazel_version: str = "", gpus: Sequence[str] = ()) -> str:
+        plan, cache, user_rc = self.plan, self.context.cache, self.plan.options.user_rc
         version = bazel_version or self.bazel_version
         common = placeholders.options(cache, version)
         common += configuration.repository_options(
-            self.context, facts.tools, kernels.toolchains, self.request_folder
+            self.context, plan.local.tools, plan.kernels.toolchains, self.request_folder
         )
-        common += [f"--repo_env={n}={value}" for n, value in self.plan.version_settings.items()]
-        settings = {
-            "cuda_compute_capabilities": ",".join(kernels.architectures),
-            "strip": request.strip and "true",
-            "version_suffix": request.version_suffix,
-            "release": request.version_suffix == "" and "true",
-        }
+        common += [f"--repo_env={name}={value}" for name, value in plan.version_settings.items()]
+        capabilities = ",".join(gpus or plan.kernels.architectures)
+        settings = {"cuda_compute_capabilities": capabilities, **plan.settings}
         options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items() if value]
         options += caches.disk_options(cache, version, rcfile.last_values(user_rc.always))
-        options += [*self.remote_options, *facts.options.for_workspace]
+        options += [*self.remote_options, *plan.options.given]
         return rcfile.generated(caches.startup_options(cache, user_rc.startup), options, common)
+
+    def download_commands(self) -> Iterator[str]:
+        """For a dry run."""
+        context = self.context
+        for wheel in self.plan.bases:
+            if isinstance(wheel, LockedWheel) and not wheels.is_ready(context, wheel):
+                command = wheels.download_command(wheel, wheels.path_of(context, wheel).parent)
+                yield f"  {pasteable(command, env=wheels.index_for(context, wheel))}"
+        for lock in self.plan.kernels.locks:
+            if not conda.is_ready(context, lock):
+                yield f"  {pasteable(conda.install_command(context, lock))}"
+
+    def bazel_commands(self) -> Iterator[str]:
+        """For a dry run."""
+        from jaxwright.bazel import dry_run
+
+        def build(bazel: Bazel) -> list[str]:
+            return bazel_run.build_command(self.program(bazel), self.plan.targets)
+
+        place = self.bazel_version, self.root, self.bazel_path, self.plan.local.locks
+        command = None if self.plan.is_for_plain_bazel else build
+        return dry_run.commands(self.context, *place, None, command)
 
     def prepare(self) -> Bazel:
         """Find Bazel, and download what the cache folder lacks, all at once."""
-        context, workspace, locks = self.context, self.plan.facts.workspace, self.plan.facts.locks
+        context, plan, workspace = self.context, self.plan, self.plan.local.workspace
         with workspace.locked(context):
             versions = [self.bazel_version, workspace.bazel_version]
-            bazel = locate.choose(context, versions, self.root, self.bazel_path, locks)
+            bazel = locate.choose(context, versions, self.root, self.bazel_path, plan.local.locks)
         jobs = [
             functools.partial(toolchains.install, context, lock)
-            for lock in self.set.kernels.toolchains.values()
+            for lock in plan.kernels.toolchains.values()
             if not toolchains.is_ready(context, lock)
         ]
-        if packages := self.set.kernels.packages:
+        if packages := plan.kernels.packages:
             jobs.append(functools.partial(conda.install, context, packages))
-        is_slow = bool(jobs) and not self.plan.request.configure_only
-        for source in filter(None, (base.prebuilt for base in self.set.bases)):
-            if not wheels.is_ready(context, source):
-                jobs.append(functools.partial(wheels.prepare, context, source))
+        is_slow = bool(jobs) and not plan.is_for_plain_bazel
+        for source in (source for source in plan.bases if not wheels.is_ready(context, source)):
+            jobs.append(functools.partial(wheels.prepare, context, source))
 
         def start_bazel() -> None:
             bazel.install(context)
             # The server can start, and make the thin wheels, while the rest still downloads.
-            if is_slow and (layers := [recipe.layer_target for recipe in self.set.layered]):
+            if is_slow and plan.early_targets:
                 with workspace.locked(context):
                     self._write_rc(bazel)
-                    bazel_run.build(
-                        context, "Starting Bazel", self.program(bazel), self.root, layers
-                    )
+                    program, targets = self.program(bazel), plan.early_targets
+                    bazel_run.build(context, "Starting Bazel", program, self.root, targets)
 
         context.children.in_parallel([start_bazel, *jobs])
-        for lock in self.set.kernels.locks:
+        for lock in plan.kernels.locks:
             mark_used(conda.prefix_of(context, lock))
-        for origin in (base.origin for base in self.set.bases):
-            if isinstance(origin, Released):
-                mark_used(wheels.path_of(context, origin.wheel).parent)
+        for wheel in (source for source in plan.bases if isinstance(source, LockedWheel)):
+            mark_used(wheels.path_of(context, wheel).parent)
         return bazel
 
-    def base_paths(self, compiled: Mapping[str, Path]) -> dict[Base, Path]:
-        """`compiled` has the wheel that each of the checkout's targets made."""
-        return {
-            base: compiled[base.origin.target]
-            if isinstance(base.origin, Compiled)
-            else wheels.path_of(self.context, base.origin.wheel)
-            for base in self.set.bases
-        }
-
-    def configure(self, bazel: Bazel, base_paths: Mapping[Base, Path]) -> None:
+    def configure(self, bazel: Bazel, inputs: Inputs) -> None:
         """Write what Bazel reads. The workspace must be locked."""
-        headers, folders = self.set.headers, self.plan.facts.users_kernels
-        if headers and folders and (jaxlib := base_paths.get(headers)):
-            compile_commands.write(self.context, self.set.kernels, folders, jaxlib)
-        lock = self.set.kernels.packages
-        packages = conda.prefix_of(self.context, lock) if lock else None
-        bazel_inputs.write(self.request_folder, self.plan, self.set, base_paths, packages)
-        self._write_rc(bazel)
+        context, kernels, labels = self.context, self.plan.kernels, []
+        gpus: Sequence[str] = ()
+        if nvcc := kernels.toolchains.get("nvcc"):
+            or_ptx = self.plan.checkout_compiles_cuda
+            gpus = architectures.compilable(context, nvcc, kernels.architectures, or_ptx=or_ptx)
+        if inputs.headers:
+            if self.plan.users_folders:
+                from jaxwright.kernels import compile_commands
 
-    def build(self, bazel: Bazel, base_paths: Mapping[Base, Path]) -> dict[str, list[HashedFile]]:
+                compile_commands.write(context, kernels, self.plan.users_folders, inputs.headers)
+            packages = conda.prefix_of(context, kernels.packages) if kernels.packages else None
+            files = {**inputs.files, **dict(kernel_targets.files(kernels, packages))}
+            inputs, labels = replace(inputs, files=files), kernel_targets.labels(kernels)
+        repository.write(self.request_folder, inputs, labels)
+        self._write_rc(bazel, gpus)
+
+    def build(self, bazel: Bazel, inputs: Inputs) -> dict[str, list[HashedFile]]:
         """Return each target's outputs, which last for as long as the workspace is locked."""
-        self.configure(bazel, base_paths)
-        context, targets = self.context, self.set.workspace_targets
+        self.configure(bazel, inputs)
+        context, targets = self.context, self.plan.targets
         # We read the outputs, whatever the user's rc files say of downloading them.
         arguments = [
             "--remote_download_outputs=all",
@@ -170,12 +210,12 @@ class WorkspaceBuilder(Builder):
         except JaxwrightError as error:
             messages.explain(error)
             raise
-        for target in (target for target in targets if not outputs.get(target)):
-            raise JaxwrightError(f"{target} made no wheel.")
+        if empty := [target for target in targets if not outputs.get(target)]:
+            raise JaxwrightError(f"{empty[0]} made no wheel.")
         return outputs
 
     def _messages(self) -> KernelMessages:
-        kernels = self.set.kernels
+        kernels = self.plan.kernels
         folders = {f"request/{n}": real for n, real in kernel_targets.real_folders(kernels).items()}
         for role, lock in kernels.toolchains.items():
             folders[configuration.REPOSITORIES[role]] = str(
@@ -187,9 +227,9 @@ class WorkspaceBuilder(Builder):
     def _own_rc(self) -> Path:
         return self.request_folder.with_name(f"{self.request_folder.name}.bazelrc")
 
-    def _write_rc(self, bazel: Bazel) -> None:
+    def _write_rc(self, bazel: Bazel, gpus: Sequence[str] = ()) -> None:
         placeholders.write(self.context.cache, bazel.version)
-        text, startup = self.rc_text(bazel.version), self.plan.request.bazel_startup_options
+        text, startup = self.rc_text(bazel.version, gpus), self.plan.bazel.startup_options
         _, home_rc = bazel_options.ambient_rc_files(startup, self.context.environ)
         # For the owner alone: Bazel options can hold credentials.
         write_if_changed(self._own_rc, configuration.whole_rc(self.root, home_rc, text), 0o600)

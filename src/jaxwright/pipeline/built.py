@@ -1,25 +1,21 @@
-"""What executing a plan gives back."""
+"""What building a plan gives back."""
 
 import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jaxwright.downloads.conda_locks import CondaLock
+from packaging.version import Version
+
 from jaxwright.host.files import HashedFile
-from jaxwright.jax_wheels.bases import Base
-from jaxwright.jax_wheels.plan import NO_BASE, WheelKey
-from jaxwright.wheel.provenance import CompiledLibrary
+from jaxwright.pipeline.plan import Origin, WheelKey
 
 
 @dataclass(frozen=True)
 class BuiltWheel:
     output: HashedFile
-    origin: str = NO_BASE  # Of its base, by name.
-    reason: str = ""
+    origin: Origin = field(default_factory=Origin)
     symbols: HashedFile | None = None
-    libraries: tuple[CompiledLibrary, ...] = ()  # Of a stand-alone wheel, which has no record.
-    commit: str | None = None  # Of the nightly that is its base.
-    details: tuple[str, ...] = ()  # What else the summary says of it.
+    details: tuple[str, ...] = ()  # What the summary says of a wheel that has no base.
 
     def copied_to(self, folder: Path) -> "BuiltWheel":
         def copy(file: HashedFile) -> HashedFile:
@@ -28,10 +24,21 @@ class BuiltWheel:
         return replace(self, output=copy(self.output), symbols=self.symbols and copy(self.symbols))
 
 
+@dataclass(frozen=True)
+class MatchingJax:
+    """Where the user gets the `jax` that goes with the wheels, if it is not among them."""
+
+    is_published: bool = True
+    nightly: Path | None = None  # The `jax` wheel of the nightly that they are built on.
+    checkout: Path | None = None
+    oldest_jaxlib: Version | None = None  # That the checkout's setup.py accepts.
+
+
 @dataclass
 class Built:
     wheels: dict[WheelKey, BuiltWheel] = field(default_factory=dict)
-    #: For a release's provenance: the file that each base was, and each Bazel that we brought.
-    bases: list[tuple[Base, HashedFile]] = field(default_factory=list)
-    bazel_locks: list[CondaLock] = field(default_factory=list)
-    bazel_version: str = ""  # In our own workspace.
+    jax: MatchingJax = field(default_factory=MatchingJax)
+
+    @property
+    def paths(self) -> dict[WheelKey, Path]:
+        return {key: wheel.output.path for key, wheel in self.wheels.items()}

@@ -1,7 +1,6 @@
 """`--editable`: each wheel as a folder for `pip install -e`."""
 
 import contextlib
-import itertools
 import json
 import os
 import shlex
@@ -82,7 +81,7 @@ def unpack(context: Context, wheel: WheelInfo, output: Path) -> Path:
                 console.note(f"{folder / name} has your edits, and is left as it is.")
                 edited[name] = [old or "", ""]
                 continue
-            kept = _keep(folder / name)
+            kept = tree.keep_edits(folder / name)
             console.warn(
                 f"{folder / name} has changed in the build. Your edits are in {kept.name}."
             )
@@ -91,9 +90,8 @@ def unpack(context: Context, wheel: WheelInfo, output: Path) -> Path:
         else:
             remove.append(name)
 
-    with tree.changing(
-        folder, wheel.name, dict.fromkeys(remove, "") | {m.name: m.digest for m in write}
-    ):
+    digests = {name: [""] for name in remove} | {m.name: [m.digest] for m in write}
+    with tree.changing(folder, wheel.name, digests):
         tree.update(folder, write, remove)
         files = {
             n: edited.get(n) or [m.digest, signature_of(folder / n)] for n, m in wanted.items()
@@ -130,12 +128,3 @@ def _members(wheel: WheelInfo) -> dict[str, Member]:
 
 def _wheel_in(folder: Path) -> str:
     return str(json.loads((folder / _STATE).read_bytes())["wheel"])
-
-
-def _keep(path: Path) -> Path:
-    """Give the file a second name, unless an interrupted run already has."""
-    names = (path.with_name(f"{path.name}.edited{number or ''}") for number in itertools.count())
-    kept = next(n for n in names if not os.path.lexists(n) or (n.exists() and n.samefile(path)))
-    if not kept.exists():
-        os.link(path, kept)
-    return kept

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import JaxwrightError
@@ -10,48 +11,127 @@ from jaxwright.host import process
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest
 from jaxwright.host.pythons import Interpreter
-from jaxwright.jax_wheels.checkout.checkout import Checkout
-from jaxwright.pipeline import site_packages
+from jaxwright.pipeline import site_packages, undo
+from jaxwright.pipeline.built import MatchingJax
 from jaxwright.wheel.distributions import DISTRIBUTIONS, Kind
 from jaxwright.wheel.info import WheelInfo
 
 _IMPORT = """\
-import importlib, sys
+import importlib, importlib.util, sys
 for name in sys.argv[1:]:
     module = importlib.import_module(name + ".version")
-    print("\\nimported", name, module.__version__, module.__file__)
-"""
-_NOT_INSTALLED = 3
-_IMPORT_JAX = f"""\
-import importlib.util, os, sys
-spec, wanted = importlib.util.find_spec("jax"), os.path.join(sys.argv[1], "jax/__init__.py")
-if sys.argv[1] and os.path.realpath(spec and spec.origin or "") != os.path.realpath(wanted):
-    sys.exit({_NOT_INSTALLED})
-try:
+    print("\\nimported", name, module.__version__, module.__file__, flush=True)
+spec = importlib.util.find_spec("jax")
+if spec and spec.origin:
+    print("\\nfound", spec.origin, flush=True)
     import jax
-except ModuleNotFoundError as error:
-    if error.name.startswith("jax"):
-        raise
-    print("missing", error.name)
-    sys.exit({_NOT_INSTALLED})
 """
 
 
-def install_wheels(
-    context: Context, environment: Interpreter, wheels: Mapping[Path, Path | None]
-) -> list[WheelInfo]:
-    """`wheels` has each wheel's file, and its folder if the install is to be editable."""
-    root, places = Path(environment.site_packages), []
-    with context.locked(context.cache / "installs" / short_digest(str(root)), root):
-        for path, folder in wheels.items():
-            wheel = WheelInfo.of(path)
-            how = site_packages.install(context, environment, wheel, folder)
-            context.console.say(f"{wheel.name} {wheel.version}: {how}")
-            places.append((wheel, folder or root))
-        _confirm(context, environment, places)
-    installed = [wheel for wheel, _ in places]
+@dataclass(frozen=True)
+class _Trial:
+    """What a Python of the environment imports, with the variables that the user's program has."""
+
+    result: process.ProcessResult
+
+    @classmethod
+    def run(cls, context: Context, environment: Interpreter, modules: Sequence[str]) -> "_Trial":
+        command: process.Command = [environment.executable, "-c", _IMPORT, *modules]
+        return cls(context.run(command, cwd=environment.executable.parent, timeout=300))
+
+    @property
+    def imported(self) -> list[tuple[str, str, str]]:
+        return re.findall(r"(?m)^imported (\S+) (\S+) (.*)", self.result.output)
+
+    @property
+    def jax_folder(self) -> Path | None:
+        """The folder that `jax` is found in, if there is a jax."""
+        found = re.search(r"(?m)^found (.*)", self.result.output)
+        return Path(found[1]).resolve().parents[1] if found else None
+
+    @property
+    def missing(self) -> str | None:
+        """A package that JAX needs and that the environment lacks."""
+        found = re.search(
+            r"ModuleNotFoundError: No module named '(?!jax)(\w+)'", self.result.output
+        )
+        return found[1] if found and self.jax_folder else None
+
+
+def to_update(environment: Interpreter, earlier: Mapping[str, Path]) -> list[Path]:
+    """An earlier wheel may be anything, such as a plugin that replaces the CPU. It only updates."""
+    return [path for name, path in earlier.items() if site_packages.has(environment, name)]
+
+
+def install(
+    context: Context, environment: Interpreter, files: Mapping[Path, Path | None], jax: MatchingJax
+) -> None:
+    """`files` has each wheel's file, and its folder if the install is to be editable."""
+    root = Path(environment.site_packages)
+    wheels = [(WheelInfo.of(path), folder) for path, folder in files.items()]
+    modules = {
+        wheel.project.package.replace("/", "."): (
+            wheel,
+            (folder or root) / wheel.project.version_file,
+        )
+        for wheel, folder in wheels
+        if wheel.project
+    }
+
+    def install_all(changes: undo.Undo) -> list[str]:
+        return [
+            f"{wheel.name} {wheel.version}: "
+            + site_packages.install(context, environment, wheel, folder, changes)
+            for wheel, folder in wheels
+        ]
+
+    lock = context.cache / "installs" / short_digest(str(root))
+    with context.locked(lock, root), undo.recording(root) as changes:
+        lines = install_all(changes)
+        trial = _Trial.run(context, environment, [*modules])
+        if trial.result.status and changes:
+            changes.restore()
+            earlier = _Trial.run(context, environment, [])
+            if earlier.jax_folder and not earlier.result.status:
+                raise JaxwrightError(
+                    f"With the new build, `import jax` fails:\n{trial.result.last_lines(4)}",
+                    "The environment is back as it was.",
+                )
+            install_all(changes)  # It did not work before either.
+    context.console.say(*lines)
+    _confirm(context, environment, trial, modules)
+
+    installed = [wheel for wheel, _ in wheels]
     _warn_of_others(context, environment, installed)
-    return installed
+    own = next((folder or root for w, folder in wheels if w.name == "jax"), None)
+    if own:
+        _on_own_jax(context, environment, installed, trial, own)
+    elif modules and jax.checkout:
+        _on_checkouts_jax(context, environment, installed, trial, jax)
+    elif modules:
+        _on_published_jax(context, environment, installed, trial, jax.nightly)
+
+
+def _confirm(
+    context: Context,
+    environment: Interpreter,
+    trial: _Trial,
+    modules: Mapping[str, tuple[WheelInfo, Path]],
+) -> None:
+    """PYTHONPATH or a stray folder can hide what was installed."""
+    for module, version, file in trial.imported:
+        wheel, path = modules[module]
+        if version != str(wheel.version) or not path.samefile(file):
+            raise JaxwrightError(
+                f"{wheel.name} is installed, but Python imports {version} from {file}.",
+                "Remove that copy, or take its folder off PYTHONPATH.",
+            )
+    if len(trial.imported) < len(modules):
+        raise JaxwrightError(
+            f"The new build is installed, but does not import:\n{trial.result.last_lines(4)}"
+        )
+    if modules:
+        context.console.say(f"{environment.executable} imports the new build.")
 
 
 def _warn_of_others(context: Context, environment: Interpreter, new: Sequence[WheelInfo]) -> None:
@@ -67,100 +147,76 @@ def _warn_of_others(context: Context, environment: Interpreter, new: Sequence[Wh
                 )
 
 
-def _confirm(
-    context: Context, environment: Interpreter, places: Sequence[tuple[WheelInfo, Path]]
+def _on_own_jax(
+    context: Context,
+    environment: Interpreter,
+    wheels: Sequence[WheelInfo],
+    trial: _Trial,
+    own: Path,
 ) -> None:
-    """Import as the user's program will, so that PYTHONPATH or a stray folder is caught."""
-    expected = {
-        wheel.project.package.replace("/", "."): (wheel, root / wheel.project.version_file)
-        for wheel, root in places
-        if wheel.project
-    }
-    if not expected:
-        return
-    command: process.Command = [environment.executable, "-B", "-c", _IMPORT, *expected]
-    result = context.run(command, cwd=environment.executable.parent, timeout=120)
-    if result.status:
-        raise JaxwrightError(
-            f"The new build is installed, but does not import:\n{result.last_lines(4)}"
-        )
-    for line in (line for line in result.output.splitlines() if line.startswith("imported ")):
-        _, module, version, file = line.split(" ", 3)
-        wheel, path = expected[module]
-        if version != str(wheel.version) or not path.samefile(file):
-            raise JaxwrightError(
-                f"{wheel.name} is installed, but Python imports {version} from {file}.",
-                "Remove that copy, or take its folder off PYTHONPATH.",
-            )
-    context.console.say(f"{environment.executable} imports the new build.")
-
-
-def check_jax(
-    context: Context, environment: Interpreter, wheels: Sequence[WheelInfo], nightly: Path | None
-) -> None:
-    """`nightly` is the `jax` wheel of the nightly that the wheels are built on."""
-    version = next(wheel.version for wheel in wheels if wheel.project)
-    jax, release = next(iter(environment.installed("jax")), None), version.base_version
-    wanted = str(nightly or f"jax=={release}")
-    command = _pip_install(environment, wanted, *_with_cuda(wheels))
-    if jax is None:
-        context.console.warn(f"The environment has no jax. Run: {command}")
-    elif jax.version.partition("+")[0].partition(".dev")[0] != release:
-        context.console.warn(
-            f"The environment has jax {jax.version}, and these wheels are {version.public}. If it "
-            f"refuses them, build with --base_version={jax.version}, or run: {command}"
-        )
-    elif next(Path(environment.site_packages).glob("jax-*.dist-info/jaxwright.json"), None):
-        again = _pip_install(environment, "--force-reinstall", "--no-deps", wanted)
-        context.console.warn(
-            f"The environment's jax {jax.version} has the changes of an earlier build. To drop "
-            f"them, run: {again}"
-        )
-
-
-def check_own_jax(
-    context: Context, environment: Interpreter, wheels: Sequence[WheelInfo], editable: Path | None
-) -> None:
-    """Say whether `import jax` runs the wheel among these."""
-    result = _import_jax(context, environment, str(editable or environment.site_packages))
-    if result.status == 0:
-        context.console.say("`import jax` works, and runs the new build.")
-    elif "missing " in result.output:  # The installed jax meets this, so pip adds what it needs.
-        command = _pip_install(environment, "jax", *_with_cuda(wheels))
-        context.console.warn(f"The environment lacks packages that jax needs. Run: {command}")
-    else:
+    if trial.jax_folder != own.resolve():
         raise JaxwrightError(
             "jax is installed, but Python imports another copy.",
             "Remove that copy, or take its folder off PYTHONPATH.",
         )
+    if trial.missing:  # The installed jax meets this, so pip adds what it needs.
+        command = _pip_install(environment, "jax", *_with_cuda(wheels))
+        context.console.warn(f"The environment lacks packages that jax needs. Run: {command}")
+    else:
+        _require_jax_imports(trial)
+        context.console.say("`import jax` works, and runs the new build.")
 
 
-def _import_jax(context: Context, environment: Interpreter, root: str) -> process.ProcessResult:
-    command = [str(environment.executable), "-c", _IMPORT_JAX, root]
-    result = context.run(command, cwd=environment.executable.parent, timeout=300)
-    if result.status not in (0, _NOT_INSTALLED):
-        raise JaxwrightError(
-            f"The wheels are installed, but `import jax` fails:\n{result.last_lines(4)}"
-        )
-    return result
-
-
-def check_checkouts_jax(
-    context: Context, environment: Interpreter, wheels: Sequence[WheelInfo], checkout: Checkout
+def _on_checkouts_jax(
+    context: Context,
+    environment: Interpreter,
+    wheels: Sequence[WheelInfo],
+    trial: _Trial,
+    jax: MatchingJax,
 ) -> None:
-    """Say whether `import jax` runs the checkout's code, in place or from a wheel among these."""
-    root = str(checkout.copied_from or checkout.root)
-    result = _import_jax(context, environment, "" if any(w.name == "jax" for w in wheels) else root)
-    if result.status == 0:
+    assert jax.checkout is not None
+    is_in_use = trial.jax_folder == jax.checkout.resolve()
+    if is_in_use and not trial.missing:
+        _require_jax_imports(trial)
         context.console.say("`import jax` works, and runs the checkout's code.")
         return
-    words = ["-e", root, *_with_cuda(wheels)]
+    words = ["-e", str(jax.checkout), *_with_cuda(wheels)]
     version = next(wheel.version for wheel in wheels if wheel.project)
-    if checkout.oldest_jaxlib and version < checkout.oldest_jaxlib:
+    if jax.oldest_jaxlib and version < jax.oldest_jaxlib:
         # pip would replace a jaxlib that the checkout's setup.py does not accept.
-        missing = re.findall(r"(?m)^missing (\w+)", result.output)
-        words = missing or ["--no-deps", *words[:2]]
+        words = [trial.missing] if is_in_use and trial.missing else ["--no-deps", *words[:2]]
     context.console.note(f"To run the checkout's jax, once:\n  {_pip_install(environment, *words)}")
+
+
+def _on_published_jax(
+    context: Context,
+    environment: Interpreter,
+    wheels: Sequence[WheelInfo],
+    trial: _Trial,
+    nightly: Path | None,
+) -> None:
+    """`nightly` is the `jax` wheel of the nightly that the wheels are built on."""
+    version = next(wheel.version for wheel in wheels if wheel.project)
+    wanted = str(nightly or f"jax=={version.base_version}")
+    command = _pip_install(environment, wanted, *_with_cuda(wheels))
+    if not trial.jax_folder:
+        context.console.warn(f"The environment has no jax. Run: {command}")
+    elif trial.result.status:
+        context.console.warn(
+            f"`import jax` fails, and it did before:\n{trial.result.last_lines(1)}\nRun: {command}"
+        )
+    elif next(Path(environment.site_packages).glob("jax-*.dist-info/jaxwright.json"), None):
+        again = _pip_install(environment, "--force-reinstall", "--no-deps", wanted)
+        context.console.warn(
+            f"The environment's jax has the changes of an earlier build. To drop them, run: {again}"
+        )
+
+
+def _require_jax_imports(trial: _Trial) -> None:
+    if trial.result.status:
+        raise JaxwrightError(
+            f"The wheels are installed, but `import jax` fails:\n{trial.result.last_lines(4)}"
+        )
 
 
 def _with_cuda(wheels: Sequence[WheelInfo]) -> list[str]:

@@ -1,7 +1,7 @@
 """The manifest: which files in an output folder are ours, and what each is made of."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,13 @@ from packaging.version import Version
 from jaxwright.errors import UsageError
 from jaxwright.host.files import dump_document, load_document, sha256_of, write_if_changed
 from jaxwright.pipeline.built import BuiltWheel
+from jaxwright.pipeline.plan import Origin
 from jaxwright.wheel.archive import is_safe_name, read_wheel
 from jaxwright.wheel.provenance import Provenance
 
 FILE_NAME = "jaxwright-manifest.json"
 SCHEMA = 1
+_STALE = "STALE: "  # In the file, it begins the reason of a stale base.
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,10 @@ class Entry:
     sha256: str
     size: int
     mtime_ns: int
-    origin: str  # Of its base.
-    reason: str  # What decided the origin, when there was a choice.
+    origin: Origin
     contents: Provenance | None  # None unless it is a base with our layer.
     #: It is being put in place. If a build is killed here, the next knows that it is ours.
     pending: bool = False
-    commit: str | None = None  # Of the nightly that is its base. Written only if there is one.
 
     @classmethod
     def of(cls, name: str, built: BuiltWheel, copy: Path) -> "Entry":
@@ -38,9 +38,7 @@ class Entry:
         is_wheel = name.endswith(".whl")
         contents = Provenance.of(read_wheel(copy, only_info=True)) if is_wheel else None
         size, mtime = status.st_size, status.st_mtime_ns
-        return cls(
-            name, sha256, size, mtime, built.origin, built.reason, contents, True, built.commit
-        )
+        return cls(name, sha256, size, mtime, built.origin, contents, pending=True)
 
     @property
     def name(self) -> str:
@@ -80,14 +78,28 @@ def read(folder: Path) -> list[Entry]:
     return entries
 
 
+def stored_reason(origin: Origin) -> str:
+    return _STALE * origin.is_stale + origin.reason
+
+
 def _entry(fields: dict[str, Any]) -> Entry:
     contents = fields["contents"] and Provenance.from_fields(fields["contents"])
-    return Entry(**{**fields, "contents": contents})
+    reason, commit = str(fields.pop("reason")), fields.pop("commit", None)
+    origin = Origin(
+        fields["origin"], reason.removeprefix(_STALE), reason.startswith(_STALE), commit
+    )
+    return Entry(**{**fields, "origin": origin, "contents": contents})
 
 
 def _fields(entry: Entry) -> dict[str, Any]:
-    fields = asdict(entry) | {"contents": entry.contents and entry.contents.to_fields()}
-    return {name: value for name, value in fields.items() if name != "commit" or value}
+    return {
+        **{name: getattr(entry, name) for name in ("file", "sha256", "size", "mtime_ns")},
+        "origin": entry.origin.name,
+        "reason": stored_reason(entry.origin),
+        "contents": entry.contents and entry.contents.to_fields(),
+        "pending": entry.pending,
+        **({"commit": entry.origin.commit} if entry.origin.commit else {}),
+    }
 
 
 def write(folder: Path, entries: Iterable[Entry]) -> None:

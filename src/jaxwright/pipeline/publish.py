@@ -90,23 +90,12 @@ def publish(
     changed = [entry for entry in built if entry.pending]
 
     earlier = [managed[name] for name in sorted(managed.keys() - incoming.keys())]
-    staying: list[Entry] = []
-    for entry in (entry for entry in earlier if entry.is_wheel):
-        # A release is whole: it does not take in JAX's wheels from an earlier build.
-        is_superseded = bool(release) and _is_of_jax(entry) and any(map(_is_of_jax, built))
-        # The changes in an earlier jax are no longer asked for, and it would bring them back.
-        is_superseded |= (
-            entry.name == "jax" and bool(entry.contents) and any(map(_is_of_jax, built))
-        )
-        if not (is_superseded or any(_clash(entry.file, other.file) for other in built)):
-            staying.append(entry)
-        elif entry.name not in (other.name for other in built):
+    staying, kept = _staying(earlier, [entry.file for entry in built], is_release=bool(release))
+    for entry in (entry for entry in earlier if entry.is_wheel and entry not in staying):
+        if entry.name not in (other.name for other in built):
             context.console.note(
                 f"Removed our earlier {entry.file}, which does not fit the new set."
             )
-    # What a matrix release left may be several sets, and then none of them is the new wheels'.
-    kept = [e for e in staying if not any(o != e and _clash(e.file, o.file) for o in staying)]
-    kept = kept if any(map(_is_of_jax, built)) and not release else []
 
     same = {entry.file for entry in (*staying, *built) if entry not in changed}
     with_symbols = {symbols.archive_name(file) for file in same}
@@ -121,6 +110,29 @@ def publish(
     _warn_of_unmanaged_wheels(context, folder, [*built, *kept], managed.keys() | incoming.keys())
     archives = [entry for entry in new if entry.file.endswith(symbols.SUFFIX)]
     return Published(folder, built, changed, kept, archives)
+
+
+def kept_beside(folder: Path, files: Sequence[str]) -> list[Entry]:
+    """Return the earlier wheels that would be in one set with `files`, once those are published."""
+    earlier = [e for e in manifest.read(folder) if e.file not in files and e.is_in(folder)]
+    return _staying(earlier, files, is_release=False)[1]
+
+
+def _staying(
+    earlier: Iterable[Entry], files: Sequence[str], *, is_release: bool
+) -> tuple[list[Entry], list[Entry]]:
+    """Return the earlier wheels that stay, and those of them that join the set of `files`."""
+    is_of_jax, staying = any(map(_is_of_jax, files)), []
+    for entry in (entry for entry in earlier if entry.is_wheel):
+        # A release is whole: it does not take in JAX's wheels from an earlier build. The changes in
+        # an earlier jax are no longer asked for, and it would bring them back.
+        is_changed_jax = entry.name == "jax" and bool(entry.contents)
+        is_superseded = is_of_jax and (is_changed_jax or (is_release and _is_of_jax(entry.file)))
+        if not (is_superseded or any(_clash(entry.file, file) for file in files)):
+            staying.append(entry)
+    # What a matrix release left may be several sets, and then none of them is the new wheels'.
+    kept = [e for e in staying if not any(o != e and _clash(e.file, o.file) for o in staying)]
+    return staying, kept if is_of_jax and not is_release else []
 
 
 def _described(folder: Path) -> set[str]:
@@ -151,7 +163,7 @@ def _stage(name: str, file: BuiltWheel, folder: Path, earlier: Entry | None) -> 
     """Copies the file in under a temporary name, unless it is there already."""
     final, sha256 = folder / name, file.output.sha256
     if earlier and earlier.sha256 == sha256:
-        return replace(earlier, origin=file.origin, reason=file.reason, commit=file.commit)
+        return replace(earlier, origin=file.origin)
     is_same = final.is_file() and not earlier and sha256_of(final) == sha256
     if not (earlier or is_same) and os.path.lexists(final):
         raise _unmanaged(final)
@@ -186,8 +198,8 @@ def _remove(folder: Path, name: str) -> None:
             (folder / parent).rmdir()
 
 
-def _is_of_jax(entry: Entry) -> bool:
-    return bool(_OF_JAX.fullmatch(entry.name))
+def _is_of_jax(file: str) -> bool:
+    return bool(_OF_JAX.fullmatch(parse_wheel_filename(file)[0]))
 
 
 def _clash(first: str, second: str) -> bool:

@@ -5,7 +5,8 @@ leaves files that no RECORD lists. So only what differs is written, under a note
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from jaxwright.errors import JaxwrightError
@@ -13,6 +14,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import dump_document, short_digest, signature_of, write_if_changed
 from jaxwright.host.pythons import Interpreter
 from jaxwright.pipeline import tree
+from jaxwright.pipeline.undo import Undo
 from jaxwright.wheel.archive import Archive, Member, is_safe_name, parse_record, record_of
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.names import module_of
@@ -25,24 +27,42 @@ def has(environment: Interpreter, name: str) -> bool:
 
 
 def install(
-    context: Context, environment: Interpreter, wheel: WheelInfo, editable: Path | None = None
+    context: Context,
+    environment: Interpreter,
+    wheel: WheelInfo,
+    editable: Path | None,
+    undo: Undo,
 ) -> str:
     """Install the wheel, or a link to its `editable` folder, and say what that took."""
     root, archive = Path(environment.site_packages), wheel.archive
     suspect, folders = tree.unfinished(root, wheel.name), _info_folders(root, wheel.name)
     records = [folder / "RECORD" for folder in folders if (folder / "RECORD").is_file()]
-    arguments = ("-e", editable) if editable else (archive.path,)
-    if not suspect and len(records) < len(environment.installed(wheel.name)):
-        return _by_uv(context, environment, *arguments)  # Nothing says which files it has.
-
     recorded = {name: digest for path in records for name, digest in _rows(path).items()}
     old = {*filter(is_safe_name, recorded), *_not_another_wheels(root, suspect, folders)}
     old |= {str(p.relative_to(root)) for f in folders for p in f.rglob("*") if not p.is_dir()}
     members = _members(wheel, editable)
-    if _has_files_elsewhere(archive) or not all(map(is_safe_name, recorded)):
-        with tree.changing(root, wheel.name, dict.fromkeys([*old, *members], "")):
+    for folder in tree.unshare(root, [*old, *members, *(f"{f.name}/RECORD" for f in folders)]):
+        context.console.note(f"{folder} was a link. It is now a copy, and its target is unchanged.")
+    for folder in (folder for folder in folders if not any(folder.iterdir())):
+        folder.rmdir()
+
+    def prepare(names: Collection[str]) -> AbstractContextManager[None]:
+        """Keep hand edits and all that `undo` needs, and note what is about to change."""
+        expected = {
+            n: [recorded.get(n, ""), members[n].digest if n in members else ""] for n in names
+        }
+        for name, digests in expected.items():
+            _keep_hand_edit(context, root, name, [*digests, *suspect.get(name, ())])
+        undo.save(wheel.name, names)
+        return tree.changing(root, wheel.name, expected)
+
+    is_unlisted = not suspect and len(records) < len(environment.installed(wheel.name))
+    if is_unlisted or _has_files_elsewhere(archive) or not all(map(is_safe_name, recorded)):
+        with prepare({*old, *members, *recorded}):
             tree.update(root, [], old if suspect else ())
-            return _by_uv(context, environment, *arguments)
+            _by_uv(context, environment, *(("-e", editable) if editable else (archive.path,)))
+        undo.added(wheel.name, _rows(root / archive.dist_info / "RECORD"))
+        return "installed"
 
     receipt = context.cache / "installs" / f"{short_digest(str(root), wheel.name)}.json"
     known = tree.read_files(receipt)
@@ -61,7 +81,7 @@ def install(
     write = [*changed, *added.values()] if changed or stale or suspect else []
     # The old .dist-info goes last, so that the environment is never without one.
     last = {name for name in stale if name.partition("/")[0].endswith(".dist-info")}
-    with tree.changing(root, wheel.name, dict.fromkeys([*stale, *(m.name for m in write)], "")):
+    with prepare([*stale, *(member.name for member in write)]):
         tree.update(root, write, stale - last)
         tree.update(root, [], last)
     files = {name: [member.digest, signature_of(root / name)] for name, member in members.items()}
@@ -71,6 +91,15 @@ def install(
         return "installed"
     count = sum(not member.name.startswith(f"{archive.dist_info}/") for member in changed)
     return f"{count} file{'s' * (count != 1)} replaced" if changed or stale else "already installed"
+
+
+def _keep_hand_edit(context: Context, root: Path, name: str, expected: Sequence[str]) -> None:
+    """`expected` has the digest that was recorded for the file, then those that are ours."""
+    if name.endswith(".pyc") or name.partition("/")[0].endswith((".dist-info", ".egg-info")):
+        return
+    if tree.digest_now(root, name, {name: [expected[0]]}) not in (None, *expected):
+        kept = tree.keep_edits(root / name)
+        context.console.warn(f"{root / name} had your edits. They are now in {kept.name}.")
 
 
 def _info_folders(root: Path, name: str) -> list[Path]:
@@ -113,7 +142,7 @@ def _has_files_elsewhere(wheel: Archive) -> bool:
     return has_scripts or any(name.partition("/")[0].endswith(".data") for name in wheel.members)
 
 
-def _by_uv(context: Context, environment: Interpreter, *what: str | Path) -> str:
+def _by_uv(context: Context, environment: Interpreter, *what: str | Path) -> None:
     from jaxwright.downloads.uv import UV
 
     options = [f"--python={environment.executable}", "--no-deps", "--reinstall", "--no-cache"]
@@ -122,4 +151,3 @@ def _by_uv(context: Context, environment: Interpreter, *what: str | Path) -> str
         result = context.run(command, cwd=scratch, env={"TMPDIR": str(scratch)})
     if result.status:
         raise JaxwrightError(f"{what[-1]} could not be installed:\n{result.last_lines(6)}")
-    return "installed"

@@ -1,18 +1,16 @@
-"""What a build says: where each base comes from, what was made, and how to install it."""
+"""What a build says: what it would make or has made, and how to install that."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxwright.cuda import EXTRA
+from jaxwright.host.abi import Python
 from jaxwright.host.console import table
-from jaxwright.host.context import Context
 from jaxwright.host.files import readable_size
-from jaxwright.jax_wheels.bases import Compiled, Nightly
-from jaxwright.jax_wheels.origins import STALE
-from jaxwright.jax_wheels.plan import NO_BASE, KernelsWheel, Plan, PluginWheel, ProjectWheel
-from jaxwright.pipeline.built import Built
+from jaxwright.pipeline.built import Built, MatchingJax
 from jaxwright.pipeline.manifest import Entry
+from jaxwright.pipeline.plan import NO_BASE, SOURCE
 from jaxwright.pipeline.publish import Published
 from jaxwright.wheel.archive import read_wheel
 from jaxwright.wheel.distributions import Distribution, Kind
@@ -20,48 +18,20 @@ from jaxwright.wheel.names import module_of
 from jaxwright.wheel.provenance import CompiledLibrary
 
 
-def announce(context: Context, plan: Plan) -> None:
-    """Say what the user should know before the work starts."""
-    for note in plan.notes:
-        context.console.note(note)
-    for warning in plan.warnings:
-        context.console.warn(warning)
-    bases = [base for one in plan.sets for base in one.bases]
-    lines = [f"  {b.project.name}: {b.origin.name} ({b.reason.strip(',')})" for b in bases]
-    if checkout := plan.facts.checkout:
-        nightlies = {
-            f"  The nightly is {b.version}, at {b.commit}."
-            for b in bases
-            if b.origin.name == Nightly.name
-        }
-        context.console.say(
-            f"JAX {checkout.version} in {checkout.copied_from or checkout.root}:",
-            *dict.fromkeys(lines),
-            *sorted(nightlies),
-        )
+def plan_table(python: Python, folder: Path, rows: Iterable[Sequence[str]]) -> list[str]:
+    """For a dry run. Each row has a wheel, its version, base, compiled code and overlay files."""
+    heading = ("wheel", "version", "base", "compiled here", "overlay")
+    return [f"Plan, for Python {python}, into {folder}:", *table([heading, *rows])]
 
 
-def contents(plan: Plan, built: Built, published: Published) -> Iterator[str]:
-    recipe, entry = next(iter(plan.recipes.values())), published.built[0]
-    if isinstance(recipe, ProjectWheel):
-        details = {wheel.output.path.name: wheel.details for wheel in built.wheels.values()}
-        for entry in published.built:
-            yield f"Wrote {published.folder / entry.file} ({readable_size(entry.size)})."
-            yield from (f"  {line}" for line in details[entry.file])
-        return
-    if not isinstance(recipe, KernelsWheel | PluginWheel):
+def contents(built: Built, published: Published) -> Iterator[str]:
+    if any(entry.origin.name != NO_BASE for entry in published.built):
         yield from _of_the_set(published)
         return
-    yield f"Wrote {published.folder / entry.file} ({readable_size(entry.size)})."
-    yield from (f"  {_describe(library)}" for library in built.wheels[recipe.key].libraries)
-    yield from (f"  {line}" for line in built.wheels[recipe.key].details)
-    if isinstance(recipe, KernelsWheel):
-        yield f"  It needs jaxlib>={recipe.request.min_jaxlib}."
-        return
-    if recipe.library.api_version:
-        yield f"  PJRT API version {recipe.library.api_version}."
-    yield from (f"  It needs the machine's own {name}." for name in recipe.library.excluded)
-    yield f"  Select it with JAX_PLATFORMS={recipe.key.name}."
+    details = {wheel.output.path.name: wheel.details for wheel in built.wheels.values()}
+    for entry in published.built:
+        yield f"Wrote {published.folder / entry.file} ({readable_size(entry.size)})."
+        yield from (f"  {line}" for line in details[entry.file])
 
 
 def _of_the_set(published: Published) -> Iterator[str]:
@@ -77,21 +47,19 @@ def _of_the_set(published: Published) -> Iterator[str]:
     yield from table(rows)
     for entry in entries:
         yield from (f"  {detail}" for detail in _details(entry))
-    nightlies = ((e.contents.base.version, e.commit) for e in entries if e.contents and e.commit)
-    for version, commit in dict.fromkeys(nightlies):
+    bases = ((e.contents.base.version, e.origin.commit) for e in entries if e.contents)
+    for version, commit in (base for base in dict.fromkeys(bases) if base[1]):
         yield f"  The nightly {version} is from JAX's commit {commit}."
     for entry in published.symbols:
         yield f"  Symbols: {entry.file} ({readable_size(entry.size)})"
 
 
-def how_to_install(
-    published: Published, accepted_by_jax: bool, nightly_jax: Path | None = None
-) -> Iterator[str]:
+def how_to_install(published: Published, jax: MatchingJax) -> Iterator[str]:
     entries = [*published.built, *published.kept]
     if len({entry.name for entry in entries}) < len(entries):
         yield "Install the one for your Python and CUDA beside JAX, with pip install."
         return
-    yield from _first_install(published.folder, entries, accepted_by_jax, nightly_jax)
+    yield from _first_install(published.folder, entries, jax)
     if published.changed:
         # Without --no-deps, pip would swap our PJRT wheel for the index's.
         again = _arguments(published.folder, published.changed, with_cuda=False)
@@ -101,27 +69,27 @@ def how_to_install(
         yield "No wheel changed, so there is nothing to reinstall."
 
 
-def _describe(library: CompiledLibrary) -> str:
+def describe_library(library: CompiledLibrary) -> str:
     gpus = f", for {' '.join(library.architectures)}" if library.architectures else ""
     debug = ", with debug symbols" if library.debug_symbols else ""
     return f"{library.platform.upper()} kernels{gpus}{debug}: {', '.join(library.targets)}."
 
 
 def _base_and_compiled(entry: Entry) -> tuple[str, str]:
-    if entry.origin == NO_BASE:
+    if entry.origin.name == NO_BASE:
         return NO_BASE, "-"
-    if entry.contents is None or entry.origin == Compiled.name:
-        return f"{entry.origin} {entry.version.base_version}", "everything"
+    if entry.contents is None or entry.origin.name == SOURCE:
+        return f"{entry.origin.name} {entry.version.base_version}", "everything"
     kernels = ", ".join(f"{lib.platform.upper()} kernels" for lib in entry.contents.compiled)
-    return f"{entry.origin} {entry.contents.base.version}", kernels or "nothing"
+    return f"{entry.origin.name} {entry.contents.base.version}", kernels or "nothing"
 
 
 def _details(entry: Entry) -> Iterator[str]:
     if entry.contents is None:
         return
-    if entry.reason.startswith(STALE):
-        yield f"{entry.contents.base.name} is {entry.reason}."
-    yield from map(_describe, entry.contents.compiled)
+    if entry.origin.is_stale:
+        yield f"{entry.contents.base.name} is STALE: {entry.origin.reason}."
+    yield from map(describe_library, entry.contents.compiled)
     count, patches = len(entry.contents.overlay), entry.contents.patches
     if patches:
         count += len(entry.contents.removed)
@@ -132,20 +100,18 @@ def _details(entry: Entry) -> Iterator[str]:
         yield f"{entry.contents.base.name} has {count} overlay file{'s' * (count > 1)}."
 
 
-def _first_install(
-    folder: Path, entries: Sequence[Entry], accepted_by_jax: bool, nightly_jax: Path | None
-) -> Iterator[str]:
-    of_jax = [entry for entry in entries if entry.origin != NO_BASE]
+def _first_install(folder: Path, entries: Sequence[Entry], jax: MatchingJax) -> Iterator[str]:
+    of_jax = [entry for entry in entries if entry.origin.name != NO_BASE]
     files = list(_arguments(folder, entries, with_cuda=True))
     if not of_jax:
         yield from ("Install it beside JAX:", f"  {shlex.join(['pip', 'install', *files])}")
         return
     version = of_jax[0].version
-    jax = str(nightly_jax or f"jax=={version.base_version}")
+    requirement = str(jax.nightly or f"jax=={version.base_version}")
     has_jax = any(entry.name == "jax" for entry in entries)
-    words = [jax] if accepted_by_jax and not has_jax else []
+    words = [requirement] if jax.is_published and not has_jax else []
     words += files
-    if not (accepted_by_jax or has_jax):
+    if not (jax.is_published or has_jax):
         yield (
             f"This set will not resolve: no published jax accepts jaxlib {version.public}. Build "
             "a checkout's own by adding jax to --wheels, or force a published one with "
@@ -179,4 +145,4 @@ def _arguments(folder: Path, entries: Iterable[Entry], *, with_cuda: bool) -> It
 
 def _has_cuda_extra(folder: Path, entry: Entry) -> bool:
     core = read_wheel(folder / entry.file, only_info=True).required_info("METADATA")
-    return f"Provides-Extra: {EXTRA}" in core.text() and entry.origin == NO_BASE
+    return f"Provides-Extra: {EXTRA}" in core.text() and entry.origin.name == NO_BASE

@@ -2,8 +2,12 @@
 
 import contextlib
 import glob
+import itertools
+import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxwright.host.files import (
     dump_document,
@@ -53,11 +57,14 @@ def unfinished(root: Path, wheel: str) -> Files:
 
 
 @contextlib.contextmanager
-def changing(root: Path, wheel: str, digests: Mapping[str, str]) -> Iterator[None]:
-    """Leave a note of what is about to change, and take it away only once all of it has."""
+def changing(root: Path, wheel: str, digests: Mapping[str, Iterable[str]]) -> Iterator[None]:
+    """Leave a note of what is about to change, and take it away only once all of it has.
+
+    `digests` has, for each file, the contents that are known not to be the user's own.
+    """
     files = unfinished(root, wheel)
-    for name, digest in digests.items():
-        files[name] = [*files.get(name, ()), digest]
+    for name, known in digests.items():
+        files[name] = [*files.get(name, ()), *known]
     if digests:
         write_if_changed(_note(root, wheel), dump_document(SCHEMA, {"files": files}))
     yield
@@ -80,11 +87,48 @@ def update(root: Path, write: Sequence[Member], remove: Iterable[str]) -> None:
         for name in remove:
             _remove(root, root / name)
         for partial, final in partials:
-            final.parent.mkdir(parents=True, exist_ok=True)
-            partial.replace(final)
-            _forget_bytecode(final)
+            move_in(partial, final)
     finally:
         _remove_partial_files(root)
+
+
+def move_in(source: Path, final: Path) -> None:
+    final.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(final)
+    _forget_bytecode(final)
+
+
+def link_or_copy(source: Path, path: Path) -> None:
+    try:
+        os.link(source, path, follow_symlinks=False)
+    except OSError:  # Not every file system has hard links.
+        shutil.copy2(source, path, follow_symlinks=False)
+
+
+def keep_edits(path: Path) -> Path:
+    """Give the file a second name, unless an interrupted run already has, and return that."""
+    names = (path.with_name(f"{path.name}.edited{number or ''}") for number in itertools.count())
+    kept = next(n for n in names if not os.path.lexists(n) or (n.exists() and n.samefile(path)))
+    if not kept.exists():
+        link_or_copy(path, kept)
+    return kept
+
+
+def unshare(root: Path, names: Iterable[str]) -> list[Path]:
+    """Replace each linked folder above `names` by a copy, so that its target stays as it is."""
+    folders = {folder for name in names for folder in Path(name).parents[:-1]}
+    replaced, partial = [], root / ".jaxwright-folder"
+    for folder in (root / folder for folder in sorted(folders) if ".." not in folder.parts):
+        if folder.is_symlink():
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            if folder.is_dir():
+                options: dict[str, Any] = {"dirs_exist_ok": True, "ignore_dangling_symlinks": True}
+                shutil.copytree(folder, partial, **options)
+            folder.unlink()
+            partial.rename(folder)
+            replaced.append(folder)
+    return replaced
 
 
 def _note(root: Path, wheel: str) -> Path:
@@ -100,7 +144,7 @@ def _remove(root: Path, path: Path) -> None:
     with contextlib.suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
         path.unlink()
     _forget_bytecode(path)
-    while (path := path.parent) != root:
+    while (path := path.parent) != root and path.name != "..":
         with contextlib.suppress(OSError):  # An empty folder would import as a namespace package.
             path.rmdir()
 

@@ -13,19 +13,28 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, sha256_of
 from jaxwright.host.redact import redact
 from jaxwright.jax_wheels.checkout.git import Repository
-from jaxwright.jax_wheels.plan import Plan
+from jaxwright.jax_wheels.execute import JaxBuilt
+from jaxwright.jax_wheels.plan import JaxPlan
 from jaxwright.kernels import compile_commands
-from jaxwright.pipeline.built import Built
+from jaxwright.pipeline.manifest import stored_reason
+from jaxwright.pipeline.plan import Origin
+from jaxwright.release.request import ReleaseRequest
 from jaxwright.release.sbom import conda_url, wheel_url
 
 BUILD_TYPE = "urn:jaxwright:release:1"
 Resource = dict[str, Any]
 
 
-def statement(context: Context, plan: Plan, built: Built, subjects: Iterable[HashedFile]) -> str:
-    resources = (*_bases(built), *_commits(context, plan), *_files(plan, built))
+def statement(
+    context: Context,
+    request: ReleaseRequest,
+    plan: JaxPlan,
+    built: JaxBuilt,
+    subjects: Iterable[HashedFile],
+) -> str:
+    resources = (*_bases(built), *_commits(context, plan, request.index), *_files(plan, built))
     unique = {json.dumps(resource, sort_keys=True): resource for resource in resources}
-    arguments = [redact(word) for words in plan.request.given.values() for word in words]
+    arguments = [redact(word) for words in request.given.values() for word in words]
     document = {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [{"name": f.path.name, "digest": {"sha256": f.sha256}} for f in subjects],
@@ -38,8 +47,8 @@ def statement(context: Context, plan: Plan, built: Built, subjects: Iterable[Has
                     "environment": dict(plan.version_settings),
                 },
                 "internalParameters": {
-                    "bazel": built.bazel_version or plan.facts.workspace.bazel_version,
-                    "python": plan.facts.tools.version,
+                    "bazel": built.bazel_version,
+                    "python": plan.tools.version,
                 },
                 "resolvedDependencies": list(unique.values()),
             },
@@ -51,32 +60,32 @@ def statement(context: Context, plan: Plan, built: Built, subjects: Iterable[Has
     return json.dumps(document, indent=2) + "\n"
 
 
-def _bases(built: Built) -> Iterator[Resource]:
-    for base, file in built.bases:
-        origin = base.origin.name
+def _bases(built: JaxBuilt) -> Iterator[Resource]:
+    for base, path in built.bases.items():
+        origin, file = base.origin.name, HashedFile.of(path)
+        reason = stored_reason(Origin(origin, base.reason, base.is_stale))
         yield {
             "name": file.path.name,
             "uri": wheel_url(base.project.name, base.version, origin),
             "digest": {"sha256": file.sha256},
-            "annotations": {"origin": origin, **({"reason": base.reason} if base.reason else {})},
+            "annotations": {"origin": origin, **({"reason": reason} if reason else {})},
         }
         if base.commit:
             yield {"name": f"JAX {base.version}", "digest": {"gitCommit": base.commit}}
 
 
-def _commits(context: Context, plan: Plan) -> Iterator[Resource]:
-    facts = plan.facts
+def _commits(context: Context, plan: JaxPlan, index: Path | None) -> Iterator[Resource]:
     checkouts = {"jaxwright": SOURCE} if IS_CHECKOUT else {}
-    if facts.checkout:
-        checkouts["the JAX checkout"] = facts.checkout.copied_from or facts.checkout.root
-    if xla := plan.request.native_flags.get("local_xla_path"):
-        checkouts["the XLA checkout"] = Path(str(xla))
-    checkouts |= {f"the kernels in {f.path.name}": f.path for f in facts.users_kernels}
+    if plan.checkout:
+        checkouts["the JAX checkout"] = plan.checkout.copied_from or plan.checkout.root
+    if plan.xla:
+        checkouts["the XLA checkout"] = plan.xla
+    checkouts |= {f"the kernels in {f.path.name}": f.path for f in plan.users_kernels}
     # What we write into a repository is no change to its sources.
-    outputs = [plan.request.output_path, context.cache, context.offline or Path(offline.DEFAULT)]
-    outputs += filter(None, [plan.request.index])
+    outputs = [plan.output_path, context.cache, context.offline or Path(offline.DEFAULT)]
+    outputs += filter(None, [index])
     outputs += [root / rcfile.GENERATED for root in checkouts.values()]
-    generated = (folder.path / compile_commands.FILE_NAME for folder in facts.users_kernels)
+    generated = (folder.path / compile_commands.FILE_NAME for folder in plan.users_kernels)
     outputs = [path.resolve() for path in (*outputs, *filter(compile_commands.is_ours, generated))]
     for name, root in checkouts.items():
         repository = Repository(context, root.resolve())
@@ -86,12 +95,10 @@ def _commits(context: Context, plan: Plan) -> Iterator[Resource]:
             yield {"name": name, "digest": {"gitCommit": commit}, "annotations": annotations}
 
 
-def _files(plan: Plan, built: Built) -> Iterator[Resource]:
-    for patch in plan.facts.patches:
+def _files(plan: JaxPlan, built: JaxBuilt) -> Iterator[Resource]:
+    for patch in plan.patches:
         yield {"name": f"the patch {patch.name}", "digest": {"sha256": patch.sha256}}
-    patched = {file for one in plan.facts.sets for files in one.patched.values() for file in files}
-    laid_over = (file for one in plan.sets for recipe in one.on_bases for file in recipe.overlay)
-    for file in (file for file in laid_over if file not in patched):
+    for file in plan.overlay_files:
         name = f"the overlay's {file.installed_path}"
         yield {"name": name, "digest": {"sha256": sha256_of(file.source)}}
     toolchains = [lock for one in plan.sets for lock in one.kernels.locks]

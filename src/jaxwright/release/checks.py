@@ -9,22 +9,23 @@ from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
 from jaxwright.errors import UsageError
 from jaxwright.host import pythons
 from jaxwright.host.context import Context
-from jaxwright.jax_wheels.plan import Plan, SetPlan, WheelKey
+from jaxwright.jax_wheels.plan import JaxPlan, SetPlan
 from jaxwright.pipeline.built import Built, BuiltWheel
+from jaxwright.pipeline.plan import WheelKey
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
 from jaxwright.wheel.names import module_of
 
 
-def smoke_python(context: Context, plan: Plan, one: SetPlan, device: str) -> Path | str:
+def smoke_python(context: Context, plan: JaxPlan, one: SetPlan, device: str) -> Path | str:
     """Return the Python to smoke-test a set with, or why there is to be no test."""
-    if (machine := plan.request.machine) != NATIVE or not plan.request.smoke:
+    if (machine := plan.machine) != NATIVE or not plan.smoke:
         why = "--nosmoke" if machine == NATIVE else f"the wheels are for {machine.title}"
         if device == "gpu":
             raise UsageError(f"--device=gpu cannot be met: {one.label} would not be run ({why}).")
         return f"audited but not run: {why}"
-    if found := pythons.find(context, one.python, plan.facts.tools):
+    if found := pythons.find(context, one.python, plan.tools):
         return found.executable
     raise UsageError(
         f"There is no Python {one.python} here to smoke-test its wheels with.",

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from jaxwright.jax_wheels.plan import Plan, WheelKey
+from jaxwright.jax_wheels.plan import JaxPlan
 from jaxwright.pipeline.built import Built, BuiltWheel
+from jaxwright.pipeline.plan import WheelKey
 from jaxwright.release import stamp
 from jaxwright.release.index import labels, recipes, records, store
 from jaxwright.release.index.records import PAGES, ListedWheel, Release
@@ -16,9 +17,17 @@ from jaxwright.wheel.archive import fingerprint_of
 from jaxwright.wheel.contents import Contents
 
 
-def check_destination(plan: Plan, folder: Path) -> None:
+def published_projects(folder: Path | None) -> frozenset[str]:
+    return (
+        frozenset(page.parent.name for page in (folder / PAGES).glob("*/index.html"))
+        if folder
+        else frozenset()
+    )
+
+
+def check_destination(plan: JaxPlan, folder: Path) -> None:
     """Refuse before the build whatever can be refused without the wheels."""
-    store.check_folder(folder, plan.request.output_path)
+    store.check_folder(folder, plan.output_path)
     releases, one = records.read(folder), plan.sets[0]
     if one.version and one.bases:
         labels.check_order(releases, one.version, one.bases[0].version.public)
@@ -35,7 +44,7 @@ class PendingRelease:
 
     @classmethod
     def of(
-        cls, index: Index, plan: Plan, built: Built, found: stamp.Wheels, scratch: Path
+        cls, index: Index, plan: JaxPlan, built: Built, found: stamp.Wheels, scratch: Path
     ) -> "PendingRelease":
         """Label the wheels. One that is published already is taken from the index."""
         prints = {
@@ -52,7 +61,7 @@ class PendingRelease:
             base_version = version.base_version + ".dev0" * version.is_devrelease
         labels.check_order(index.releases, version, base_version)
 
-        wheels = stamp.stamp(plan, built, found, chosen, scratch)
+        wheels = stamp.stamp(plan, built, found, chosen, scratch, exact_pins=True)
         for key, wheel in wheels.items():
             wheels[key] = replace(
                 wheel, output=index.published(wheel.output.path.name) or wheel.output

@@ -37,9 +37,9 @@ def summary(
     lines = [f"# Release {escape(str(found[0].version))}", "", f"Checks: {report.totals()}.", ""]
     lines += [f"{escape(note)}\n" for note in dict.fromkeys(notes)]
     nightlies = {
-        (w.provenance.base.version, b.commit)
+        (w.provenance.base.version, b.origin.commit)
         for b, w in zip(wheels, found, strict=True)
-        if w.provenance and b.commit
+        if w.provenance and b.origin.commit
     }
     lines += [f"The nightly {escape(v)} is from JAX's commit {c}.\n" for v, c in sorted(nightlies)]
     patches = (patch for w in found if w.provenance for patch in w.provenance.patches)
@@ -49,8 +49,8 @@ def summary(
         record, path = wheel.provenance, built.output.path
         libraries, overlay = (record.compiled, record.overlay) if record else ([], [])
         kernels = "; ".join(f"{lib.platform}: {' '.join(lib.targets)}" for lib in libraries)
-        base = f"{built.origin} {record.base.version}" if record else built.origin
-        compiled = "everything" if built.origin == "source" else kernels or "nothing"
+        base = " ".join([built.origin.name, *([record.base.version] if record else [])])
+        compiled = "everything" if built.origin.name == "source" else kernels or "nothing"
         size = readable_size(path.stat().st_size)
         rows.append((path.name, size, base, compiled, str(len(overlay))))
     lines += _table(rows)

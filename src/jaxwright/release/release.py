@@ -1,125 +1,137 @@
-"""Delivers a release: stamps the wheels, checks them, and only then fills the output folder."""
+"""Delivers a release: labels the wheels, checks them, and only then publishes them."""
 
 import contextlib
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from jaxwright.checks.audit.budgets import Budgets, check_each_is_used
+from jaxwright.checks.audit.budgets import check_each_is_used
 from jaxwright.checks.audit.suite import run_audit
-from jaxwright.checks.report import CheckResult, ChecksFailedError, Report
+from jaxwright.checks.report import CheckResult, Report
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
-from jaxwright.jax_wheels.plan import Plan
+from jaxwright.jax_wheels import kind
+from jaxwright.jax_wheels.execute import JaxBuilt
+from jaxwright.jax_wheels.plan import JaxPlan
 from jaxwright.pipeline import publish
-from jaxwright.pipeline.deliver import Delivered, Execution
-from jaxwright.release import attestation, checks, pages, stamp
+from jaxwright.pipeline.built import Built
+from jaxwright.pipeline.steps import Delivered
+from jaxwright.release import attestation, checks, indexing, pages, stamp
 from jaxwright.release.index import store
 from jaxwright.release.index.recipes import Recipe
 from jaxwright.release.indexing import PendingRelease
+from jaxwright.release.request import ReleaseRequest
 from jaxwright.wheel.info import WheelInfo
 
 _PROVENANCE, _JUNIT, _JSON = "provenance.intoto.json", "junit.xml", "report.json"
 _DESCRIPTIONS = (publish.CHECKSUMS, _PROVENANCE, _JUNIT, _JSON, "summary.md", "simple/index.html")
 
 
-@dataclass(frozen=True)
-class ReleaseChecks:
-    budgets: Budgets
-    device: str
-    #: Builds the wheels again with no caches, if they are to be compared.
-    second_execution: Execution | None
+class ToRelease:
+    """A `Delivery`. Each step leaves what the later ones need in an attribute."""
 
+    def __init__(self, context: Context, request: ReleaseRequest, plan: JaxPlan) -> None:
+        self.context, self.request, self.plan = context, request, plan
+        self.pending: PendingRelease | None = None
+        self.recipes: Sequence[Recipe] = []
 
-def deliver_release(
-    context: Context, plan: Plan, execution: Execution, wanted: ReleaseChecks
-) -> Delivered:
-    folder, console = plan.request.output_path, context.console
-    check_each_is_used(wanted.budgets, (key.name for key in plan.recipes))
-    publish.check_names_are_free(folder, _DESCRIPTIONS)
-    pythons = {
-        one.label: checks.smoke_python(context, plan, one, wanted.device) for one in plan.sets
-    }
-    not_run = [f"{label}: {why}." for label, why in pythons.items() if isinstance(why, str)]
+    def check_destination(self) -> None:
+        context, request, plan = self.context, self.request, self.plan
+        publish.check_folder(plan.output_path, plan.base_files, plan.packed_folders)
+        publish.check_names_are_free(plan.output_path, _DESCRIPTIONS)
+        if request.index:
+            indexing.check_destination(plan, request.index)
+        check_each_is_used(request.budgets, (key.name for key in plan.wheels))
+        self.pythons = {
+            one.label: checks.smoke_python(context, plan, one, request.device) for one in plan.sets
+        }
 
-    index = store.opened(context, plan.request.index) if plan.request.index else None
-    with (
-        execution as built,
-        context.scratch() as scratch,
-        index or contextlib.nullcontext() as held,
-    ):
-        with console.step("Labelling the wheels"):
-            found = {key: WheelInfo.of(wheel.output.path) for key, wheel in built.wheels.items()}
-            if addition := held and PendingRelease.of(held, plan, built, found, scratch):
-                stamped = addition.wheels
-            else:
-                stamped = stamp.stamp(
-                    plan, built, found, stamp.plain_versions(plan, found), scratch
-                )
-        for warning in addition.warnings() if addition else ():
-            console.warn(warning)
-        recipes = addition.recipes(plan.request.index_url) if addition else []
-        wheels = list(stamped.values())
+    def describe(self) -> Iterator[str]:
+        yield "\nEach wheel is built once. All are audited, and each set is smoke-tested."
+        if self.request.index:
+            yield f"\nThe release is then added to {self.request.index}, unless that has it."
 
-        def stages() -> Iterator[Sequence[CheckResult]]:
-            yield run_audit(context, [wheel.output.path for wheel in wheels], wanted.budgets).checks
-            for one in plan.sets:
-                yield checks.smoke(context, one, stamped, pythons[one.label], wanted.device)
-            if wanted.second_execution:
-                console.say("\nBuilding again, with every cache off:")
-                with wanted.second_execution as again:
-                    yield checks.reproducible(context, built, again)
+    def stage(self, built: Built, held: contextlib.ExitStack) -> Built:
+        assert isinstance(built, JaxBuilt)
+        context, plan, folder = self.context, self.plan, self.request.index
+        self.built, self.scratch = built, held.enter_context(context.scratch())
+        index = held.enter_context(store.opened(context, folder)) if folder else None
+        with context.console.step("Labelling the wheels"):
+            found = {key: WheelInfo.of(path) for key, path in built.paths.items()}
+            if not index:
+                versions = stamp.plain_versions(plan, found)
+                wheels = stamp.stamp(plan, built, found, versions, self.scratch, exact_pins=False)
+                return replace(built, wheels=wheels)
+            self.pending = PendingRelease.of(index, plan, built, found, self.scratch)
+        for warning in self.pending.warnings():
+            context.console.warn(warning)
+        self.recipes = self.pending.recipes(self.request.index_url)
+        return replace(built, wheels=dict(self.pending.wheels))
 
+    def check(self, staged: Built) -> Report:
         report = Report(())
-        for results in stages():
+        for results in self._checks(staged):
             report = Report((*report.checks, *results))
             if report.exit_status:
-                left = (
-                    f"{folder} and the index are left as they were"
-                    if held
-                    else f"{folder} is left as it was"
-                )
-                console.say(f"\nrelease: {report.totals()}. {left}.")
-                raise ChecksFailedError(report)
+                self.context.console.say(f"\nrelease: {report.totals()}.")
+                break
+        return report
 
+    def _checks(self, staged: Built) -> Iterator[Sequence[CheckResult]]:
+        context, request = self.context, self.request
+        yield run_audit(context, [*staged.paths.values()], request.budgets).checks
+        for one in self.plan.sets:
+            yield checks.smoke(context, one, staged.wheels, self.pythons[one.label], request.device)
+        if request.verify_reproducible:
+            context.console.say("\nBuilding again, with every cache off:")
+            with kind.build(context, self.plan, uncached=True) as again:
+                yield checks.reproducible(context, self.built, again)
+
+    def publish(
+        self, staged: Built, report: Report | None, held: contextlib.ExitStack
+    ) -> Delivered:
+        assert report is not None
+        context, console, folder = self.context, self.context.console, self.plan.output_path
+        wheels = list(staged.wheels.values())
         files = [file for wheel in wheels for file in (wheel.output, wheel.symbols) if file]
         files.sort(key=lambda file: file.path.name)
+        not_run = [
+            f"{label}: {why}." for label, why in self.pythons.items() if isinstance(why, str)
+        ]
         notes = [*console.notes, *console.warnings, *not_run]
         texts = {
             publish.CHECKSUMS: pages.checksums(files),
-            _PROVENANCE: attestation.statement(context, plan, built, files),
+            _PROVENANCE: attestation.statement(context, self.request, self.plan, self.built, files),
             _JUNIT: report.to_junit("jaxwright release"),
             _JSON: report.to_json(),
-            "summary.md": pages.summary(wheels, report, notes, recipes),
+            "summary.md": pages.summary(wheels, report, notes, self.recipes),
             **pages.index(wheel.output for wheel in wheels),
         }
+        descriptions = {name: self.scratch / name for name in texts}
         for name, text in texts.items():
-            write_if_changed(scratch / name, text)
-        if addition:
-            kept = {name: scratch / name for name in texts if "/" not in name}
-            _add(context, addition, kept | {file.path.name: file.path for file in files})
+            write_if_changed(descriptions[name], text)
+        self.files = {name: path for name, path in descriptions.items() if "/" not in name}
+        self.files |= {file.path.name: file.path for file in files}
         with publish.locked(context, folder), console.step("Copying the release"):
-            published = publish.publish(context, wheels, folder, {n: scratch / n for n in texts})
+            published = publish.publish(context, wheels, folder, descriptions)
+        listing = (f"  {name}" for name in (*(file.path.name for file in files), *_DESCRIPTIONS))
+        console.say(f"\nrelease: {report.totals()}. In {folder}:", *listing)
+        for note in not_run:
+            console.note(note)
+        return [(entry, folder / entry.file) for entry in published.built]
 
-    listing = (f"  {name}" for name in (*(file.path.name for file in files), *_DESCRIPTIONS))
-    console.say(f"\nrelease: {report.totals()}. In {folder}:", *listing)
-    for note in not_run:
-        console.note(note)
-    if addition:
-        console.say(*_outcome(addition, recipes))
-    return Delivered([(entry, folder / entry.file) for entry in published.built], report)
+    def finish(self, staged: Built, report: Report | None) -> None:
+        if not (pending := self.pending):
+            return
+        if pending.is_new:
+            with self.context.console.step("Adding the release to the index"):
+                pending.index.add(pending.release, self.files)
+        self.context.console.say(*_outcome(pending, self.recipes))
 
 
-def _add(context: Context, addition: PendingRelease, files: Mapping[str, Path]) -> None:
-    if addition.is_new:
-        with context.console.step("Adding the release to the index"):
-            addition.index.add(addition.release, files)
-
-
-def _outcome(addition: PendingRelease, recipes: Sequence[Recipe]) -> Iterator[str]:
-    version, folder = addition.release.version, addition.index.folder
-    if addition.is_new:
+def _outcome(pending: PendingRelease, recipes: Sequence[Recipe]) -> Iterator[str]:
+    version, folder = pending.release.version, pending.index.folder
+    if pending.is_new:
         yield f"\nAdded {version} to the index in {folder}."
     else:
         yield f"\nThe index in {folder} has these contents as {version}. Nothing was added."

@@ -8,8 +8,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright.host.files import HashedFile
-from jaxwright.jax_wheels.plan import PassedThrough, Plan, WheelKey
+from jaxwright.jax_wheels.plan import JaxPlan, PassedThrough
 from jaxwright.pipeline.built import Built, BuiltWheel
+from jaxwright.pipeline.plan import WheelKey
 from jaxwright.release import sbom
 from jaxwright.wheel import provenance, symbols, versions
 from jaxwright.wheel.archive import fingerprint_of
@@ -25,7 +26,7 @@ def label_of(found: Wheels) -> str:
     return versions.label_for(hashlib.sha256("".join(prints).encode()).hexdigest())
 
 
-def plain_versions(plan: Plan, found: Wheels) -> dict[WheelKey, Version]:
+def plain_versions(plan: JaxPlan, found: Wheels) -> dict[WheelKey, Version]:
     """Return the versions outside an index. One that the user chose is kept."""
     label = label_of(found)
     return {
@@ -38,7 +39,13 @@ def plain_versions(plan: Plan, found: Wheels) -> dict[WheelKey, Version]:
 
 
 def stamp(
-    plan: Plan, unstamped: Built, found: Wheels, chosen: Mapping[WheelKey, Version], folder: Path
+    plan: JaxPlan,
+    unstamped: Built,
+    found: Wheels,
+    chosen: Mapping[WheelKey, Version],
+    folder: Path,
+    *,
+    exact_pins: bool,
 ) -> dict[WheelKey, BuiltWheel]:
     toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
     pins = {key.name: version for key, version in chosen.items()}
@@ -46,12 +53,12 @@ def stamp(
     for key, wheel in found.items():
         built = unstamped.wheels[key]
         # What a checkout makes records nothing, and any of the patches may have reached it.
-        unrecorded = plan.facts.patches if isinstance(plan.recipes[key], PassedThrough) else ()
+        unrecorded = plan.patches if isinstance(plan.recipes[key], PassedThrough) else ()
         patches = wheel.provenance.patches if wheel.provenance else unrecorded
-        document = sbom.describe(wheel, chosen[key], built.origin, toolchains, patches)
+        document = sbom.describe(wheel, chosen[key], built.origin.name, toolchains, patches)
         contents = Contents.of(wheel.archive).with_info(provenance.SBOM_NAME, document)
         # Or an installer could put it beside an official wheel, or one of another release.
-        if plan.request.index or (wheel.name == "jax" and wheel.provenance):
+        if exact_pins or (wheel.name == "jax" and wheel.provenance):
             contents = replace(contents, pins=pins)
         path = contents.write(folder, chosen[key], plan.timestamp)
         if built.symbols:

@@ -1,1 +1,1 @@
-"""What the user asked for, before anything is decided."""
+"""Each command's flags, and the settings file that can give them. Standard library only."""

@@ -222,7 +222,7 @@ class _OwnWheel(MakeFlags, _Install):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class _Tests:
+class TestFlags:
     """a kernel wheel's own tests"""
 
     test_command: str | None = value(
@@ -241,7 +241,7 @@ class _OwnBuild:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KernelsFlags(_Tests, _OwnBuild, _OwnWheel, CompileFlags):
+class KernelsFlags(TestFlags, _OwnBuild, _OwnWheel, CompileFlags):
     """the wheel"""
 
     folder: PathLike = Flag(
@@ -284,7 +284,7 @@ class ConfigureFlags(_Offline, ToolchainFlags, CommonFlags):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SmokeFlags(_Tests, NightlyFlags, _Offline, ReportFlags):
+class SmokeFlags(TestFlags, NightlyFlags, _Offline, ReportFlags):
     """what to check"""
 
     wheels: Paths = Flag("arguments", "WHEEL|DIR", "default: dist").field(())

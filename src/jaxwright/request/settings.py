@@ -7,7 +7,6 @@ import dataclasses
 import os
 import re
 import shutil
-import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,13 +15,15 @@ from typing import Any
 from jaxwright.errors import UsageError
 from jaxwright.host.files import expand_home
 from jaxwright.request import flags as all_flags
-from jaxwright.request.fields import Flag, listed, path
+from jaxwright.request.fields import Flag, listed, path, words
+from jaxwright.request.values import Field, takes
 
 FILE_NAME, PYPROJECT = "jaxwright.toml", "pyproject.toml"
 SCHEMA = 1
 MAX_SIZE = 1 << 20
 
 _MAY_HAVE_OUR_TABLE = re.compile(rb"""tool["']?\s*\.\s*["']?jaxwright\b|\[\s*tool\s*\]""")
+_OF_A_GPU = re.compile("cuda|rocm|oneapi")
 _REMOTE = re.compile(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:")
 #: A command's argument, the key that is its default, and the flag that makes that needless.
 _ARGUMENTS = {
@@ -30,7 +31,6 @@ _ARGUMENTS = {
     "audit": ("wheels", "output_path", ""),
     "lock": ("version", "base_version", "toolchains"),
 }
-Field = dataclasses.Field[Any]
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,12 @@ def _over(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, A
     }
     if stronger.keys() & all_flags.CHOOSING_WHEELS:
         beaten |= all_flags.CHOOSING_WHEELS
-    return {key: value for key, value in weaker.items() if key not in beaten} | dict(stronger)
+    kept = {key: value for key, value in weaker.items() if key not in beaten}
+    if not any(map(stronger.get, all_flags.CHOOSING_WHEELS)) and "wheels" not in stronger:
+        # --noenable_cuda chooses no wheels. It only takes those of the GPU away.
+        others = [name for name in words(weaker.get("wheels")) if not _OF_A_GPU.search(name)]
+        kept |= {"wheels": others} if others and "wheels" in beaten else {}
+    return kept | dict(stronger)
 
 
 def _found(named: Any, project: Any) -> tuple[Path | None, dict[str, Any]]:
@@ -207,22 +212,14 @@ def _is_shared(field: Field, value: object) -> bool:
     return bool(field.kw_only) and _fits(field, value)
 
 
-def _takes(field: Field, kind: type) -> bool:
-    def within(annotation: object) -> bool:
-        parts = typing.get_args(annotation)
-        return (typing.get_origin(annotation) or annotation) is kind or any(map(within, parts))
-
-    return within(field.type)
-
-
 def _fits(field: Field, value: object) -> bool:
     flag = field.metadata[Flag]
     if isinstance(value, bool) or flag.kind == "switch":
-        return isinstance(value, bool) and _takes(field, bool)
-    if isinstance(value, list) and not _takes(field, Sequence):
+        return isinstance(value, bool) and takes(field, bool)
+    if isinstance(value, list) and not takes(field, Sequence):
         return False
     # As a number, Python 3.10 would be 3.1.
-    kinds = (str, int, float) if _takes(field, float) else (str, int)
+    kinds = (str, int, float) if takes(field, float) else (str, int)
     return all(
         type(one) in kinds and "\0" not in str(one) and one in (flag.choices or [one])
         for one in listed(value)
@@ -234,7 +231,7 @@ def _check(field: Field, value: object) -> None:
         return
     flag = field.metadata[Flag]
     wanted = " or ".join(map(repr, flag.choices or ())) or "text in quotes"
-    wanted += ", or a list of such" * _takes(field, Sequence)
+    wanted += ", or a list of such" * takes(field, Sequence)
     wanted = "true or false" if flag.kind == "switch" else wanted
     raise ValueError(f"{field.name} takes {wanted}, not {value!r}.")
 
@@ -245,7 +242,7 @@ def _value(field: Field, value: object, folder: Path) -> object:
     if isinstance(value, bool):
         return value
     text = str(value)
-    if not (text and _takes(field, os.PathLike)) or _REMOTE.match(text) or folder == Path.cwd():
+    if not (text and takes(field, os.PathLike)) or _REMOTE.match(text) or folder == Path.cwd():
         return text
     beside = folder / expand_home(text)
     is_program = field.metadata[Flag].metavar in ("PATH", "VALUE", "ENV") and "/" not in text

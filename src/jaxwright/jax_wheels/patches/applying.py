@@ -1,8 +1,6 @@
 """Applies a patch to files in memory. `git apply` places every hunk."""
 
-import os
 import re
-import shutil
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,16 +9,9 @@ from typing import NamedTuple
 
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
+from jaxwright.jax_wheels.merging import git
 from jaxwright.jax_wheels.patches.reading import FileDiff, Hunk, Patch
 
-# No repository around the scratch folder, and no setting of the user's, may change the result.
-_GIT = ("git", "-c", f"core.attributesFile={os.devnull}", "-c", "core.autocrlf=false")
-_ALONE = {
-    "GIT_DIR": os.devnull,
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "LC_ALL": "C",
-}
 _HEADER = b"diff --git a/file b/file\n--- a/file\n+++ b/file\n"
 
 
@@ -147,13 +138,11 @@ class Tree:
         self, content: bytes, hunks: Sequence[Hunk], reverse: bool
     ) -> tuple[bytes | None, int]:
         """Return the new content, and how many lines from their places the hunks were found."""
-        if not shutil.which("git", path=self.context.environ.get("PATH")):
-            raise UsageError("--patch needs git, which is not on PATH.")
         (self.scratch / "file").write_bytes(content)
         (self.scratch / "patch").write_bytes(_HEADER + b"".join(hunk.text for hunk in hunks))
         options = ["--verbose", "--whitespace=nowarn", *["--reverse"] * reverse]
         options += [] if any(hunk.has_context for hunk in hunks) else ["--unidiff-zero"]
-        result = self.context.run([*_GIT, "apply", *options, "patch"], cwd=self.scratch, env=_ALONE)
+        result = git(self.context, ["apply", *options, "patch"], self.scratch)
         if result.status:
             return None, 0
         offsets = re.findall(r"(?m)^Hunk #\d+ succeeded .*offset -?(\d+)", result.output)

@@ -6,47 +6,24 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.bazel import rcfile, servers
 from jaxwright.bazel.workspace import ORIGIN_FILE, SOURCE, Workspace
+from jaxwright.commands import cache_contents
+from jaxwright.commands.session import session
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import JaxwrightError
-from jaxwright.host.cache import SCRATCH, in_use, tools_folder
+from jaxwright.host.cache import FOLDERS, MARKER, in_use, tools_folder
 from jaxwright.host.console import table
 from jaxwright.host.context import Context
 from jaxwright.host.files import readable_size
+from jaxwright.request.flags import CleanFlags
 
 UNUSED_AFTER_DAYS, NIGHTLY_UNUSED_AFTER_DAYS = 30, 7
-_DIGEST, _TEMPORARY = "[0-9a-f]{12}", "[a-z0-9_]{8}"
-#: Every name that we give in the cache folder, by kind. Anything else there is somebody else's.
-_KINDS = {
-    "tools": rf"tools/python3\.[0-9]+-{_DIGEST}(\.lock)?",
-    "toolchains": rf"toolchains/[\w.-]+-{_DIGEST}(\.lock|\.json)?",
-    "bases": "bases/[0-9a-f]{16}",
-    "Bazel's output": rf"bazel/[0-9a-f]{{32}}|workspaces/{_DIGEST}",
-    "Bazel's caches": "bazel/(cache|install)|disk-cache/(ac|cas|gc|tmp)",
-    "JAX clones": rf"sources/{_DIGEST}(\.lock)?",
-    "projects' wheels": rf"projects/{_DIGEST}(\.lock)?",
-    "packages for smoke": r"uv/([a-z-]+-v[0-9]+|CACHEDIR\.TAG|\.gitignore|\.lock|\.tmp\w{6})",
-    "scratch": (
-        rf"(tools/)?{SCRATCH}{_TEMPORARY}|toolchains/[\w.-]+-{_DIGEST}\.download"
-        rf"|checks/(tmp{_TEMPORARY}|bytecode-{_DIGEST})|events/{_DIGEST}\.json"
-    ),
-    "logs": r"logs/jaxwright-[0-9a-f-]+\.log",
-    "notes and indexes": (
-        rf"(checked|installs|jaxwright-ffi-headers|patched)/{_DIGEST}(\.json)?"
-        r"|locks/(jax-)?[0-9]+\.[0-9][\w.-]*"
-        rf"|locks/conda-(python3\.[0-9]+t?|packages-{_DIGEST})\.json"
-        r"|repodata/([0-9a-f]{8}\.[\w.-]+|shards-v[0-9]+)"
-        r"|placeholders/(apple_support|buildozer|platforms|protobuf|rules_\w+|zlib)"
-        r"|placeholders/local_config_cc_toolchains"
-    ),
-}
-_FOLDERS = """bases bazel checked checks disk-cache events installs jaxwright-ffi-headers locks logs
-    patched placeholders projects repodata sources toolchains tools uv workspaces"""
+_OTHERS_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -59,13 +36,18 @@ class CacheItem:
     removed: bool  # In a dry run: whether it would be.
 
 
-def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheItem]:
+def clean(flags: CleanFlags) -> list[CacheItem]:
+    with session("clean", flags) as context:
+        return _clean(context, everything=bool(flags.all), dry_run=bool(flags.dry_run))
+
+
+def _clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheItem]:
     cache, console = context.cache, context.console
     if not cache.is_dir():
         console.say(f"There is no cache folder at {cache}.")
         return []
     with in_use(cache, alone=True) as is_alone:
-        found = dict(_managed(cache))
+        found, others = cache_contents.read(cache)
         output_bases = [path for path in found if re.fullmatch("[0-9a-f]{32}", path.name)]
         # While another jaxwright runs, it may need anything but the leavings of a deleted checkout.
         running = [
@@ -85,11 +67,14 @@ def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIte
         items = [CacheItem(k, p, _size(p, counted), is_unwanted(p, k)) for p, k in found.items()]
         for item in (item for item in items if item.removed and not dry_run):
             _remove(item.path)
-        for name in () if dry_run or not is_alone else _FOLDERS.split():
-            with contextlib.suppress(OSError):  # Only if it is empty.
-                (cache / name).rmdir()
+        for name in () if dry_run or not is_alone else FOLDERS:
+            _remove_if_empty(cache / name)
 
     console.say(f"In {cache}:", *_summary(items, "would go" if dry_run else "removed"))
+    if others:
+        listing = [f"  {path.relative_to(cache)}" for path in others[:_OTHERS_NAMED]]
+        listing += [f"  and {len(others) - _OTHERS_NAMED} more"] * (len(others) > _OTHERS_NAMED)
+        console.say("Nothing shows that jaxwright made these, so they stay:", *listing)
     if stopped := len(running) - len(busy):
         verb = "Would stop" if dry_run else "Stopped"
         console.say(f"{verb} {stopped} Bazel server{'s' * (stopped > 1)}.")
@@ -98,17 +83,6 @@ def clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIte
     if busy or not is_alone:
         console.note("A build is running, so all that it could use stays. Run this again later.")
     return items
-
-
-def _managed(cache: Path) -> Iterator[tuple[Path, str]]:
-    """A linked folder is left out: builds that we cannot see may share it."""
-    patterns = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
-    for top in sorted(path for path in cache.iterdir() if path.is_dir() and not path.is_symlink()):
-        is_scratch = patterns["scratch"].fullmatch(top.name)
-        for path in [top] if is_scratch else sorted(top.glob("*")):
-            name = path.relative_to(cache).as_posix()
-            if kind := next((k for k in patterns if patterns[k].fullmatch(name)), None):
-                yield path, kind
 
 
 def _is_orphan(path: Path) -> bool:
@@ -125,8 +99,7 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
     for output_base in (path for path in output_bases if not _is_orphan(path)):
         root = servers.workspace_of(output_base) or SOURCE
         request = rcfile.request_in(root)
-        # jaxwright 0.1 had one folder for all requests.
-        bases = request.glob("bases/*") if request else root.glob("build/inputs/*/base.whl")
+        bases = request.glob("bases/*") if request else ()
         links = [output_base / "install", *bases]
         configured += "".join(f"{link.readlink()}\n" for link in links if link.is_symlink())
         for file in filter(Path.is_file, [root / rcfile.GENERATED]):
@@ -144,7 +117,7 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
         if kind == "Bazel's output":
             return _is_orphan(path)
         if kind not in ("tools", "toolchains", "bases", "projects' wheels"):
-            return kind == "scratch"
+            return kind in ("scratch", "wheels that failed a check")
         folder = path.with_name(re.sub(r"\.(lock|json)$", "", path.name))
         # Each use sets the folder's date.
         age = time.time() - folder.stat().st_mtime if folder.exists() else float("inf")
@@ -186,9 +159,19 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path)
 
 
+def _remove_if_empty(folder: Path) -> None:
+    if (
+        folder.is_dir()
+        and not folder.is_symlink()
+        and {p.name for p in folder.iterdir()} <= {MARKER}
+    ):
+        (folder / MARKER).unlink(missing_ok=True)
+        folder.rmdir()
+
+
 def _summary(items: list[CacheItem], heading: str) -> list[str]:
     rows = [("kind", "size", heading)]
-    groups = {kind: [item for item in items if item.kind == kind] for kind in _KINDS}
+    groups = {kind: [item for item in items if item.kind == kind] for kind in cache_contents.KINDS}
     for kind, group in (*(pair for pair in groups.items() if pair[1]), ("total", items)):
         removed = [item.size for item in group if item.removed]
         size = readable_size(sum(item.size for item in group))
