@@ -25,7 +25,7 @@ from harness import (
     run,
     wheels_in,
 )
-from jaxwright.cuda import ARCHITECTURES, DEFAULT_ARCHITECTURES
+from jaxwright.cuda import DEFAULT_ARCHITECTURES
 from jaxwright.wheel import fatbin
 from jaxwright.wheel.archive import read_wheel
 
@@ -148,9 +148,9 @@ def test_our_default_architectures_are_the_bases(dist):
     assert set(fatbin.architectures_in(base)) == {*DEFAULT_ARCHITECTURES[12], "sm_120"}
 
 
-def test_our_list_of_architectures_is_nvccs(dist):
-    listed = run(cached("toolchains/cuda12-*/bin/nvcc"), "--list-gpu-code").split()
-    assert sorted(listed) == sorted(f"sm_{number}" for number in ARCHITECTURES[12])
+def test_nvcc_decides_which_architectures_there_are(small, tmp_path):
+    output = small.run(*CUDA, "--cuda_compute_capabilities=sm_99", cwd=tmp_path, status=2)
+    assert "nvcc 12.9.86 cannot compile for sm_99. It has sm_50, " in output
 
 
 @pytest.mark.parametrize(

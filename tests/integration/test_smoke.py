@@ -13,9 +13,8 @@ from xml.etree import ElementTree
 import pytest
 
 from fake_wheels import contents_of
-from harness import CUDA, cached, edited, official, one_error, replaced, run, wheels_in
+from harness import CUDA, edited, official, one_error, replaced, wheels_in
 from jaxwright.checks.inspection.installation import has_gpu
-from jaxwright.cuda import ARCHITECTURES
 
 PJRT = "jax_plugins/xla_cuda12"
 KERNELS = "jax_cuda12_plugin/kernels"
@@ -53,8 +52,6 @@ def test_another_python_and_cuda_13(checkout, smoke, dist, tmp_path, test_tools,
     results = smoke(tmp_path, f"--only={','.join(checks)}", "--device=cpu", status=0)
     assert with_status(results, "pass") == ["install.resolve", *checks]
     assert "-0.12.1+jw" in wheels_in(tmp_path)["jax_cuda13_plugin"].name
-    listed = run(cached("toolchains/cuda13-*/bin/nvcc"), "--list-gpu-code").split()
-    assert sorted(listed) == sorted(f"sm_{number}" for number in ARCHITECTURES[13])
 
 
 def test_our_kernels_wheel_works_beside_official_wheels(smoke, dist):

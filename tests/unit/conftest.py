@@ -1,20 +1,19 @@
 import builtins
+import contextlib
 import io
 import os
 import socket
 import subprocess
 
 import pytest
-from jaxwright.request.from_flags import request_of
 
 from jax_tree import Tree
 from jaxwright.bazel.workspace import BUNDLED_LOCKS, Workspace
 from jaxwright.cli.arguments import parse
+from jaxwright.commands.making import read_job
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
-from jaxwright.jax_wheels import facts
-from jaxwright.jax_wheels.planner import make_plan
 from jaxwright.request.flags import MAKERS
 
 _READERS = [(builtins, "open"), (io, "open"), (subprocess, "Popen")]
@@ -60,16 +59,17 @@ def plan(workspace, monkeypatch):
     def make(*argv, minor=11, **environment):
         command, keywords = parse([str(word) for word in argv])
         context = Context(environ={**os.environ, **environment})
-        request = request_of(MAKERS[command](**keywords, dry_run=True), context.environ)
+        flags = MAKERS[command](**keywords, dry_run=True)
+        kind, request = read_job(context, flags, contextlib.ExitStack())
         monkeypatch.setattr(Interpreter, "python", Python(minor))
         with (
-            facts.gathered(context, request, context.cache) as found,
+            kind.gather(context, request) as found,
             monkeypatch.context() as patch,
         ):
             # So every test of a plan also shows that making it reads nothing.
             for owner, name in _READERS:
                 patch.setattr(owner, name, forbidden)
-            return make_plan(request, found)
+            return kind.plan(request, found)
 
     return make
 

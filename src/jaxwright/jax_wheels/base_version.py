@@ -1,8 +1,7 @@
 """Settles which release or nightly the prebuilt bases are of, and pins it if it is new to us."""
 
-from collections.abc import Collection, Sequence
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -34,6 +33,8 @@ def _with_a_way_on(error: JaxwrightError) -> JaxwrightError:
     way_on = "To compile everything instead, which takes hours, pass --from_source=all."
     error.hint = "\n".join(filter(None, [error.hint, way_on]))
     return error
+
+
 def installed_release(environment: Interpreter, *, builds_jax: bool) -> Version | None:
     """Return the release of the environment's jaxlib, or else the one that its jax asks for."""
     installed, versions = environment.importable(), {}

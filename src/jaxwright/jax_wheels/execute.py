@@ -133,7 +133,7 @@ def _matching_jax(context: Context, plan: JaxPlan) -> MatchingJax:
     return MatchingJax(
         one.accepted_by_jax,
         None if any(isinstance(recipe, JaxWheel) for recipe in one.wheels) else nightly,
-        checkout and (checkout.copied_from or checkout.root),
+        (checkout.copied_from or checkout.root) if checkout else None,
         checkout.oldest_jaxlib if checkout else None,
     )
 

@@ -21,19 +21,19 @@ from jaxwright.wheel.machines import NATIVE
 def choose(request: JaxRequest, facts: Facts, set_facts: SetFacts) -> dict[Distribution, Base]:
     checkout, projects, candidates = facts.checkout, set_facts.projects, set_facts.candidates
     is_auto, reasons = request.from_source is None, list(facts.options.reasons)
-    if candidates.no_base:
+    if set_facts.no_base:
         if not (checkout and is_auto):
-            raise candidates.no_base
-        cause = ". ".join(filter(None, [facts.why_no_nightly, candidates.no_base.message]))
-        kinds = frozenset(project.kind for project in projects if project not in prebuilt)
+            raise set_facts.no_base
+        cause = ". ".join(filter(None, [facts.why_no_nightly, set_facts.no_base.message]))
+        kinds = frozenset(project.kind for project in projects if project not in candidates)
         reasons.append(SourceBuildReason(cause.removesuffix("."), kinds))
-    reasons += _missing_gpus(prebuilt, candidates)
+    reasons += _missing_gpus(candidates, set_facts)
 
     chosen = {}
     for project in projects:
         reason = next((reason for reason in reasons if project.kind in reason.kinds), None)
         if reason is None:
-            candidate = prebuilt[project]
+            candidate = candidates[project]
             outdated = candidate.not_comparable or _listing(candidate.other_changes, "{} changed")
             if not (outdated and is_auto):
                 why = outdated or _why_reused(facts, candidate)
@@ -73,11 +73,11 @@ def _compiled(
 
 
 def _missing_gpus(
-    prebuilt: Mapping[Distribution, Candidate], candidates: SetFacts
+    candidates: Mapping[Distribution, Candidate], set_facts: SetFacts
 ) -> Iterable[SourceBuildReason]:
-    for_cuda = [candidate for project, candidate in prebuilt.items() if project.cuda_major]
-    for gpu in candidates.gpus if for_cuda else ():
-        held = for_cuda[-1].architectures or cuda.DEFAULT_ARCHITECTURES[candidates.cuda_major]
+    for_cuda = [candidate for project, candidate in candidates.items() if project.cuda_major]
+    for gpu in set_facts.gpus if for_cuda else ():
+        held = for_cuda[-1].architectures or cuda.DEFAULT_ARCHITECTURES[set_facts.cuda_major]
         if not cuda.runs_on(held, gpu):
             cause = f"--cuda_compute_capabilities={gpu}, for which the base has no code,"
             yield SourceBuildReason(cause, CUDA_KINDS)

@@ -120,7 +120,7 @@ class OverlayFitter:
             if archive := self._archive(base):
                 member = _member(archive, base.project, file.installed_path)
                 record[file.installed_path] = Replaced(
-                    base.version.public, member and member.digest
+                    base.version.public, member.digest if member else None
                 )
         if new and not earlier:
             version = next(iter(new.values())).version.public

@@ -47,10 +47,10 @@ def plan(request: JaxRequest, facts: Facts) -> JaxPlan:
         )
 
     stale = [
-        f"{recipe.key.name} is not compiled, because of --from_source, although {recipe.base.reason}."
+        f"{base.project.name} is not compiled, because of --from_source, although {base.reason}."
         for one in sets
-        for recipe in one.layered
-        if recipe.base.is_stale
+        for base in one.bases
+        if base.is_stale
     ]
     of_folders = [warning for folder in facts.users_kernels for warning in folder.warnings]
     base_origins = [base.origin for one in sets for base in one.bases]

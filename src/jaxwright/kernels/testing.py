@@ -30,7 +30,9 @@ def smoke(
             folder = copy_sources(scratch / "project")  # Tests write beside themselves.
             _remove_packages(folder, wheel)
             tests = kernel_wheels.Tests(command.words, command.requires, folder)
-        request = SmokeRequest((wheel,), python and str(python), tests=tests, are_kernels=True)
+        request = SmokeRequest(
+            (wheel,), str(python) if python else None, tests=tests, are_kernels=True
+        )
         return run_smoke(context, request)
 
 
@@ -40,7 +42,7 @@ def packages(
     """Yield what `smoke` would install, for `fetch`."""
     with context.scratch() as scratch:
         environment = Environment.create(context, python, scratch / "env")
-        tests = command and kernel_wheels.Tests(command.words, command.requires, scratch)
+        tests = kernel_wheels.Tests(command.words, command.requires, scratch) if command else None
         for end in kernel_wheels.ENDS:
             exact = kernel_wheels.resolve(
                 environment, [WheelInfo.of(wheel)], tests, end, on_gpu=False

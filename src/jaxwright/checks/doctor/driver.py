@@ -10,7 +10,7 @@ from jaxwright.checks.doctor.context import DoctorContext
 from jaxwright.checks.inspection.findings import DropEntry, Finding, SetVariable, Step, entries_of
 from jaxwright.checks.inspection.installation import Package, has_gpu
 from jaxwright.checks.report import CheckSkipped
-from jaxwright.cuda import ARCHITECTURES, OLDEST_DRIVER, runs_on
+from jaxwright.cuda import OLDEST_ARCHITECTURE, OLDEST_DRIVER, runs_on
 from jaxwright.wheel import fatbin
 
 KERNEL_MODULE = Path("/proc/driver/nvidia/version")
@@ -97,9 +97,9 @@ def _held_by(library: Path) -> list[str]:
 
 def _mend_architecture(doctor: DoctorContext, package: Package, gpu: str) -> tuple[list[Step], str]:
     number, major = int(gpu.removeprefix("sm_")), doctor.cuda_major
-    if number < min(ARCHITECTURES[12]):  # No JAX runs on it.
+    if number < OLDEST_ARCHITECTURE[12]:  # No JAX runs on it.
         return [SetVariable("JAX_PLATFORMS", "cpu")], ""
-    if number < min(ARCHITECTURES[major]):
+    if number < OLDEST_ARCHITECTURE[major]:
         return doctor.switch_to_cuda_12(), ""
     flag = f"--cuda_compute_capabilities={gpu}"
     if not package.project:
