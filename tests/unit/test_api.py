@@ -11,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 import fake_executor
 from fake_wheels import base_wheel
 from jaxwright import api
 from jaxwright.cli import main
+from jaxwright.request.flags import BuildFlags, KernelsFlags
+from jaxwright.request.values import normalised
 from manual import REPOSITORY, blocks
 
 THREE = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
@@ -147,3 +150,61 @@ def test_a_report_to_a_redirected_stream_is_appended(tmp_path, name):
     before, brace, rest = log.read_text().partition("{\n")
     assert before.startswith("earlier\n")
     assert json.loads(brace + rest)["checks"]
+
+
+def test_natural_values_are_taken(tmp_path):
+    for name in "ba":
+        (tmp_path / f"{name}.patch").touch()
+    given = {"patch": tmp_path.glob("*.patch"), "wheels": {"jaxlib"}, "base_version": Version("1")}
+    assert normalised(BuildFlags, given) == {
+        "patch": [tmp_path / "a.patch", tmp_path / "b.patch"],
+        "wheels": ["jaxlib"],
+        "base_version": "1",
+    }
+    settings = {"a": "b", "on": True, "list": [1, 2]}
+    assert normalised(KernelsFlags, {"config_setting": settings, "version": 3}) == {
+        "config_setting": ["a=b", "on=true", "list=1", "list=2"],
+        "version": "3",
+    }
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"budget": 250_000_000},
+        {"python_version": 3.10},
+        {"output_path": 3},
+        {"output_path": ["a"]},
+        {"patch": [None]},
+        {"wheels": b"jaxlib"},
+        {"overlay": {"a": "b"}},
+        {"strip": "no"},
+    ],
+)
+def test_another_value_is_refused_by_its_keyword(keywords):
+    with pytest.raises(api.UsageError, match=f"^{next(iter(keywords))} takes "):
+        api.release(**keywords)
+
+
+def test_a_plan_refuses_what_a_dry_run_refuses(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(api.UsageError, match="is not a folder"):
+        api.plan(output_path="file")
+
+
+def test_a_failed_check_replaces_nothing(workspace, monkeypatch, tmp_path, capsys):
+    fake_executor.install(monkeypatch.setattr)
+    (good,) = api.build(version_suffix="+good").wheels
+    failed = api.Report((api.Result("runtime.jit", "fail", "broken"),))
+    monkeypatch.setattr("jaxwright.checks.smoke.suite.run_smoke", lambda *_: failed)
+    assert main(["--smoke", "--version_suffix=+bad"]) == 1
+    assert list(Path("dist").absolute().glob("*.whl")) == [good.path]
+    (kept,) = tmp_path.glob("cache/jaxwright-failed/*/*+bad*.whl")
+    printed = capsys.readouterr().out
+    assert str(kept.parent) in printed
+    assert "pip install" not in printed
+
+
+def test_turning_cuda_off_drops_only_the_cuda_wheels_of_the_settings():
+    Path("jaxwright.toml").write_text('wheels = ["jaxlib", "jax-cache", "jax-cuda-pjrt"]')
+    assert [wheel.name for wheel in api.plan(enable_cuda=False).wheels] == ["jaxlib", "jax-cache"]

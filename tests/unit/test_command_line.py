@@ -149,7 +149,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(capsys, tmp_path, monkeypa
     assert main(["--enable_cuda", "--python=3.11", "--dry_run", secret]) == 0
     printed = capsys.readouterr().out
     assert "0.10.2+<fingerprint>" in printed
-    assert "download jax_cuda12_pjrt==0.10.2" in printed
+    assert "download jax_cuda12_pjrt-0.10.2" in printed
     assert "//jaxlib/tools:jax_cuda12_plugin_wheel" in printed
     assert "hunter2" not in printed
     assert list(tmp_path.iterdir()) == []
@@ -180,7 +180,7 @@ def test_a_dry_run_of_kernels(capsys, tmp_path):
     folder = REPOSITORY / "examples/rms_norm"
     assert main(["kernels", str(folder), "--name=mine", "--dry_run"]) == 0
     printed = capsys.readouterr().out
-    assert "download jaxlib==0.6.0" in printed
+    assert "download jaxlib-0.6.0" in printed
     assert "//kernels/mine:cpu.pack @jaxwright_request//kernels/mine:cuda.pack" in printed
     assert list(tmp_path.iterdir()) == []
 

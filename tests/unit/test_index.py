@@ -20,6 +20,7 @@ import fake_bazel
 from fake_wheels import base_wheel, info_of, jax_wheel
 from jaxwright import api
 from jaxwright.host import swap
+from jaxwright.host.context import Context
 from jaxwright.host.files import sha256_of
 from jaxwright.release.index import labels, pages, records
 from jaxwright.release.index.records import ListedWheel, Release
@@ -280,14 +281,14 @@ def test_after_a_kill_at_any_step_readers_see_whole_releases(release, monkeypatc
 
 
 def test_jobs_at_once_take_turns(release, monkeypatch):
-    ready, opened = threading.Barrier(3, timeout=60), api.Context.locked
+    ready, opened = threading.Barrier(3, timeout=60), Context.locked
 
     def locked(context, lock_file, what):
         if what == SITE.absolute():
             ready.wait()
         return opened(context, lock_file, what)
 
-    monkeypatch.setattr(api.Context, "locked", locked)
+    monkeypatch.setattr(Context, "locked", locked)
     with ThreadPoolExecutor(3) as pool:
         versions = list(pool.map(lambda job: version(release(job, output_path=job)), "abc"))
     assert listed("jax") == listed("jaxlib") == sorted(versions)

@@ -16,7 +16,8 @@ from fake_wheels import base_wheel
 from jaxwright.host.console import Console
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
-from jaxwright.pipeline import editable, site_packages, tree
+from jaxwright.pipeline import editable, site_packages, tree, undo
+from jaxwright.wheel.archive import Member
 from jaxwright.wheel.info import WheelInfo
 
 BUILDS = {
@@ -73,7 +74,8 @@ def deliver(tmp_path):
         (root / "site").mkdir(parents=True, exist_ok=True)
         folder = editable.unpack(context, wheels[name], root) if "editable" in mode else None
         if "install" in mode:
-            return site_packages.install(context, environment, wheels[name], folder)
+            with undo.recording(root / "site") as changes:
+                return site_packages.install(context, environment, wheels[name], folder, changes)
         return None
 
     return run
@@ -165,7 +167,7 @@ def test_an_edit_in_site_packages_is_put_back_whatever_the_dates_say(deliver, tm
     for path in sorted(tmp_path.glob("root/site/jaxlib*/**/*"), reverse=True):
         hide(path)
     assert deliver("old", "install") == "1 file replaced"
-    assert edited.read_text() == "old"
+    assert (edited.read_text(), edited.with_name("a.py.edited").read_text()) == ("old", "odd")
     assert deliver("old", "install") == "already installed"
 
 
@@ -183,9 +185,14 @@ def test_a_wheel_with_a_script_goes_to_uv_once_a_stopped_run_is_cleared_away(tmp
     context = Context()
     environment = Interpreter.at(context, tmp_path / "env/bin/python")
     root = Path(environment.site_packages)
-    with contextlib.suppress(KeyboardInterrupt), tree.changing(root, "jaxlib", {"left.py": ""}):
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        tree.changing(root, "jaxlib", {"left.py": [Member.from_bytes("left.py", b"").digest]}),
+    ):
         (root / "left.py").touch()
         raise KeyboardInterrupt
-    assert site_packages.install(context, environment, WheelInfo.of(base_wheel(tmp_path)))
+    with undo.recording(root) as changes:
+        wheel = WheelInfo.of(base_wheel(tmp_path))
+        assert site_packages.install(context, environment, wheel, None, changes)
     assert (tmp_path / "env/bin/Tool").exists()
     assert sorted(path.name for path in root.iterdir()) == ["jaxlib", "jaxlib-0.10.2.dist-info"]

@@ -46,7 +46,7 @@ def solved(monkeypatch):
 
 @pytest.fixture
 def build_of(plan, project):
-    return lambda *flags: plan("kernels", project, *flags).sets[0].projects[0]
+    return lambda *flags: next(iter(plan("kernels", project, *flags).builds.values()))
 
 
 @pytest.mark.parametrize(
@@ -145,17 +145,18 @@ def test_a_projects_own_headers_are_noticed(build_of, project):
 
 def test_cuda_is_supplied_where_there_are_cu_files(plan, project):
     made = plan("kernels", project, "--cuda_major_version=12,13", "--version=2")
-    assert [list(one.projects[0].toolchains) for one in made.sets] == [["cxx"]]
+    assert [list(one.toolchains) for one in made.builds.values()] == [["cxx"]]
     assert [note.split()[0] for note in made.notes] == ["--version", "--cuda_major_version"]
     write(project, {"a.cu": ""})
     made = plan("kernels", project, "--cuda_major_version=12,13")
-    assert [one.projects[0].label for one in made.sets] == ["cu12", "cu13"]
-    assert not plan("kernels", project, "--noenable_cuda").sets[0].projects[0].cuda_major
+    assert [one.label for one in made.builds.values()] == ["cu12", "cu13"]
+    (build,) = plan("kernels", project, "--noenable_cuda").builds.values()
+    assert not build.cuda_major
 
 
 def test_a_missing_python_and_packages_are_pinned_once(project, solved, monkeypatch, workspace):
     monkeypatch.setattr(pythons, "find", lambda *_: None)
-    monkeypatch.setattr("jaxwright.jax_wheels.execute.execute", stop)
+    monkeypatch.setattr("jaxwright.kernels.project.kind.build", stop)
     keywords = {"python_version": "3.14t", "conda_packages": ["fftw>=3,<4,eigen"]}
     api.kernels(project, dry_run=True, **keywords)
     for _ in range(2):
@@ -224,9 +225,9 @@ def test_a_dry_run_of_an_sdist_changes_nothing(project, tmp_path, capsys, worksp
 def test_our_own_backend_makes_it_a_folder_of_kernels(plan, tmp_path):
     files = {"pyproject.toml": pyproject("jaxwright.backend"), "a.cc": handler("A")}
     made = plan("kernels", write(tmp_path / "p", {**files, "tiny/__init__.py": ""}))
-    assert made.sets[0].version == Version("1.0")
-    assert made.sets[0].kernel_targets
-    assert [f.installed_path for f in made.facts.users_kernels[0].package] == ["tiny/__init__.py"]
+    assert made.version == Version("1.0")
+    assert made.workspace.targets
+    assert [f.installed_path for f in made.folder.package] == ["tiny/__init__.py"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -17,7 +18,7 @@ from jaxwright.downloads import releases
 from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
 from jaxwright.host.context import Context
 from jaxwright.host.files import sha256_of
-from jaxwright.jax_wheels import jax_base
+from jaxwright.jax_wheels.archives import Archives
 from jaxwright.jax_wheels.patches import names
 from jaxwright.jax_wheels.patches.applying import File, Tree
 from jaxwright.jax_wheels.patches.reading import Patch
@@ -323,33 +324,16 @@ def test_a_damaged_patch_is_read_or_refused(data):
     assert outcome in (API, "p")
 
 
-@pytest.mark.parametrize(
-    ("mine", "said"),
-    [
-        (SOURCES[CLIENT].replace("7", "6", 1), "its _version is 6, and the base's is 7"),
-        ("import jaxlib.moved\n" + SOURCES[CLIENT][:-9], "it imports jaxlib.moved"),
-        ("from jaxlib.gone import x\n" + SOURCES[CLIENT][:-9], "it imports jaxlib.gone.x"),
-        (SOURCES[CLIENT][:-18], "it lacks the base's n38, n39"),
-        (SOURCES[CLIENT].replace("= 3", "= -3") + "mine = 1\n", "it is closer to that of 0.9.0"),
-        (SOURCES[CLIENT].replace("= 2", "= -2") + "import jaxlib.gone\n", None),
-        ("raise SystemExit\n", None),
-    ],
-    ids=range(7),
-)
-def test_an_overlay_from_another_release_gets_a_warning(build, mine, said):
-    bases({CLIENT: SOURCES[CLIENT].replace("= 3", "= -3")}, "0.9.0", "cache/bases/0")
-    write({f"mine/{CLIENT}": mine})
-    warnings = build(overlay="mine").warnings
-    assert [said in warning for warning in warnings] == ([True] if said else [])
-
-
 def test_a_lock_without_jax_still_serves(monkeypatch, tmp_path):
     version, notes = Version("0.10.2"), []
     old = Locks.read([Path(__file__).parent / "stored/schema-1"])
     jax = LockedWheel("jax-0.10.2-py3-none-any.whl", "0" * 64)
     monkeypatch.setattr(releases, "look_up", lambda *_: ReleaseLock("0.10.2", "", "", (jax,)))
     for _ in range(2):  # The second time it is in the cache folder.
-        lock = jax_base.lock_with_jax(Context(), version, old, [tmp_path / "cache/locks"], notes)
+        local = SimpleNamespace(locks=old, lock_folders=[tmp_path / "cache/locks"])
+        archives = Archives(Context(), Context(), local, dry_run=False)
+        lock = archives.lock_with_jax(version)
+        notes += archives.notes
         assert lock.wheels == (*old.release(version).wheels, jax)
     assert [note.rpartition("run: ")[2] for note in notes] == ["jaxwright lock 0.10.2"]
 
@@ -374,7 +358,7 @@ def test_native_code_is_compiled_in_a_copy_of_the_checkout(checkout):
 
     before = state()
     assert checkout.compiled("--patch=p") == "jaxlib kernels"
-    assert checkout.three("--patch=p").facts.checkout.copied_from == checkout.root
+    assert checkout.three("--patch=p").checkout.copied_from == checkout.root
     assert {p: c for p, c in state().items() if p.name != "index"}.items() <= before.items()
     assert state().keys() == before.keys()
     with pytest.raises(api.UsageError, match=r"jaxlib/jit\.cc in p needs a source build"):

@@ -13,8 +13,9 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, sha256_of
 from jaxwright.host.pythons import Interpreter
 from jaxwright.pipeline import manifest, summary
-from jaxwright.pipeline.built import BuiltWheel
-from jaxwright.pipeline.deliver import to_install
+from jaxwright.pipeline.built import BuiltWheel, MatchingJax
+from jaxwright.pipeline.install import to_update
+from jaxwright.pipeline.plan import Origin
 from jaxwright.pipeline.publish import check_folder, publish
 from jaxwright.release import pages
 from jaxwright.wheel.archive import Member
@@ -38,7 +39,9 @@ def build(tmp_path, dist):
         options = {"suffix": suffix, "timestamp": timestamp}
         paths = [layered(base_wheel(folder, n, **base), folder / "out", **options) for n in names]
         return publish(
-            Context(), [BuiltWheel(HashedFile(p, sha256_of(p)), "file") for p in paths], dist
+            Context(),
+            [BuiltWheel(HashedFile(p, sha256_of(p)), Origin("file")) for p in paths],
+            dist,
         )
 
     return run
@@ -57,11 +60,10 @@ def test_install_takes_an_earlier_wheel_only_as_an_update(build, tmp_path):
     info = tmp_path / "site/jax_cuda12_pjrt-0.10.2.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Name: jax-cuda12-pjrt\nVersion: 0.10.2\n")
-    paths = to_install(
-        build(["jaxlib"], "+b"),
-        replace(Interpreter.running(Context()), site_packages=str(info.parent)),
-    )
-    assert [path.name.partition("-")[0] for path in paths] == ["jaxlib", "jax_cuda12_pjrt"]
+    earlier = {entry.name: entry.file for entry in build(["jaxlib"], "+b").kept}
+    environment = replace(Interpreter.running(Context()), site_packages=str(info.parent))
+    assert len(earlier) == 2
+    assert to_update(environment, earlier) == [earlier["jax-cuda12-pjrt"]]
 
 
 def test_a_rebuild_replaces_its_wheel_and_keeps_the_rest_of_the_set(build, dist):
@@ -179,15 +181,17 @@ def test_a_manifest_that_we_cannot_read_is_left_alone(build, dist, text, message
 
 
 def test_the_summary_says_when_the_set_will_not_resolve(build):
-    text = "\n".join(summary.how_to_install(build(["jaxlib"], ".dev1"), accepted_by_jax=False))
+    text = "\n".join(
+        summary.how_to_install(build(["jaxlib"], ".dev1"), MatchingJax(is_published=False))
+    )
     assert "no published jax accepts jaxlib 0.10.2.dev1" in text
 
 
 def test_the_first_install_of_half_a_cuda_set(build):
     assert "'jax-cuda12-plugin[with-cuda]==0.10.2'" in "".join(
-        summary.how_to_install(build(SET[1:2]), True)
+        summary.how_to_install(build(SET[1:2]), MatchingJax())
     )
-    assert "Build both" in "".join(summary.how_to_install(build(SET[2:], ".dev1"), True))
+    assert "Build both" in "".join(summary.how_to_install(build(SET[2:], ".dev1"), MatchingJax()))
 
 
 def test_the_output_folder_cannot_swallow_an_input(build, dist):
@@ -204,7 +208,7 @@ def test_a_build_takes_from_a_matrix_release_only_what_clashes_with_it(build, di
         for name in ("jaxlib", "jax-cuda12-plugin")
         for abi in ("cp311", "cp312")
     ]
-    wheels = [BuiltWheel(HashedFile.of(path), "file") for path in paths]
+    wheels = [BuiltWheel(HashedFile.of(path), Origin("file")) for path in paths]
     (sums := tmp_path / "sums").write_text(pages.checksums(wheel.output for wheel in wheels))
     publish(Context(), wheels, dist, {"SHA256SUMS": sums})
     released = {name: data for name, data in snapshot(dist).items() if "manifest" not in name}

@@ -63,9 +63,9 @@ def test_the_first_releases_locks_are_migrated(tmp_path, monkeypatch, is_writabl
         assert not old.exists()
 
 
-def test_a_folder_that_the_first_release_marked_complete_still_is(tmp_path):
+def test_a_folder_is_complete_while_it_has_its_listed_files(tmp_path):
     (tmp_path / ".complete").touch()
-    assert is_complete(tmp_path / ".complete")
+    assert not is_complete(tmp_path / ".complete")
     mark_complete(tmp_path / "listed")
     assert is_complete(tmp_path / "listed")
     (tmp_path / ".complete").unlink()

@@ -35,7 +35,7 @@ def test_the_2023_flags_become_todays_options(tree):
         "--copt=-g",
     )
     assert plan.sets[0].checkout_build.command_options == ("--config=cuda_libraries_from_stubs",)
-    assert plan.facts.options.for_workspace == ()
+    assert plan.sets[0].workspace.options.given == ()
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ def in_use(cache: Path, *, alone: bool = False, across_exec: bool = False) -> It
         ) from None
     descriptor, is_held = os.open(cache, os.O_RDONLY), False
     os.set_inheritable(descriptor, across_exec)
-    absent = [] if alone else [name for name in FOLDERS if not os.path.lexists(cache / name)]
+    # The name of a log says whose it is.
+    absent = [n for n in FOLDERS if not (alone or n == "logs" or os.path.lexists(cache / n))]
     try:
         # NFS may refuse to lock a folder. Then builds go on, and `clean` takes it to be in use.
         with contextlib.suppress(OSError):

@@ -38,12 +38,14 @@ class ToRelease:
     def check_destination(self) -> None:
         context, request, plan = self.context, self.request, self.plan
         publish.check_folder(plan.output_path, plan.base_files, plan.packed_folders)
-        publish.check_names_are_free(plan.output_path, _DESCRIPTIONS)
         if request.index:
             indexing.check_destination(plan, request.index)
+        publish.check_names_are_free(plan.output_path, _DESCRIPTIONS)
         check_each_is_used(request.budgets, (key.name for key in plan.wheels))
         self.pythons = {
-            one.label: checks.smoke_python(context, plan, one, request.device) for one in plan.sets
+            one.label: checks.smoke_python(context, plan, one, request.device)
+            for one in plan.sets
+            if not request.dry_run
         }
 
     def describe(self) -> Iterator[str]:

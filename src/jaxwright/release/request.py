@@ -18,6 +18,7 @@ class ReleaseRequest:
     budgets: Budgets
     device: str
     verify_reproducible: bool
+    dry_run: bool
     given: Mapping[str, list[str]]  # For the provenance.
 
     @classmethod
@@ -29,6 +30,7 @@ class ReleaseRequest:
             budgets=parse_budgets(fields.listed(flags.budget)),
             device=flags.device,
             verify_reproducible=bool(flags.verify_reproducible),
+            dry_run=bool(flags.dry_run),
             given=fields.command_line(flags),
         )
 
