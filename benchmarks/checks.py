@@ -3,7 +3,7 @@
     python benchmarks/checks.py WHEELS [--repeats N] [--json FILE]
 
 WHEELS is a folder that holds the three wheels, built for this Python. The baseline of `doctor` is
-one jit in a new process. That of `smoke` is the same after `python -m venv` and `pip install`.
+one jit in a new process, and on the CPU also the `doctor` of the latest release. That of `smoke` is the same after `python -m venv` and `pip install`.
 Every package is downloaded before the timing starts: about 3 GB, with NVIDIA's libraries.
 """
 
@@ -21,6 +21,7 @@ from pathlib import Path
 from common import in_turn
 
 JAXWRIGHT = (sys.executable, Path(__file__).resolve().parents[1] / "build/build.py")
+LATEST_RELEASE = "b0d48ee"
 ONE_JIT = ("-I", "-c", "import jax; jax.jit(lambda x: x + 1)(1)")
 
 
@@ -73,6 +74,15 @@ def measure(dist: Path, scratch: Path, repeats: int) -> Iterator[tuple[str, dict
     yield "smoke, three wheels", compare(smoke, by_hand, repeats)
     install(jaxlib)
     yield "doctor, CPU", compare(doctor, one_jit, repeats)
+    earlier = scratch / "earlier"
+    run("git", "clone", "--quiet", "--no-checkout", JAXWRIGHT[1].parents[1], earlier)
+    run("git", "-C", earlier, "checkout", "--quiet", LATEST_RELEASE)
+
+    def earlier_doctor() -> None:
+        run(sys.executable, earlier / "build/build.py", "doctor", f"--python={python}")
+
+    earlier_doctor()
+    yield "doctor, CPU, by release", compare(doctor, earlier_doctor, 3 * repeats)
     install(*others, with_cuda)
     yield "doctor, CUDA", compare(doctor, one_jit, repeats)
     for bytecode in list(scratch.glob("env/lib/**/__pycache__")):

@@ -29,19 +29,20 @@ def initialize() -> None:
     if mode == "stock":
         return
     # JAX starts plugins in no fixed order, and two versions of this package may differ in keys.
-    if __name__ != _BUNDLED and importlib.util.find_spec(_BUNDLED):
-        importlib.import_module(_BUNDLED).initialize()
-    import jax
-
-    # Noted on JAX itself, where the other copy of this package looks too.
-    if hasattr(jax, _ACTIVE):
-        return
-    setattr(jax, _ACTIVE, __name__)
-    if mode:
-        logger.warning("JAXLIB_CACHE=%s means nothing; its one value is 'stock'.", mode)
     try:
+        if __name__ != _BUNDLED and importlib.util.find_spec(_BUNDLED):
+            importlib.import_module(_BUNDLED).initialize()
+        import jax
+
+        # Noted on JAX itself, where the other copy of this package looks too.
+        if hasattr(jax, _ACTIVE):
+            return
+        setattr(jax, _ACTIVE, __name__)
+        if mode:
+            logger.warning("JAXLIB_CACHE=%s means nothing; its one value is 'stock'.", mode)
         from . import _jax_adapter
 
         _jax_adapter.install()
-    except (ImportError, LookupError) as error:
-        logger.warning("%s does not know this JAX, and leaves its cache alone: %s", __name__, error)
+    except Exception as error:
+        message = "%s is off, because it does not know this JAX: %s. JAX's own cache is used."
+        logger.warning(message, __name__, error)

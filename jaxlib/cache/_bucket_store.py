@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import _entry, _names
+from . import _entry, _migration, _names
 from ._entry import Entry
 
 _Result = TypeVar("_Result")
@@ -29,17 +29,19 @@ class BucketStore:
         self._sizes: collections.OrderedDict[str, int] | None = None
         self._total = 0
         self._evicting = threading.Lock()
-        self._has_old_entries: bool | None = None
+        self._is_migrated = False
 
     def read(self, key: str) -> Entry | None:
         if time.perf_counter() < self._resting_until:
             return None
-        for name in self._names_of(key):
-            path = self._root / name
-            with contextlib.suppress(FileNotFoundError):
-                if self._in_time(path.exists):
-                    size = self._in_time(path.stat).length
-                    return _entry.decode(name, self._in_time(path.read_bytes, size))
+        if not self._is_migrated:
+            self._is_migrated = True  # A failure is one warning.
+            self._migrate()
+        path = self._root / (name := _names.entry_name(key))
+        with contextlib.suppress(FileNotFoundError):
+            if self._in_time(path.exists):
+                size = self._in_time(path.stat).length
+                return _entry.decode(name, self._in_time(path.read_bytes, size))
         return None
 
     def write(self, entry: Entry) -> None:
@@ -54,13 +56,16 @@ class BucketStore:
                 self._make_room(name, len(data), self._cap)
 
     def discard(self, key: str) -> None:
-        for name in self._names_of(key):
-            self._remove(name)
+        self._remove(_names.entry_name(key))
 
-    def _names_of(self, key: str) -> tuple[str, ...]:
-        if self._has_old_entries is None:  # Asked once, to spare each miss a request.
-            self._has_old_entries = self._in_time((self._root / _names.OLD_ENTRIES).exists)
-        return _names.names_of(key) if self._has_old_entries else (_names.entry_name(key),)
+    def _migrate(self) -> None:
+        old = self._root / _migration.SUBFOLDER / "entries"
+        for path in self._in_time(functools.partial(_children, old)):
+            with contextlib.suppress(FileNotFoundError):  # Another process was first.
+                if name := self._in_time(functools.partial(_migration.new_name, path)):
+                    if self._cap is not None:
+                        self._put(_names.atime_name(name), time.time_ns().to_bytes(8, "little"))
+                    self._in_time(functools.partial(path.replace, self._root / name))
 
     def _put(self, name: str, data: bytes) -> None:
         self._in_time(lambda: (self._root / name).write_bytes(data), len(data))
@@ -83,12 +88,11 @@ class BucketStore:
 
     def _list(self) -> collections.OrderedDict[str, int]:
         found = []
-        for prefix in ("", f"{_names.OLD_ENTRIES}/"):
-            for path in self._in_time(functools.partial(_children, self._root / prefix)):
-                if _names.parse(name := prefix + path.name):
-                    with contextlib.suppress(FileNotFoundError):
-                        status = self._in_time(path.stat)
-                        found.append((status.mtime or 0, name, status.length))
+        for path in self._in_time(functools.partial(_children, self._root)):
+            if _names.parse(path.name):
+                with contextlib.suppress(FileNotFoundError):
+                    status = self._in_time(path.stat)
+                    found.append((status.mtime or 0, path.name, status.length))
         return collections.OrderedDict((name, size) for _, name, size in sorted(found))
 
     def _in_time(self, request: Callable[[], _Result], size: int = 0) -> _Result:

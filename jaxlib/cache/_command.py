@@ -12,6 +12,7 @@ from typing import Any
 
 from . import _upkeep
 from ._explain import explain
+from ._migration import migrate
 
 _Report = dict[str, Any]
 
@@ -21,6 +22,7 @@ _SIZES = {"": 1, "b": 1} | {
     for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
 }
 _SHOWN_PER_PART = 5
+_SIGNS = {"was": "-", "now": "+"}
 _AGES = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -49,6 +51,8 @@ def main(argv: Sequence[str], prog: str) -> int:
 
 
 def _run(args: argparse.Namespace, folder: Path) -> _Report:
+    if args.command != "verify" and not getattr(args, "dry_run", False):
+        migrate(folder)
     if args.command == "stats":
         return _upkeep.stats(folder)
     if args.command == "verify":
@@ -78,8 +82,8 @@ def _parser(prog: str) -> argparse.ArgumentParser:
         return sub
 
     command("stats", "count entries, bytes, hits, misses and the compile time saved")
-    sub = command("explain", "say why recent programs were compiled, and why they were not stored")
-    sub.add_argument("--last", type=_count, default=20, metavar="N", help="default: 20")
+    sub = command("explain", "say why programs were compiled, the costliest first")
+    sub.add_argument("--last", type=_count, metavar="N", help="the latest N misses, in order")
     sub.add_argument("--program", default="", metavar="TEXT", help="only names that hold TEXT")
     command("verify", "check every entry and change nothing; exit with 1 if one is damaged")
     sub = command("prune", "remove entries, stock JAX's too, least recently used first")
@@ -136,17 +140,25 @@ def _readable(size: float) -> str:
     return f"{size:.{1 if size < 99.95 else 0}f} {unit}"
 
 
+def _count_of(count: int, one: str, several: str) -> str:
+    return f"{count} {one if count == 1 else several}"
+
+
 def _stats_lines(report: _Report) -> Iterator[str]:
-    requests = report["hits"] + report["misses"]
     yield f"Stored:     {_amount(report['entries'], report['bytes'])}"
     if report["stock_entries"]:
         yield f"Stock JAX:  {_amount(report['stock_entries'], report['stock_bytes'])}"
-    yield f"Hits:       {report['hits']}" + (
-        f" ({report['hits'] / requests:.0%})" if requests else ""
+    share = "" if report["share_saved"] is None else f" ({report['share_saved']:.0%})"
+    hits = _count_of(report["hits"], "hit", "hits")
+    yield f"Time saved: {report['seconds_saved']:.1f} s{share}, by {hits}"
+    yield (
+        f"Compiling:  {report['seconds_compiling']:.1f} s, for "
+        f"{_count_of(report['misses'], 'miss', 'misses')}, "
+        f"with {report['writes']} stored afterwards"
     )
-    yield f"Misses:     {report['misses']}, of which {report['writes']} were then stored"
-    yield f"Time saved: {report['seconds_saved']:.1f} s"
-    yield f"Compiling:  {report['seconds_compiling']:.1f} s"
+    for found in report["costliest"]:
+        misses = _count_of(found["misses"], "miss", "misses")
+        yield f"{found['compile_seconds']:15.1f} s  {found['program']}, {misses}"
 
 
 def _verify_lines(report: _Report) -> Iterator[str]:
@@ -168,17 +180,26 @@ def _prune_lines(report: _Report) -> Iterator[str]:
 def _explain_lines(report: _Report) -> Iterator[str]:
     if not report["misses"]:
         yield "No miss is on record for this user. Stock JAX records none."
-    if report["earlier_misses"]:
-        yield f"({report['earlier_misses']} earlier misses are left out: see --last and --program.)"
     for miss in report["misses"]:
         yield "{time} {program} ({compile_seconds:.2f} s): {detail}".format_map(miss)
-        for part, group in itertools.groupby(miss["differences"], lambda found: found["part"]):
+        for change in miss["operations"]:
+            yield f"    program: at {change['source']}" if change["source"] else "    program:"
+            yield from (f"        {s} {change[k]}" for k, s in _SIGNS.items() if change[k])
+        differences = [
+            found
+            for found in miss["differences"]
+            if not (miss["operations"] and found["part"] == "computation")
+        ]
+        for part, group in itertools.groupby(differences, lambda found: found["part"]):
             for found in itertools.islice(group, _SHOWN_PER_PART):
                 yield f"    {part}: {found['item']}: {_change(found['was'], found['now'])}"
             if more := sum(1 for _ in group):
                 yield f"    {part}: {more} more, which --json lists"
         if miss["not_written"]:
             yield f"    not stored: {miss['not_written']}"
+    if count := report["earlier_misses"]:
+        seconds = report["seconds_left_out"]
+        yield f"{count} more took {seconds:.1f} s in all. --last and --program choose others."
 
 
 def _change(was: str | None, now: str | None) -> str:

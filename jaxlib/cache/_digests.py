@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import mmap
 import os
 import sys
 import time
@@ -38,11 +39,27 @@ def file_digests(paths: Sequence[str]) -> list[str]:
         f"{signature} {_known[signature]}\n" for signature in signatures if signature in _known
     ]
     if note and is_news and lines:
-        # No rename is needed: a note that is torn, or mixed with another, fails its own checksum.
-        with contextlib.suppress(OSError):
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_bytes(_sealed("".join(lines).encode()))
+        _remember(note, "".join(lines))
     return digests
+
+
+def file_holds(path: Path, text: bytes) -> bool:
+    """Whether the text is anywhere in the file."""
+    digest = file_digest(path)
+    note = _note_for(f"{digest} {text.hex()}")
+    if (answer := _recall(note).get(digest)) is None:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            answer = str(data.find(text) >= 0)
+        if note:
+            _remember(note, f"{digest} {answer}\n")
+    return answer == "True"
+
+
+def _remember(note: Path, lines: str) -> None:
+    # No rename is needed: a note that is torn, or mixed with another, fails its own checksum.
+    with contextlib.suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_bytes(_sealed(lines.encode()))
 
 
 def _hash(path: str) -> str:

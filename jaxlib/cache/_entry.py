@@ -1,7 +1,9 @@
 """The bytes of one cache entry.
 
-    magic and version | SHA-256 of all that follows | length of the label | label (JSON) | payload
+    magic and version | SHA-256 of all that follows | length of the label | label (JSON)
+    | outline | payload
 
+The label gives the length of the outline. Version 1 had no outline.
 The payload is JAX's: the compressed executable.
 """
 
@@ -10,7 +12,7 @@ import json
 import struct
 from typing import BinaryIO, NamedTuple
 
-from ._names import names_of
+from ._names import entry_name
 
 #: What went into a key, for people: part -> item -> value.
 Description = dict[str, dict[str, str]]
@@ -18,7 +20,7 @@ Description = dict[str, dict[str, str]]
 #: No entry of stock JAX's starts so. The version follows.
 SIGNATURE = b"jaxlib\0"
 
-_VERSION = 1
+_VERSION = 2
 _MAGIC = SIGNATURE + bytes([_VERSION])
 _HEAD = struct.Struct(f">{len(_MAGIC)}s32sI")
 _CHECKED_FROM = len(_MAGIC) + 32
@@ -43,13 +45,17 @@ class Label(NamedTuple):
 class Entry(NamedTuple):
     label: Label
     payload: bytes
+    #: The program's operations, for `explain`. It may be empty.
+    outline: bytes = b""
 
 
 def encode(entry: Entry) -> bytes:
-    label = json.dumps(entry.label._asdict(), separators=(",", ":")).encode()
-    checksum = hashlib.sha256(len(label).to_bytes(4) + label)
+    fields = entry.label._asdict() | {"outline": len(entry.outline)}
+    label = json.dumps(fields, separators=(",", ":")).encode()
+    checksum = hashlib.sha256(len(label).to_bytes(4) + label + entry.outline)
     checksum.update(entry.payload)
-    return b"".join((_HEAD.pack(_MAGIC, checksum.digest(), len(label)), label, entry.payload))
+    head = _HEAD.pack(_MAGIC, checksum.digest(), len(label))
+    return b"".join((head, label, entry.outline, entry.payload))
 
 
 def check_fits(data: bytes, cap: int | None) -> None:
@@ -65,14 +71,22 @@ def decode(name: str, data: bytes) -> Entry:
     if hashlib.sha256(memoryview(data)[_CHECKED_FROM:]).digest() != checksum:
         raise DamagedEntryError("the entry fails its checksum")
     end = _HEAD.size + length
-    label = _parse_label(data[_HEAD.size : end])
-    if name not in names_of(label.key):
+    label, outline = _parse_label(data[_HEAD.size : end])
+    if name != entry_name(label.key):
         raise DamagedEntryError("the entry was written under another name")
-    return Entry(label, data[end:])
+    return Entry(label, data[end + outline :], data[end : end + outline])
 
 
 def read_label(file: BinaryIO) -> Label:
     """Reads neither the payload nor the checksum: good for reports only."""
+    return _read_label(file)[0]
+
+
+def read_outline(file: BinaryIO) -> bytes:
+    return file.read(_read_label(file)[1])
+
+
+def _read_label(file: BinaryIO) -> tuple[Label, int]:
     _, length = _unpack_head(file.read(_HEAD.size))
     return _parse_label(file.read(min(length, _LONGEST_LABEL)))
 
@@ -92,16 +106,19 @@ def _unpack_head(data: bytes) -> tuple[bytes, int]:
     if len(data) < _HEAD.size:
         raise DamagedEntryError("the entry is cut short")
     magic, checksum, length = _HEAD.unpack_from(data)
-    if magic != _MAGIC:
+    if not SIGNATURE + b"\1" <= magic <= _MAGIC:
         raise DamagedEntryError("the file does not start as an entry does")
     return checksum, length
 
 
-def _parse_label(text: bytes) -> Label:
+def _parse_label(text: bytes) -> tuple[Label, int]:
+    """Also returns the length of the outline."""
     try:
-        key, written, seconds, description = Label(**json.loads(text))
-        if is_description(description):
-            return Label(str(key), float(written), float(seconds), description)
+        fields = dict(json.loads(text))
+        outline = fields.pop("outline", 0)
+        key, written, seconds, description = Label(**fields)
+        if is_description(description) and isinstance(outline, int) and 0 <= outline < 1 << 30:
+            return Label(str(key), float(written), float(seconds), description), outline
     except (TypeError, ValueError, RecursionError):
         pass
     raise DamagedEntryError("the entry has no readable label")

@@ -1,13 +1,19 @@
 """Answers "why did it compile again?" from the journal and the labels of the entries."""
 
-import collections
+import contextlib
 import datetime
+import heapq
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from . import _entry, _names
 from ._journal import Event, Journal, Removal
 from ._nearest import Candidates
+from ._operations import first_changes
 
+_SHOWN = 20
 _REMOVALS = {
     "pruned": ("pruned", "its entry was pruned at {}"),
     "evicted": (
@@ -17,22 +23,50 @@ _REMOVALS = {
 }
 
 
-def explain(folder: Path, *, last: int, program: str = "") -> dict[str, Any]:
-    """The latest misses of programs whose names hold `program`, oldest first."""
-    journal, count = Journal(folder), 0
-    last_seen: dict[str, float] = {}  # When each key was last known to have an entry.
-    misses: collections.deque[tuple[Event, float | None]] = collections.deque(maxlen=last)
-    for event in journal.events():
-        if not event.hit and program in event.key.rpartition("-")[0]:
-            misses.append((event, last_seen.get(event.key)))
-            count += 1
-        if not event.unwritten:
-            last_seen[event.key] = event.time
+def explain(folder: Path, *, last: int | None = None, program: str = "") -> dict[str, Any]:
+    """The costliest misses, costliest first; or the `last` ones, oldest first.
+
+    Only programs whose names hold `program` count.
+    """
+    journal, count, seconds = Journal(folder), 0, 0.0
+
+    def every_miss() -> Iterator[tuple[int, Event, float | None]]:
+        nonlocal count, seconds
+        last_seen: dict[str, float] = {}  # When each key was last known to have an entry.
+        for event in journal.events():
+            if not event.hit and program in event.key.rpartition("-")[0]:
+                count, seconds = count + 1, seconds + event.seconds
+                yield count, event, last_seen.get(event.key)
+            if not event.unwritten:
+                last_seen[event.key] = event.time
+
+    if last:
+        chosen = heapq.nlargest(last, every_miss())[::-1]
+    else:
+        # Of misses that cost about the same, the latest: last month's must not hide today's.
+        chosen = heapq.nlargest(_SHOWN, every_miss(), lambda m: (_magnitude(m[1].seconds), m[0]))
+        chosen.sort(key=lambda miss: -miss[1].seconds)
+        chosen = [miss for miss in chosen if miss[1].seconds >= chosen[0][1].seconds / 100]
+    misses = [(miss, seen) for _, miss, seen in chosen]
     removals = journal.removals(miss.key for miss, _ in misses)
     causes = [(miss, _known_cause(miss, seen, removals[miss.key])) for miss, seen in misses]
     candidates = Candidates(folder, [miss for miss, cause in causes if not cause])
-    reports = [_report(miss, cause, candidates) for miss, cause in causes]
-    return {"misses": reports, "earlier_misses": count - len(reports)}
+    return {
+        "misses": [_report(folder, miss, cause, candidates) for miss, cause in causes],
+        "earlier_misses": count - len(misses),
+        "seconds_left_out": round(abs(seconds - sum(miss.seconds for miss, _ in misses)), 3),
+    }
+
+
+def _magnitude(seconds: float) -> int:
+    return math.floor(math.log10(seconds)) if 0 < seconds < math.inf else -99
+
+
+def _outline(folder: Path, key: str) -> bytes:
+    path = folder / _names.entry_name(key)
+    with contextlib.suppress(OSError, _entry.DamagedEntryError), path.open("rb") as file:
+        return _entry.read_outline(file)
+    return b""
 
 
 def _known_cause(
@@ -54,7 +88,9 @@ def _known_cause(
     return "removed", "its entry was removed, by another user or program"
 
 
-def _report(miss: Event, known: tuple[str, str] | None, candidates: Candidates) -> dict[str, Any]:
+def _report(
+    folder: Path, miss: Event, known: tuple[str, str] | None, candidates: Candidates
+) -> dict[str, Any]:
     nearest, differences = (None if known else candidates.nearest_to(miss)) or (None, [])
     if known:
         cause, detail = known
@@ -62,6 +98,9 @@ def _report(miss: Event, known: tuple[str, str] | None, candidates: Candidates) 
         cause, detail = "changed", "it differs from the nearest entry"
     else:
         cause, detail = "new", "the cache had no entry for a program of this name"
+    changes = []
+    if nearest and any(found[:2] == ("computation", "program") for found in differences):
+        changes = first_changes(_outline(folder, nearest), _outline(folder, miss.key))
     return {
         "time": _clock(miss.time),
         "program": miss.key.rpartition("-")[0],
@@ -71,6 +110,7 @@ def _report(miss: Event, known: tuple[str, str] | None, candidates: Candidates) 
         "detail": detail,
         "nearest": nearest,
         "differences": [difference._asdict() for difference in differences],
+        "operations": [change._asdict() for change in changes],
         "not_written": miss.unwritten or None,
     }
 

@@ -14,15 +14,15 @@ from pathlib import Path
 
 # A link planted in a shared folder must not turn our writes on another file.
 _OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
-_DRAFT = r"\.?([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{16}\.draft"
+_DRAFT = r"\.([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{16}\.draft"
 _ABANDONED_AFTER_SECONDS = 3600
 _HELD_BY_ANOTHER = (errno.EACCES, errno.EAGAIN, errno.EDEADLK)
 
 
 class Folder:
-    """Makes files that whoever may write to the folder may also use, whatever the umask.
+    """Makes files that whoever may write to the folder may also write to, and nobody else.
 
-    Nobody else may write to them. The folder itself is never changed to suit us.
+    The umask alone decides who may read an entry. The folder itself is never changed to suit us.
     """
 
     def __init__(self, path: Path) -> None:
@@ -135,7 +135,7 @@ class Folder:
         allowed = 0o044 if holds_code and folder.st_mode & stat.S_ISVTX else 0o066
         # Readable as stock JAX's are, so that opening the folder later is enough to share it.
         descriptor = os.open(path, flags, folder.st_mode & allowed | 0o644)
-        _share(descriptor, folder, allowed)
+        _share(descriptor, folder, allowed, holds_code)
         return descriptor
 
     @contextlib.contextmanager
@@ -184,7 +184,7 @@ def remove_if_abandoned(found: os.DirEntry[str]) -> None:
                 Path(found).unlink()
 
 
-def _share(descriptor: int, folder: os.stat_result, allowed: int) -> None:
+def _share(descriptor: int, folder: os.stat_result, allowed: int, holds_code: bool) -> None:
     group = 0o070 if folder.st_mode & stat.S_IWGRP else 0
     others = 0o007 if folder.st_mode & stat.S_IWOTH else 0
     if sys.platform == "win32" or not group | others:
@@ -195,6 +195,8 @@ def _share(descriptor: int, folder: os.stat_result, allowed: int) -> None:
             # If this fails, group access would go to the wrong group, and is not given.
             os.fchown(descriptor, -1, folder.st_gid)
         shared = folder.st_mode & (group | others) & allowed
+        if holds_code:  # Those who may read an entry may also date it, which takes write access.
+            shared &= (status.st_mode & 0o044) >> 1
         os.fchmod(descriptor, stat.S_IMODE(status.st_mode) | shared)
 
 

@@ -12,6 +12,7 @@ from . import _entry, _names
 from ._entry import Entry
 from ._files import Folder, mark_used
 from ._journal import Journal
+from ._migration import migrate
 
 if TYPE_CHECKING:
     from ._queue import Queue
@@ -24,19 +25,20 @@ class FolderStore:
         self.path = path
         self.cap = cap
         self.folder = Folder(path)
+        self._is_migrated = False
 
     def read(self, key: str) -> Entry | None:
         """Takes no lock. Raises DamagedEntryError rather than return other bytes than were put."""
+        if not self._is_migrated:
+            self._is_migrated = True
+            migrate(self.path)
         try:
             data = (self.path / (name := _names.entry_name(key))).read_bytes()
         except FileNotFoundError:
-            try:
-                data = (self.path / (name := _names.old_entry_name(key))).read_bytes()
-            except OSError:
-                return None
+            return None
         entry = _entry.decode(name, data)
         mark_used(self.path / name)
-        if self.cap is not None and not _names.is_old(name):
+        if self.cap is not None:
             with contextlib.suppress(OSError):
                 self._write_atime(name)
         return entry
@@ -61,8 +63,7 @@ class FolderStore:
 
         # Stock JAX's eviction fails if an entry goes while it holds the lock.
         with contextlib.nullcontext() if self.cap is None else _ledger.locked(self.folder):
-            for name in _names.names_of(key):
-                _listing.remove(self.path, name)
+            _listing.remove(self.path, _names.entry_name(key))
 
     def _admit(self, name: str, size: int, publish: Callable[[str], None], cap: int) -> None:
         from . import _ledger, _listing  # A start that only reads is spared these imports.

@@ -13,7 +13,7 @@ from typing import Any
 from jax._src import cache_key, compilation_cache, compiler, config, distributed
 from jax._src import path as jax_path
 
-from ._jax_key import our_key, sparing_unused_keys
+from ._jax_key import our_key, sparing_unused_keys, warning_instead
 from ._session import Attempt, Cache, attempts
 
 logger = logging.getLogger(__name__)
@@ -29,23 +29,24 @@ _SEAMS = (
     (cache_key, "get_flag_prefixes", ()),
     (compilation_cache, "get_file_cache", ("path",)),
     (compilation_cache, "get_executable_and_time", ("cache_key",)),
-    (compilation_cache, "VerificationCache", ("base_cache",)),
     (compiler, "_get_cache_key", ()),
     (compiler, "_cache_write", ("cache_key", "compile_time_secs")),
 )
 _SETTINGS = (
-    "compilation_cache_check_contents",
     "compilation_cache_dir",
     "compilation_cache_max_size",
     "explain_cache_misses",
     "persistent_cache_min_compile_time_secs",
     "persistent_cache_min_entry_size_bytes",
 )
+#: Older releases have no such setting.
+_CAN_CHECK = hasattr(config, "compilation_cache_check_contents")
 
 
 def install() -> None:
     """Puts our key and store in place of JAX's: all of it, or LookupError and none of it."""
-    for module, name, expected in _SEAMS:
+    checking = (compilation_cache, "VerificationCache", ("base_cache",))
+    for module, name, expected in (*_SEAMS, checking) if _CAN_CHECK else _SEAMS:
         function = getattr(module, name, None)
         if not callable(function) or _parameters(function)[: len(expected)] != expected:
             raise LookupError(f"{module.__name__}.{name} has changed")
@@ -78,7 +79,7 @@ def _open_cache(path: str) -> tuple[Any, str]:
     # A thousand ranks would queue to append to one file. Rank 1 speaks for all that do not write.
     if distributed.global_state.process_id > 1:
         cache.journal = None
-    if config.compilation_cache_check_contents.value:
+    if _CAN_CHECK and config.compilation_cache_check_contents.value:
         return compilation_cache.VerificationCache(cache), path
     return cache, path
 
@@ -115,7 +116,8 @@ def _noting_hits(stock: Callable[..., Any]) -> Callable[..., Any]:
         with attempt.loading():
             result = stock(cache_key, *args, **kwargs)
         if result[0] is not None:
-            attempt.note_hit(time.perf_counter() - started)
+            with warning_instead("could not note a hit"):
+                attempt.note_hit(time.perf_counter() - started)
         return result
 
     return get_executable_and_time
@@ -137,7 +139,8 @@ def _noting_misses(stock: Callable[..., None]) -> Callable[..., None]:
                 message = "Not writing persistent cache entry %r because %s"
                 logger.log(level, message, attempt.key.text, attempt.key.obstacle)
         finally:
-            attempt.note_miss(_why_unwritten(attempt, bool(arguments.get("host_callbacks"))))
+            with warning_instead("could not note a miss"):
+                attempt.note_miss(_why_unwritten(attempt, bool(arguments.get("host_callbacks"))))
 
     return cache_write
 

@@ -10,7 +10,9 @@ import os
 import platform
 import re
 import sys
+import weakref
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -19,17 +21,14 @@ from jax._src import cache_key, compilation_cache, config, distributed, lib, xla
 from jax._src.lib import xla_client
 from jax._src.lib.mlir import ir
 
-from ._cuda import toolkit_digests
 from ._flags import flags_part
 from ._key import Key, make_key
-from ._libraries import jaxlib_digests, native_identity, plugin_digests
-from ._options import options_part
+from ._libraries import jaxlib_digests, native_identity, plugin_digests, plugin_libraries
+from ._options import cuda_options, options_part
 from ._session import attempts
-from ._xla_options import TESTED_RELEASES
+from ._tested import KEY_CODE
 
 logger = logging.getLogger(__name__)
-
-_PLATFORMS_OF_LIKE_DEVICES = ("gpu", "cpu") if jax.__version_info__ >= (0, 12, 2) else ("gpu",)
 
 _key_is_unused = contextvars.ContextVar("key_is_unused", default=False)
 
@@ -39,9 +38,37 @@ def _warn_once(message: str) -> None:
     logger.warning("%s", message)
 
 
+@contextlib.contextmanager
+def warning_instead(what: str) -> Iterator[None]:
+    """For work that the user's program can do without."""
+    try:
+        yield
+    except Exception as error:
+        _warn_once(f"jaxlib.cache {what}: {error!r}")
+
+
 def our_key(stock_get: Callable[..., str], *, is_jax_own: bool) -> Callable[..., str]:
     signature = inspect.signature(stock_get)
-    is_known = is_jax_own and _is_tested_installation()
+    is_tested_system = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    may_stand_alone = is_jax_own and is_tested_system
+
+    def key_from(args: tuple[Any, ...], jax_key: Callable[[], str]) -> Key:
+        try:
+            is_known = may_stand_alone and _is_tested_backend(args[3]) and _is_tested_key_code()
+            return _compute_key(*args, stock_key=None if is_known else jax_key())
+        except Exception as error:
+            cause = error
+        # If the fault is the caller's, or their hook's, this raises as it always did.
+        stock_key = jax_key()
+        try:
+            key = _fallback_key(stock_key, args[3].platform)
+        except Exception as error:
+            _warn_once(f"The compilation cache is skipped, because jaxlib.cache failed: {error!r}")
+            # Nothing is stored under this key, and ranks that wait for each other can meet at it.
+            text = f"{stock_key.rpartition('-')[0]}-{_digest_of(stock_key)}"
+            return Key(text, {}, f"jaxlib.cache could not make a key: {error!r}")
+        _warn_once(f"jaxlib.cache cannot follow this JAX, and builds on JAX's key: {cause}")
+        return key
 
     @functools.wraps(stock_get)
     def get(*args: Any, **kwargs: Any) -> str:
@@ -49,18 +76,21 @@ def our_key(stock_get: Callable[..., str], *, is_jax_own: bool) -> Callable[...,
             return stock_get(*args, **kwargs)
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        is_tested = is_known and _is_tested_backend(bound.arguments["backend"])
-        stock_key = None if is_tested else stock_get(*args, **kwargs)
-        try:
-            key = _compute_key(*bound.args, stock_key=stock_key)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            # If the fault is the caller's, or their hook's, this raises as it always did.
-            key = _fallback_key(stock_get(*args, **kwargs), bound.arguments["backend"].platform)
-            _warn_once(f"jaxlib.cache cannot follow this JAX, and builds on JAX's key: {error}")
-        attempts.begin(key)
+        key = key_from(bound.args, functools.partial(stock_get, *args, **kwargs))
+        attempt = attempts.begin(key)
+        with contextlib.suppress(TypeError):  # Weak, since a module may hold large constants.
+            attempt.outline = functools.partial(_outline, weakref.ref(bound.args[0]))
         return key.text
 
     return get
+
+
+def _outline(module: Callable[[], Any]) -> bytes:
+    with warning_instead("could not keep a program's operations for `explain`"):
+        from ._outline import outline_of  # A start that only reads is spared this import.
+
+        return outline_of(alive, ir.WalkResult.ADVANCE) if (alive := module()) else b""
+    return b""
 
 
 def _fallback_key(stock_key: str, platform: str) -> Key:
@@ -95,10 +125,22 @@ def sparing_unused_keys(stock: Callable[..., Any]) -> Callable[..., Any]:
     return get_cache_key
 
 
-def _is_tested_installation() -> bool:
-    releases = (version.partition("+")[0] for version in (jax.__version__, lib.version_str))
-    is_tested_system = (sys.platform, platform.machine()) == ("linux", "x86_64")
-    return is_tested_system and all(release in TESTED_RELEASES for release in releases)
+@functools.cache
+def _tested_release() -> str | None:
+    """The release whose key code this JAX has. A version number says nothing of patches."""
+    try:
+        code = Path(cache_key.__file__).read_bytes()
+    except (OSError, TypeError):
+        return None
+    return KEY_CODE.get(hashlib.sha256(code).hexdigest())
+
+
+def _is_tested_key_code() -> bool:
+    """A program may also replace one of JAX's helpers while it runs."""
+    names = vars(cache_key)
+    helpers = (value for name, value in names.items() if name.startswith("_hash_"))
+    are_own = all(getattr(helper, "__globals__", None) is names for helper in helpers)
+    return are_own and _tested_release() is not None
 
 
 def _is_tested_backend(backend: Any) -> bool:
@@ -123,13 +165,14 @@ def _compute_key(
 ) -> Key:
     computation, obstacle = _computation_part(module, ignore_callbacks)
     # As in JAX: one device's program serves for its like, in this process or in another rank.
-    any_devices = backend.platform in _PLATFORMS_OF_LIKE_DEVICES
+    is_cpu_like = _tested_release() not in ("0.10.2", "0.11.2", "0.12.1")
+    any_devices = backend.platform == "gpu" or (backend.platform == "cpu" and is_cpu_like)
     ignored_flags = cache_key.xla_flags_to_exclude_from_cache_key
     # Before 0.12.2, JAX says "zlib" when it uses the zstd of Python 3.14.
     has_zstd = getattr(compilation_cache, "zstd", None) is not None
     parts = {
         "computation": computation,
-        "backend": _backend_part(backend, devices, options),
+        "backend": _backend_part(backend, devices),
         "flags": flags_part(os.environ, sys.argv, cache_key.get_flag_prefixes(), ignored_flags),
         "compression": {"algorithm": f"{compression} (zstd)" if has_zstd else compression},
         "custom hook": {"digest": _digest_of(cache_key.custom_hook())},
@@ -138,6 +181,8 @@ def _compute_key(
         serialized = options.SerializeAsString()
         parts["compile options"] = options_part(serialized, any_devices=any_devices)
         parts["libraries"] = _libraries_part(backend)
+        if _is_cuda(backend):
+            parts["backend"] |= _cuda_part(backend, serialized)
     except OSError as error:
         # There is still a key, and the same in each rank, since ranks may wait for each other's.
         obstacle = str(error)
@@ -191,7 +236,7 @@ def _partitions_itself(module: Any) -> bool:
     return '"CustomSPMDPartitioning"' in targets
 
 
-def _backend_part(backend: Any, devices: Any, options: Any) -> dict[str, str]:
+def _backend_part(backend: Any, devices: Any) -> dict[str, str]:
     kinds = [device.device_kind for device in _each(devices)]
     part = {
         "platform": backend.platform,
@@ -203,11 +248,14 @@ def _backend_part(backend: Any, devices: Any, options: Any) -> dict[str, str]:
         part |= _lone_cpu_topology() | {"devices in the job": str(backend.device_count())}
     else:
         part |= _topology(devices)
-    if _is_cuda(backend):
-        data_dir = options.executable_build_options.debug_options.xla_gpu_cuda_data_dir
-        data_dir = dict(options.env_option_overrides).get("xla_gpu_cuda_data_dir", data_dir)
-        part |= toolkit_digests(data_dir) | _cuda_library_versions()
     return part
+
+
+def _cuda_part(backend: Any, options: bytes) -> dict[str, str]:
+    from ._cuda import CudaOptions, toolkit_digests  # The CPU is spared this import.
+
+    plugin = _plugin_library(_registered_name(backend) or "cuda")
+    return toolkit_digests(plugin, CudaOptions(*cuda_options(options))) | _cuda_library_versions()
 
 
 def _each(devices: Any) -> Iterator[Any]:
@@ -247,9 +295,13 @@ def _cuda_library_versions() -> dict[str, str]:
     return versions
 
 
+def _registered_name(backend: Any) -> str:
+    return next((name for name, known in xla_bridge._backends.items() if known is backend), "")
+
+
 def _libraries_part(backend: Any) -> dict[str, str]:
     # A plugin may call its platform "cpu" too. Only the name that it registered tells them apart.
-    name = next((name for name, known in xla_bridge._backends.items() if known is backend), "")
+    name = _registered_name(backend)
     if name == "cpu" and _plugin_apis().get(name) is None:
         return jaxlib_digests()
     which = {"plugin in use": name} if name and backend.platform == "cpu" else {}
@@ -263,11 +315,21 @@ def _plugin_apis() -> dict[str, Any]:
     return {name: api for name in factories if (api := factories[name].c_api) is not None}
 
 
-@functools.cache
-def _plugin_digests(name: str) -> dict[str, str]:
+def _own_and_other_apis(name: str) -> tuple[Any, list[Any]]:
     # If we cannot tell whose backend it is, each plugin may be the one.
     apis = _plugin_apis() if name in xla_bridge._backend_factories else {}
-    return plugin_digests(apis.pop(name, None), apis.values())
+    return apis.pop(name, None), list(apis.values())
+
+
+@functools.cache
+def _plugin_digests(name: str) -> dict[str, str]:
+    return plugin_digests(*_own_and_other_apis(name))
+
+
+@functools.cache
+def _plugin_library(name: str) -> Path | None:
+    libraries = [Path(library.name) for library in plugin_libraries(*_own_and_other_apis(name))]
+    return max(libraries, key=lambda path: "cuda" in path.name, default=None)
 
 
 def _digest_of(text: str) -> str:

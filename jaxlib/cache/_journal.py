@@ -85,7 +85,7 @@ class Journal:
     def removals(self, keys: Iterable[str]) -> dict[str, list[Removal]]:
         """Of the entries of these keys, oldest first."""
         found: dict[str, list[Removal]] = {key: [] for key in keys}
-        by_tag = {_tag(name): found[key] for key in found for name in _names.names_of(key)}
+        by_tag = {_tag(_names.entry_name(key)): found[key] for key in found}
         for place in self._places():
             for line in _lines_in(place / f"{_REMOVALS}.previous", place / _REMOVALS):
                 with contextlib.suppress(ValueError):
@@ -96,11 +96,28 @@ class Journal:
 
     def totals(self) -> Totals:
         each = (_totals_in(p).plus(_events_in(_lines_in(p / _EVENTS))) for p in self._places())
-        return Totals._make(map(sum, zip(*each, strict=True)))
+        return next(each, Totals())
+
+    def take_over(self, place: Path) -> None:
+        """Moves in the journal and the totals that layout 1 kept in `place`."""
+        notes = Folder(make_notes_of(self._folder))
+        files = [place / name for name in (f"{_EVENTS}.previous", _EVENTS, _TOTALS)]
+        with notes.locked("journal.lock", patience_seconds=5):
+            theirs = _totals_in(place).plus(_events_in(_lines_in(files[1])))
+            totals = Totals._make(map(sum, zip(theirs, _totals_in(notes.path), strict=True)))
+            lines = _lines_in(*files[:2], notes.path / f"{_EVENTS}.previous")
+            merged = {
+                f"{_EVENTS}.previous": b"\n".join(filter(None, map(bytes.strip, lines))),
+                _TOTALS: json.dumps(totals._asdict()).encode(),
+            }
+            for file in files:  # First, so that nothing is ever counted twice.
+                file.unlink(missing_ok=True)
+            for name, data in merged.items():
+                with notes.draft(data) as publish:
+                    publish(name)
 
     def _places(self) -> Iterator[Path]:
-        """The old layout kept the same files inside the cache folder."""
-        yield self._folder / _names.OLD_FOLDER
+        """None, if the user has no home folder."""
         with contextlib.suppress(OSError):
             yield notes_of(self._folder)
 

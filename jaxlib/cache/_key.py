@@ -8,7 +8,7 @@
 | flags | XLA's, from the environment, a flag file and argv |
 | compression, custom hook | as JAX gives them |
 | libraries | the contents of jaxlib's native libraries, and of the backend's plugin |
-| JAX's key | only on a release or a platform that we have not tested |
+| JAX's key | only with key code or on a platform that we have not tested |
 """
 
 import hashlib

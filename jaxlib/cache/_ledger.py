@@ -71,17 +71,15 @@ class Ledger:
 
     def _state(self) -> list[int]:
         """Changes whenever a file is added, removed or renamed."""
-        state = []
-        for path in (self._folder, f"{self._folder}/{_names.OLD_ENTRIES}"):
-            with contextlib.suppress(OSError):
-                status = os.stat(path)  # noqa: PTH116 - pathlib is slow for each write.
-                state += [status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
-        return state
+        with contextlib.suppress(OSError):
+            status = os.stat(self._folder)  # noqa: PTH116 - pathlib is slow for each write.
+            return [status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+        return []
 
     def _recount(self) -> None:
         _listing.tidy(self._folder)
         before, entries = self._state(), []
-        with contextlib.suppress(PermissionError):  # Another user's folder of the old layout.
+        with contextlib.suppress(PermissionError):  # A folder that may be written, but not listed.
             for entry in _listing.survey(self._folder):
                 entries.append(entry)
         self._is_exact = self._state() == before

@@ -23,6 +23,12 @@ from ._loaded import Loaded, addresses_behind, defines, linked_as, loaded_librar
 # A plugin's kernels, such as jax_cuda13_plugin. An editable install has only its metadata here.
 _KERNELS_PACKAGE = r"(jax_\w+_plugin)(-.*\.(dist|egg)-info)?"
 _WITHOUT_LIBRARIES = ("__pycache__", "include")
+# The system's libraries, the drivers and the collectives' libraries only run executables. They
+# differ between hosts that should share entries.
+_ONLY_RUNS = re.compile(
+    r"(ld-linux.*|lib(c|m|mvec|dl|rt|util|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|atomic|z|zstd|numa|elf"
+    r"|tinfo|cuda|cudart|cupti|nvidia-.*|drm.*|[nr]ccl|nvshmem.*|mpi.*|python.*))\.so.*"
+)
 _IMPORTED = time.time()
 
 
@@ -58,17 +64,21 @@ def jaxlib_digests() -> dict[str, str]:
 
 
 def plugin_digests(api: Any, other_apis: Iterable[Any]) -> dict[str, str]:
-    """One plugin's PJRT library and the rest of its package, and all packages of plugins' kernels.
+    """One plugin's PJRT library, its package and what it links, and all plugins' kernels.
 
     The arguments are capsules of PJRT_Api. For a plugin that JAX loads itself, `api` is None.
     """
-    if not (loaded := loaded_libraries()):
+    if not loaded_libraries():
         return _digests_of_plugins([], _installed_plugins())
+    return _digests_of_plugins(plugin_libraries(api, other_apis), [])
+
+
+def plugin_libraries(api: Any, other_apis: Iterable[Any]) -> list[Loaded]:
     own = set() if api is None else addresses_behind(api)
-    if libraries := [library for library in loaded if library.address in own]:
-        return _digests_of_plugins(libraries, [])
+    if libraries := [library for library in loaded_libraries() if library.address in own]:
+        return libraries
     others = set().union(*map(addresses_behind, other_apis))
-    return _digests_of_plugins([x for x in _pjrt_libraries() if x.address not in others], [])
+    return [library for library in _pjrt_libraries() if library.address not in others]
 
 
 def _pjrt_libraries() -> list[Loaded]:
@@ -101,12 +111,30 @@ def _digests_of_plugins(libraries: list[Loaded], folders: list[Path]) -> dict[st
             files |= _files_of([path.parent])
         plugins.append((path.name, file_digest(library.path)))
     digests = _digests_as_loaded(files)
-    for name, digest in sorted(plugins):
+    for name, digest in sorted(plugins) + sorted(_linked_by(libraries).items()):
         if digest not in digests.values():
             while name in digests:
                 name += "'"
             digests[name] = digest
     return digests
+
+
+def _linked_by(plugins: list[Loaded]) -> dict[str, str]:
+    """The digests of the libraries that these link, directly or not, by soname."""
+    from ._elf import needed_by  # Only a plugin's backend gets here.
+
+    loaded = {library.name: library for library in loaded_libraries()}
+    digests, users = {}, [plugin.path for plugin in plugins]
+    for user in users:
+        for name in needed_by(Path(user)):
+            if name in digests or _ONLY_RUNS.fullmatch(name):
+                continue
+            if library := loaded.get(linked_as(name) or ""):
+                if library.is_deleted:
+                    raise ReplacedLibraryError(name)
+                digests[name] = file_digest(library.path)
+                users.append(library.path)
+    return {Path(name).name: digest for name, digest in digests.items()}
 
 
 def _folders_of(packages: Iterable[str]) -> list[Path]:

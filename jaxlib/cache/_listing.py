@@ -1,4 +1,4 @@
-"""Finds and removes the entries of a cache folder: ours, stock JAX's and the old layout's."""
+"""Finds and removes the entries of a cache folder: ours and stock JAX's."""
 
 # ruff: noqa: PTH108 - pathlib would double the time of a survey or of an eviction.
 
@@ -18,16 +18,12 @@ _DAY_NS = 86_400 * 10**9
 class Stored(NamedTuple):
     used_ns: int
     size: int
-    #: The path from the cache folder.
     name: str
 
 
 def entry_names(folder: Path) -> Iterator[str]:
-    """In no order, and in constant memory. The old layout's come last."""
-    for prefix in ("", f"{_names.OLD_ENTRIES}/"):
-        for found in list_folder(folder / prefix):
-            if _names.parse(name := prefix + found.name):
-                yield name
+    """In no order, and in constant memory."""
+    return (found.name for found in list_folder(folder) if _names.parse(found.name))
 
 
 def look_at(folder: Path, name: str) -> Stored | None:

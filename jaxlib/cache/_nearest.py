@@ -80,7 +80,7 @@ def _program(key: str) -> str:
 
 def _labels(folder: Path, keys: set[str]) -> Iterator[Label]:
     """Of our entries for the programs of these keys."""
-    own_names = (name for key in keys for name in _names.names_of(key))
+    own_names = map(_names.entry_name, keys)
     programs = {parsed[0] for parsed in map(_names.parse, own_names) if parsed}
     for name in _listing.entry_names(folder) if keys else ():
         if (parsed := _names.parse(name)) and parsed[0] in programs:

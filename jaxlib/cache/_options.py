@@ -20,11 +20,37 @@ def options_part(serialized: bytes, *, any_devices: bool) -> dict[str, str]:
 
 
 @functools.lru_cache(maxsize=16)
+def cuda_options(serialized: bytes) -> tuple[str, int, bool]:
+    """The values of CUDA_OPTIONS, in order. Those given to one `jit` win over the flags."""
+    options = _protobuf.split(serialized)
+    build = _take_message(options, xla.COMPILE_OPTIONS["executable_build_options"])
+    debug = _take_message(build, xla.BUILD_OPTIONS["debug_options"])
+    values = {name: debug.get(number, [b""])[-1] for name, number in xla.CUDA_OPTIONS.items()}
+    for name, value in _overrides(options):
+        if name in values:
+            values[name] = next(iter(value.values()), [b""])[-1]
+    folder, mode, links = values.values()
+    if isinstance(mode, bytes):  # Absent, or the name of the enum's value.
+        mode = mode.endswith(b"DISABLED") + 2 * mode.endswith(b"ENABLED")
+    is_linked = links.lower() in (b"true", b"1") if isinstance(links, bytes) else bool(links)
+    return os.fsdecode(folder) if isinstance(folder, bytes) else "", mode, is_linked
+
+
+def _overrides(options: _protobuf.Fields) -> list[tuple[str, _protobuf.Fields]]:
+    """A value's field number is its type: 1 for a string, 2 a bool, 3 an int, 4 a double."""
+    entries = _protobuf.blobs(options.pop(xla.COMPILE_OPTIONS["env_option_overrides"], []))
+    return [
+        (os.fsdecode(b"".join(_protobuf.blobs(entry.get(1, [])))), _take_message(entry, 2))
+        for entry in map(_protobuf.split, entries)
+    ]
+
+
+@functools.lru_cache(maxsize=16)
 def _read(serialized: bytes, any_devices: bool) -> tuple[dict[str, str], dict[str, list[bytes]]]:
     options = _protobuf.split(serialized)
     build = _take_message(options, xla.COMPILE_OPTIONS["executable_build_options"])
     debug = _take_message(build, xla.BUILD_OPTIONS["debug_options"])
-    overrides = _protobuf.blobs(options.pop(xla.COMPILE_OPTIONS["env_option_overrides"], []))
+    overrides = _overrides(options)
 
     for number in xla.LEFT_OUT.values():
         debug.pop(number, None)
@@ -41,10 +67,7 @@ def _read(serialized: bytes, any_devices: bool) -> tuple[dict[str, str], dict[st
         | _name_fields(build, xla.BUILD_OPTIONS, "other build options")
         | _name_fields(debug, xla.NAMED_DEBUG_OPTIONS, "other debug options")
     )
-    for override in map(_protobuf.split, overrides):
-        name = os.fsdecode(b"".join(_protobuf.blobs(override.get(1, []))))
-        # The value's field number is its type: 1 for a string, 2 a bool, 3 an int, 4 a double.
-        value = _take_message(override, 2)
+    for name, value in overrides:
         if name not in xla.LEFT_OUT:
             items[f"compiler_options[{name!r}]"] = _show_override(value)
         if name in xla.INPUT_FILE_OPTIONS:

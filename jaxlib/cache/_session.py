@@ -20,6 +20,8 @@ class Attempt:
 
     def __init__(self, key: Key) -> None:
         self.key = key
+        #: Makes the outline of the program. Only a write pays for that.
+        self.outline: Callable[[], bytes] = bytes
         self.cache: Cache | None = None
         self.found: Label | None = None
         self.unusable = ""
@@ -109,7 +111,7 @@ class Cache:
         attempt = attempts.of(key)
         label = Label(key, time.time(), attempt.compile_seconds, attempt.key.describe())
         try:
-            self._store.write(Entry(label, value))
+            self._store.write(Entry(label, value, attempt.outline()))
         except EntryTooLargeError as error:
             attempt.write_error = str(error)
             warnings.warn(f"Not writing the cache entry {key!r}: {error}", stacklevel=1)

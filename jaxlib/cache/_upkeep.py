@@ -1,6 +1,8 @@
 """Measures, checks and prunes a cache folder, stock JAX's entries included. Needs no JAX."""
 
+import collections
 import contextlib
+import heapq
 import importlib
 import os
 import time
@@ -10,10 +12,12 @@ from typing import Any
 
 from . import _entry, _ledger, _listing, _names
 from ._entry import DamagedEntryError
-from ._files import Folder, sweep_drafts
+from ._files import Folder, list_folder
 from ._journal import Journal
+from ._migration import SUBFOLDER
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_COSTLIEST = 5
 _CHUNK = 1 << 20
 
 
@@ -27,8 +31,23 @@ def stats(folder: Path) -> dict[str, Any]:
         side = "stock_" if _is_stock(folder, entry.name) else ""
         report[f"{side}entries"] += 1
         report[f"{side}bytes"] += entry.size
-    totals = Journal(folder).totals()
-    return report | {name: round(value, 3) for name, value in totals._asdict().items()}
+    journal = Journal(folder)
+    totals, missed = journal.totals(), collections.defaultdict[str, list[float]](list)
+    for event in journal.events():
+        if not event.hit:
+            missed[event.key.rpartition("-")[0]].append(event.seconds)
+    costliest = heapq.nlargest(_COSTLIEST, missed, key=lambda program: sum(missed[program]))
+    saved = max(totals.seconds_saved, 0)
+    needed = saved + totals.seconds_compiling
+    return {
+        **report,
+        **{name: round(value, 3) for name, value in totals._asdict().items()},
+        "share_saved": round(saved / needed, 4) if needed else None,
+        "costliest": [
+            {"program": p, "misses": len(missed[p]), "compile_seconds": round(sum(missed[p]), 3)}
+            for p in costliest
+        ],
+    }
 
 
 def verify(folder: Path) -> dict[str, Any]:
@@ -45,6 +64,8 @@ def verify(folder: Path) -> dict[str, Any]:
             unchecked[name] = str(getattr(error, "strerror", error))
         else:
             sound += 1
+    if any(list_folder(folder / SUBFOLDER / "entries")):
+        unchecked[SUBFOLDER] = "it holds entries in an older layout. `stats` moves them into place"
     return {"sound": sound, "damaged": _by_file(damaged), "unchecked": _by_file(unchecked)}
 
 
@@ -79,7 +100,6 @@ def prune(
         if not dry_run:
             Journal(folder).record_removals(removed, "pruned")
             _listing.tidy(folder)
-            sweep_drafts(folder / _names.OLD_DRAFTS)
     return {
         "dry_run": dry_run,
         "removed": len(removed),
@@ -97,20 +117,20 @@ def _by_file(problems: dict[str, str]) -> list[dict[str, str]]:
 def _is_stock(folder: Path, name: str) -> bool:
     try:
         with (folder / name).open("rb", buffering=0) as file:
-            return _starts_as_stock(name, file.read(len(_entry.SIGNATURE)))
+            return _starts_as_stock(file.read(len(_entry.SIGNATURE)))
     except OSError:
         return False
 
 
-def _starts_as_stock(name: str, data: bytes) -> bool:
+def _starts_as_stock(data: bytes) -> bool:
     """The names are alike, but JAX's files hold nothing but a zlib or zstd stream."""
-    return not _names.is_old(name) and data.startswith((b"\x78", _ZSTD_MAGIC))
+    return data.startswith((b"\x78", _ZSTD_MAGIC))
 
 
 def _check(name: str, data: bytes) -> None:
     if _entry.is_of_later_version(data):
         raise _UncheckedError("a later version of this cache wrote it")
-    if not _starts_as_stock(name, data):
+    if not _starts_as_stock(data):
         _entry.decode(name, data)
     elif data.startswith(_ZSTD_MAGIC):
         _check_zstd(data)

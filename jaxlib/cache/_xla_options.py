@@ -4,8 +4,6 @@ Python has no setter for many of them. XLA never gives a number a second meaning
 serves all releases. Tests check it against the descriptors inside each tested release's library.
 """
 
-TESTED_RELEASES = ("0.10.2", "0.11.2", "0.12.1", "0.12.2")
-
 #: Fields of DebugOptions that only say what to dump, and where.
 DUMP_OPTIONS = {
     "xla_dump_autotune_cache_to": 579,
@@ -79,6 +77,13 @@ INPUT_FILE_OPTIONS = {
     "xla_gpu_target_config_filename": 261,
     "xla_gpu_topology_filename": 554,
     "xla_load_autotune_cache_from": 580,
+}
+
+#: These choose the CUDA compiler.
+CUDA_OPTIONS = {
+    "xla_gpu_cuda_data_dir": 61,
+    "xla_gpu_libnvjitlink_mode": 343,
+    "xla_gpu_enable_llvm_module_compilation_parallelism": 268,
 }
 
 # The tables below give names to `explain`. A field that they lack is in the key all the same.

@@ -13,8 +13,11 @@ OLDEST_CUDNN = {12: (9, 0), 13: (9, 12)}
 DRIVERS = ("libcuda.so*", "libnvidia-*")
 #: The libraries that come in pip's `nvidia` packages.
 PIP_LIBRARIES = ("libcu*", "libnv*", "libnccl*")
-#: The packages that hold ptxas and libdevice: all that XLA needs in order to compile.
-COMPILE_TOOLS = {12: ("nvidia-cuda-nvcc-cu12",), 13: ("nvidia-cuda-nvcc", "nvidia-nvvm")}
+#: All that XLA needs in order to compile: ptxas, libdevice, and nvJitLink, which newer XLA prefers.
+COMPILE_TOOLS = {
+    12: ("nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12"),
+    13: ("nvidia-cuda-nvcc", "nvidia-nvvm", "nvidia-nvjitlink"),
+}
 #: Where conda's packages put headers and libraries.
 CONDA_FOLDER = "targets/x86_64-linux"
 #: What kernels may link, by its name in kernels.toml: the linker's name, and NVIDIA's project.

@@ -14,13 +14,13 @@ import pytest
 
 from cache_package import lay_out, shipped_module
 
-RELEASES = shipped_module("_xla_options").TESTED_RELEASES
+RELEASES = [*shipped_module("_tested").KEY_CODE.values()]
 NEWEST = RELEASES[-1]
 TWO_DEVICES = "--xla_force_host_platform_device_count=2"
 
 each_release = pytest.mark.parametrize(
     "release",
-    [RELEASES[0], *(pytest.param(r, marks=pytest.mark.thorough) for r in RELEASES[1:-1]), NEWEST],
+    [*(pytest.param(r, marks=pytest.mark.thorough) for r in RELEASES[:-1]), NEWEST],
 )
 
 PRELUDE = """

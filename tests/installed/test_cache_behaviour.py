@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from cache_package import FolderStore, entry_files, key_in, shipped_module
-from cache_runs import NEWEST, RELEASES, TWO_DEVICES, each_release, finish
+from cache_runs import NEWEST, TWO_DEVICES, each_release, finish
 
 PROGRAMS = """
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
@@ -124,6 +124,42 @@ def test_a_partitioning_rule_is_stored_only_when_jax_is_told_to_ignore_it(runner
     assert "custom_partitioning" in run.misses()[0]["not_written"]
 
 
+TRAINING = """
+import jax.numpy as jnp
+TABLE = np.random.RandomState({seed}).rand(100).astype("{dtype}")
+def step(w):
+    w = {activation}(w) + TABLE
+    return w - {rate} * w[::-1] - {rate} * w
+jax.jit(step)(np.ones(100, "float32"))
+"""
+
+
+@pytest.mark.parametrize(
+    "release",
+    [NEWEST, "0.6.0", *(pytest.param(r, marks=pytest.mark.thorough) for r in ("0.8.1", "0.10.2"))],
+)
+def test_explain_shows_the_operations_that_changed_and_the_users_line(runner, release, tmp_path):
+    run, file = runner(release), tmp_path / "größe.py"
+    settings = {"seed": 0, "dtype": "float32", "activation": "jnp.sin", "rate": 0.01}
+
+    def changes_after(**changed):
+        settings.update(changed)
+        file.write_text(TRAINING.format_map(settings))
+        outcome = run("exec(compile(open(sys.argv[1]).read(), sys.argv[1], 'exec'))", str(file))
+        assert outcome.stderr == ""
+        return [tuple(found.values()) for found in run.misses()[-1]["operations"]]
+
+    assert changes_after() == []
+    constant = "constant dense<{}> : tensor<f32>".format
+    assert changes_after(rate=0.003) == [(constant(0.01), constant(0.003), f"{file}:6")]
+    ((was, now, source),) = changes_after(activation="jnp.cos")
+    assert (was.split()[0], now.split()[0], source) == ("sine", "cosine", f"{file}:5")
+    changes_after(dtype="bfloat16")
+    ((was, now, source),) = changes_after(seed=1)
+    assert (was != now, now[:16], source) == (True, "constant dense<#", f"{file}:5")
+    assert run("work(); jax.clear_caches(); work()").hits == 1
+
+
 def test_the_cap_evicts_the_least_recently_used(runner):
     run = runner()
     run("work(1)")
@@ -164,7 +200,7 @@ def test_check_contents_compiles_again_and_objects_to_a_difference(runner):
     assert f"inconsistency for key {one.label.key}" in checked.stderr
 
 
-@pytest.mark.parametrize("release", [pytest.param(RELEASES[0], marks=pytest.mark.thorough), NEWEST])
+@each_release
 def test_two_ranks_meet_at_the_same_key(runner, release, tmp_path):
     """With jax_share_binary_between_hosts, rank 1 waits for what rank 0 puts under its key."""
     run = runner(release)

@@ -63,7 +63,7 @@ def test_an_entry_in_the_old_layout_is_a_hit(runner):
     run = runner()
     run()
     (entry,) = entry_files(run.folder)
-    old = run.folder / names.old_entry_name(entry.name.removesuffix("-cache"))
+    old = run.folder / f"jaxlib-v1/entries/{entry.name.removesuffix('-cache')}.entry"
     old.parent.mkdir(parents=True)
     entry.rename(old)
-    assert (run().hits, entry_files(run.folder)) == (1, [])
+    assert (run().hits, [*run.folder.iterdir()]) == (1, [entry])

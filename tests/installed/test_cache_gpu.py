@@ -2,8 +2,10 @@
 
 import pytest
 
-from cache_package import entry_files
+from cache_package import FolderStore, entry_files, key_in
 from cache_runs import packages_in, put_in_place
+from checking import compiled
+from jaxwright.checks.inspection.gpus import LOG_COMPILER, compiler_in
 
 COMPILE = '''
 from jax.experimental.topologies import get_topology_desc
@@ -32,7 +34,7 @@ def release(request):
 @pytest.fixture(scope="module")
 def cuda_site(stock_jax, release, tmp_path_factory):
     wheels = [f"jax-cuda13-{part}=={release}" for part in ("plugin", "pjrt")]
-    wheels += ["nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88"]
+    wheels += ["nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88", "nvidia-nvjitlink==13.0.88"]
     return packages_in(tmp_path_factory.mktemp("cuda"), stock_jax, "--no-deps", *wheels)
 
 
@@ -52,13 +54,31 @@ def test_xla_keeps_its_own_caches_in_a_folder_that_was_not_there(run, tmp_path, 
     assert not (tmp_path / "file:").exists()
 
 
-def test_gpu_code_depends_on_the_plugin_its_kernels_and_the_cuda_tools(run, cuda_site):
+@pytest.mark.parametrize("nvjitlink", ["there", "turned off", "too old"])
+def test_the_key_holds_the_compiler_that_xla_says_it_uses(run, release, nvjitlink, tmp_path):
+    settings = dict(LOG_COMPILER)
+    if nvjitlink == "turned off":
+        settings["XLA_FLAGS"] = "--xla_gpu_enable_libnvjitlink=false"
+    code = COMPILE
+    if nvjitlink == "too old":
+        source = "int nvJitLinkVersion(int *a, int *b) { *a = 12; *b = 4; return 0; }"
+        old = compiled(tmp_path / "old.so", source, "-Wl,-soname,libnvJitLink.so.13")
+        code = f"import ctypes; ctypes.CDLL({str(old)!r}){COMPILE}"
+    used = compiler_in(run(code, **settings).stderr).split()[0]
+    assert used == ("nvJitLink" if (nvjitlink, release) == ("there", "0.12.1") else "ptxas")
+    (entry,) = entry_files(run.folder)
+    backend = FolderStore(run.folder).read(key_in(entry)).label.description["backend"]
+    assert backend.keys() & {"nvJitLink", "ptxas", "nvlink"} == {used}
+
+
+def test_gpu_code_depends_on_the_plugin_its_kernels_and_the_cuda_tools(run, release, cuda_site):
     assert run(COMPILE).writes == 1
     entries = entry_files(run.folder)
     run(COMPILE)
     assert entry_files(run.folder) == entries
 
-    tools = ["nvidia/cu13/bin/ptxas", "nvidia/cu13/nvvm/libdevice/libdevice.10.bc"]
+    tools = ["bin/ptxas", "bin/nvlink", "lib/libnvJitLink.so.13", "nvvm/libdevice/libdevice.10.bc"]
+    tools = [f"nvidia/cu13/{name}" for name in tools]
     libraries = ["jax_cuda13_plugin/_rnn.so", "jax_plugins/xla_cuda13/xla_cuda_plugin.so"]
     for file in (cuda_site / name for name in tools + libraries):
         put_in_place(file, file.read_bytes() + bytes(4))
@@ -67,7 +87,7 @@ def test_gpu_code_depends_on_the_plugin_its_kernels_and_the_cuda_tools(run, cuda
     run(COMPILE)
     assert run.differences() == [
         ("backend", "libdevice"),
-        ("backend", "ptxas"),
+        ("backend", "ptxas" if release == "0.10.2" else "nvJitLink"),
         ("libraries", "jax_cuda13_plugin/_rnn.so"),
         ("libraries", "xla_cuda13/xla_cuda_plugin.so"),
     ]

@@ -33,7 +33,8 @@ def test_the_table_of_options_is_true_and_whole(stock_jax, release):
     library = site_packages(stock_jax.shared(release)) / "jaxlib/libjax_common.so"
     debug = fields_of(b"DebugOptions", library)
     names = {number: name for name, number in debug.items()}
-    for name, number in (xla.LEFT_OUT | xla.INPUT_FILE_OPTIONS | xla.NAMED_DEBUG_OPTIONS).items():
+    tables = xla.LEFT_OUT | xla.INPUT_FILE_OPTIONS | xla.NAMED_DEBUG_OPTIONS | xla.CUDA_OPTIONS
+    for name, number in tables.items():
         # Either this release has the option under that number, or it has neither.
         assert (debug.get(name), names.get(number)) in [(number, name), (None, None)], name
     assert {name for name in debug if "_dump_" in name} <= xla.DUMP_OPTIONS.keys()
@@ -103,11 +104,11 @@ def test_debug_logging_shows_each_part(runner):
 @pytest.mark.parametrize(
     "pretence",
     [
-        "jax.__version__ = '0.99.0'",
+        "h = cache_key._hash_platform; cache_key._hash_platform = lambda *a: h(*a)",
         "import platform; platform.machine = lambda: 'riscv64'",
         "import functools; cache_key.get = functools.singledispatch(cache_key.get)",
     ],
-    ids=["release", "platform", "patched"],
+    ids=["helper", "platform", "patched"],
 )
 def test_what_we_have_not_tested_has_jax_key_mixed_in(runner, pretence):
     run = runner()
@@ -116,6 +117,45 @@ def test_what_we_have_not_tested_has_jax_key_mixed_in(runner, pretence):
     outcome = run(f"{pretence}; work(); jax.clear_caches(); work(); {change}; work()")
     assert (outcome.writes, outcome.hits) == (2, 1)
     assert run.differences() == [("JAX's key", "digest")]
+
+
+def test_a_patch_to_jaxs_key_counts_though_the_version_is_a_tested_one(runner, tmp_path):
+    run = runner()
+    source = (site_packages(run.python) / "jax/_src/cache_key.py").read_text()
+    entry = '("ours", lambda h: _hash_string(h, sys.argv[1])),'
+    (tmp_path / "patched.py").write_text(source.replace("entries = [", f"entries = [{entry}"))
+    code = """
+        cache_key.__file__ = "patched.py"
+        exec(compile(open("patched.py").read(), "patched.py", "exec"), vars(cache_key))
+        work()
+    """
+    assert [run(code, value).hits for value in "121"] == [0, 0, 1]
+    assert run.differences() == [("JAX's key", "digest")]
+
+
+def test_when_the_key_and_its_fallback_fail_the_program_runs_with_no_cache(runner):
+    code = """
+        jax.devices()
+        def fail(*_): raise RuntimeError("drive Z:")
+        sys.modules["jax_cache._jax_key"].make_key = fail
+        work(1); work(2); jax.clear_caches(); work(1)
+    """
+    run = runner()
+    outcome = run(code)
+    assert (outcome.hits, outcome.writes, entry_files(run.folder)) == (0, 0, [])
+    (warning,) = outcome.stderr.splitlines()
+    assert "drive Z:" in warning
+
+
+def test_a_failure_to_keep_notes_costs_neither_the_program_nor_its_entry(runner):
+    code = """
+        jax.devices()
+        import jax_cache._outline as outline, jax_cache._journal as journal
+        outline.outline_of = journal.Journal.record = None
+        work(); jax.clear_caches(); work()
+    """
+    outcome = runner()(code)
+    assert (outcome.writes, outcome.hits, len(outcome.stderr.splitlines())) == (1, 1, 3)
 
 
 def test_it_works_without_proc_and_fcntl(runner):

@@ -70,7 +70,10 @@ def test_a_crash_on_import_names_the_file_and_the_edit_is_kept(env):
     env.plant({"jaxlib/xla_client.py": SEGFAULT})
     file, results = env.site / "jaxlib/xla_client.py", env.doctor(status=1)
     assert results.with_status("fail") == ["packages.files", "runtime.import"]
-    assert f"SIGSEGV\nin {file}, of jaxlib {NEWEST}" in results.said("runtime.import")
+    said = results.said("runtime.import")
+    assert f"SIGSEGV\nIt fails in {file}, which belongs to jaxlib {NEWEST}" in results.said(
+        "runtime.import"
+    )
     assert f"{file} is not the file that was installed" in results.said("packages.files")
     assert len(results.fixes) == 1
     env.mend(results)
@@ -108,7 +111,7 @@ def test_a_file_that_no_package_has_breaks_linear_algebra(env):
     env.plant({"jax_plugins/spoiler.py": UNREGISTERED})
     results = env.doctor("runtime.backend", status=1)
     assert "No FFI handler registered" in results.said("runtime.backend")
-    assert "the cause is unknown" in results.said("runtime.backend")
+    assert "The cause is unknown" in results.said("runtime.backend")
     assert not results.fixes
 
 
@@ -175,7 +178,7 @@ def test_a_time_out_is_not_judged_and_is_no_pass(env, capsys):
     env.plant({"jax/version.py": "import time; time.sleep(600)"})
     results = env.doctor("runtime", "--timeout=1", status=1)
     assert results.with_status("skip") == list(results)
-    assert results["runtime.import"]["detail"].startswith("not judged")
+    assert results["runtime.import"]["detail"].startswith("This was not judged")
     assert "--timeout=5" in results["runtime.import"]["detail"]
     assert not results.fixes
     env.doctor("", "--timeout=soon", status=2)
@@ -187,7 +190,7 @@ def test_the_first_error_of_a_plugin(env, vendor):
     results = env.doctor("plugin.discovery", status=1)
     assert "acme_jax, of acme 1.0, did not start" in results.said("plugin.discovery")
     assert "caused by OSError: libacme is absent" in results.said("plugin.discovery")
-    assert "the cause is unknown" in results.said("plugin.discovery")
+    assert "The cause is unknown" in results.said("plugin.discovery")
     assert not results.fixes
 
 
@@ -204,7 +207,7 @@ def test_a_plugin_that_crashes(env, vendor):
     vendor(f"def initialize():\n {SEGFAULT}")
     results = env.doctor("plugin,runtime", status=1)
     assert results.only_fault() == "plugin.discovery"
-    assert "acme_jax.py, of acme 1.0" in results.said("plugin.discovery")
+    assert "acme_jax.py, which belongs to acme 1.0" in results.said("plugin.discovery")
 
 
 def test_a_plugin_that_an_old_install_left_behind_is_set_aside(env):
@@ -222,7 +225,7 @@ def test_a_plugin_from_another_xla(env, vendor, tmp_path, minor, status, newer):
     vendor(VENDOR.format(str(compiled(tmp_path / "acme.so", PJRT_API.format(0, minor)))))
     said = env.doctor("plugin.api_version", status=int(status == "fail")).said("plugin.api_version")
     assert said.startswith(f"{status}: acme 1.0 has PJRT API 0.{minor}, and jaxlib has 0.118")
-    assert f"look for a newer {newer}" in said
+    assert f"Install a newer {newer}" in said
 
 
 def test_each_bad_flag_is_named_and_the_good_ones_are_kept(env):
@@ -236,7 +239,7 @@ def test_each_bad_flag_is_named_and_the_good_ones_are_kept(env):
     results = env.doctor("flags", status=1)
     for flag, why in bad.items():
         assert f"{flag} {why}" in results.said("flags.xla")
-    assert "no flag, so 1 flag(s) have no effect: 'threads=1" in results.said("flags.xla")
+    assert "not a flag, so 1 flag(s) have no effect: 'threads=1" in results.said("flags.xla")
     env.mend(results)
     assert env.variables["XLA_FLAGS"].split() == good
 

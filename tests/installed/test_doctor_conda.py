@@ -50,7 +50,7 @@ def test_a_jaxlib_in_the_user_site_is_named_and_nothing_else_is_touched(env, tmp
     env.pip("install", "--no-deps", f"--target={user_site}", "jaxlib==0.6.0")
     env.variables["PYTHONUSERBASE"] = tmp_path
     before, results = files_in(env), env.doctor(status=1)
-    assert f"the user site, {user_site}, holds jaxlib 0.6.0" in results.said("packages.strays")
+    assert f"The user site, {user_site}, holds jaxlib 0.6.0" in results.said("packages.strays")
     assert results.fixes == ["export PYTHONNOUSERSITE=1"]
     assert {"packages.versions", "packages.files"} < set(results.with_status("pass"))
     env.mend(results)

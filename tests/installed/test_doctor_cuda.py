@@ -4,7 +4,7 @@ import pytest
 
 from checking import compiled, environment, wheel
 from jaxwright.checks.doctor import driver
-from jaxwright.checks.inspection import installation
+from jaxwright.checks.inspection import gpus
 
 RELEASE = "0.10.2"  # It has wheels for both CUDA 12 and 13.
 
@@ -42,7 +42,7 @@ def env(stock_jax, unused_libraries):
 @pytest.fixture
 def gpu(monkeypatch, tmp_path):
     """Makes the machine seem to have a GPU, and gives the variables that load a driver for it."""
-    monkeypatch.setattr(installation, "_GPU_DEVICES", [tmp_path])
+    monkeypatch.setattr(gpus, "_NVIDIA_DEVICES", [tmp_path])
     monkeypatch.setattr(driver, "KERNEL_MODULE", tmp_path / "version")
     driver.KERNEL_MODULE.write_text("NVRM version: NVIDIA UNIX Kernel Module  470.82.01  Wed Oct")
 
@@ -91,6 +91,9 @@ def test_an_old_cudnn_and_the_package_that_pins_it(env, tmp_path, is_real):
     assert "cuDNN 9.1.0 loads, and jax-cuda12-plugin was built against 9.8.0" in said
     for name in results:
         assert "trainer 1.0 pins nvidia-cudnn-cu12==9.1.0.70" in results.said(name)
+    assert not results.fixes  # It would break the trainer.
+    env.pip("uninstall", "trainer")
+    results = env.doctor("packages.requirements,cuda.cudnn", status=1)
     assert len(results.fixes) == 1
     env.mend(results)
     assert len(env.doctor("packages.requirements,cuda.cudnn", status=0).with_status("pass")) == 2
@@ -125,16 +128,25 @@ def test_wheels_that_do_not_match(env, change, message):
     env.pip(*change)
     results = env.doctor("packages.versions,packages.cuda_majors,runtime", status=1)
     assert message in results.said(results.only_fault())
-    assert results["runtime.import"]["detail"] == "packages.versions failed"
+    assert results["runtime.import"]["detail"] == "The check packages.versions failed."
     env.mend(results)
     env.doctor("packages.versions,packages.cuda_majors", status=0)
+
+
+@pytest.mark.thorough
+def test_a_jax_from_before_cuda_13_has_to_rise(stock_jax):
+    env = environment(stock_jax, "jax==0.6.0", "jaxlib==0.6.0", f"jax-cuda13-plugin=={RELEASE}")
+    results = env.doctor("packages.versions", status=1)
+    assert f"jax=={RELEASE} jaxlib=={RELEASE}" in results.fixes[0]
+    env.variables["JAX_PLATFORMS"] = "cpu"
+    env.mend(results)
 
 
 def test_both_cuda_majors_and_then_a_driver_that_is_too_old_for_the_newer(env, gpu):
     env.pip("install", f"jax-cuda13-plugin=={RELEASE}")
     results = env.doctor("packages.versions,packages.cuda_majors,runtime", status=1)
-    assert "two plugins claim the platform cuda" in results.said(results.only_fault())
-    assert results["runtime.import"]["detail"] == "packages.cuda_majors failed"
+    assert "Two plugins claim the platform cuda" in results.said(results.only_fault())
+    assert results["runtime.import"]["detail"] == "The check packages.cuda_majors failed."
     env.mend(results)
 
     env.variables = gpu(cuda=12040)
@@ -159,7 +171,7 @@ def test_the_oldest_jax_without_nvidias_libraries(stock_jax):
 def test_gpu_as_the_platform_means_rocm_too(env):
     env.variables = {"JAX_PLATFORMS": "gpu"}
     results = env.doctor("runtime.settings", status=1)
-    assert "use JAX_PLATFORMS=cuda" in results.said("runtime.settings")
+    assert "Use JAX_PLATFORMS=cuda" in results.said("runtime.settings")
     env.mend(results)
     assert env.variables["JAX_PLATFORMS"].startswith("cuda")
 
@@ -170,6 +182,7 @@ def test_gpu_as_the_platform_means_rocm_too(env):
         ({"cuda": 11080}, "cuda.driver", "is for CUDA 11.8, and jax-cuda12-plugin", "525 or later"),
         ({"status": 803}, "cuda.driver", "kernel module, which is version 470.82.01", "unset LD_"),
         ({"sm": 87}, "cuda.architecture", "none of it runs on the Mock GPU (sm_87)", "=sm_87"),
+        ({"sm": 107}, "cuda.architecture", "needs CUDA 13.4 or later", "jax-cuda13-plugin"),
     ],
 )
 def test_a_driver_or_gpu_that_does_not_fit(env, gpu, mock, check, message, advice):
@@ -186,12 +199,23 @@ def test_a_driver_and_gpu_that_fit(env, gpu):
     assert results.with_status("pass") == ["cuda.driver", "cuda.architecture"]
 
 
+def test_wsl_has_an_nvidia_gpu_only_if_the_driver_says_so(env, gpu, monkeypatch, tmp_path):
+    monkeypatch.setattr(gpus, "_NVIDIA_DEVICES", [])
+    monkeypatch.setattr(gpus, "_WSL_DEVICE", tmp_path)
+    assert env.doctor("gpu,cuda.driver", status=0).with_status("skip") == [
+        *("cuda.driver", "gpu.backend")
+    ]
+    assert "no NVIDIA GPU" in env.smoke("gpu.backend", status=0).said("gpu.backend")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(gpu()["LD_LIBRARY_PATH"]))
+    assert gpus.has_gpu()
+
+
 def test_a_hidden_gpu_shows_the_plugins_own_error_and_smoke_skips_it(env, gpu):
     env.variables = {"CUDA_VISIBLE_DEVICES": ""}
     said = env.doctor("gpu", status=1).said("gpu.backend")
     assert said.startswith("fail: jax_plugins.xla_cuda12 did not start: RuntimeError")
     said = env.smoke("gpu.backend", status=0).said("gpu.backend")
-    assert said.startswith("skip: CUDA_VISIBLE_DEVICES= hides every GPU")
+    assert said.startswith("skip: No GPU is used, because CUDA_VISIBLE_DEVICES= hides every GPU")
     env.smoke("gpu.backend", "--device=gpu", status=1)
 
 

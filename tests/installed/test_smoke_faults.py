@@ -135,7 +135,7 @@ def test_a_wrong_backend_holds_back_what_would_repeat_it(smoke):
     failures = smoke(
         "runtime.backend,runtime.fft,cache,export", {"jax_plugins/wrong.py": WRONG_ANSWERS}
     )
-    assert failures == {"runtime.backend": "jit differs from NumPy by up to 1"}
+    assert failures == {"runtime.backend": "jit differs from NumPy by up to 1."}
 
 
 def test_a_key_that_changes_from_process_to_process(smoke):
@@ -163,7 +163,7 @@ def test_a_key_that_depends_on_the_order_of_plugins(env, tmp_path):
 def test_a_hang_is_one_failed_check(smoke):
     failures = smoke("runtime", {"jax/version.py": "import time; time.sleep(600)"}, "--timeout=1")
     assert list(failures) == ["runtime.backend"]
-    assert failures["runtime.backend"].startswith("Python did not finish in 1 s. --timeout")
+    assert failures["runtime.backend"].startswith("Python did not finish in 1 s. Try --timeout")
 
 
 def test_a_device_that_is_not_there(env, capsys):

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from backports import zstd
 
 from fake_wheels import write_zip
 from harness import PROJECTS, official
@@ -69,6 +70,32 @@ def test_a_tag_that_is_not_true(audited, compiled, platform, expected):
     (finding,) = audited({"toy/a.so": library}, platform)
     assert finding.startswith("fail elf.platform")
     assert f"toy/a.so {expected}" in finding
+
+
+def test_a_vendors_gpu_code_is_listed_and_its_runtime_is_to_be_declared(compiled, tmp_path):
+    def results(name):
+        info = f"{name}-1.dist-info"
+        files = {"toy/a.so": library.read_bytes(), f"{info}/METADATA": f"Name: {name}\n"}
+        wheel = write_zip(tmp_path / f"{name}-1-py3-none-manylinux_2_17_x86_64.whl", files, info)
+        return {result.id: result for result in run_audit(Context(), [wheel], {}).checks}
+
+    plain = b"__CLANG_OFFLOAD_BUNDLE__ hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+"
+    packed = b"CCOB\3\0\1\0" + bytes(24) + zstd.compress(plain.replace(b"90a", b"11-generic"))
+    bundles = ",".join(map(str, plain.ljust(4096) + packed))
+    source = f"""
+        __attribute__((section(".hip_fatbin"))) char amd[] = {{{bundles}}};
+        __attribute__((section("__CLANG_OFFLOAD_BUNDLE__sycl-spir64"))) char intel[] = "code";
+        int f(void); int g(void) {{ return f(); }}
+    """
+    runtime = compiled("hip.so", PLAIN, "-Wl,-soname,libamdhip64.so.7")
+    library = compiled("a.so", source, runtime, "-Wl,-rpath,/opt/rocm")
+    own, official = results("toy"), results("jax_rocm7_pjrt")
+    assert "gfx11-generic spir64 gfx90a in toy/a.so" in own["elf.gpus"].detail
+    assert (own["elf.platform"].status, own["elf.runtimes"].status) == ("pass", "warn")
+    assert "Never bundle" in own["elf.runtimes"].fix
+    assert own["elf.contents"].fix
+    assert "/opt/rocm" in official["elf.contents"].detail
+    assert not any(result.fix for id, result in official.items() if id.startswith("elf."))
 
 
 def test_what_a_library_needs_must_be_found(audited, compiled):

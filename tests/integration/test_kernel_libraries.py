@@ -1,6 +1,7 @@
 """What a folder of kernels may hold besides C++, and what it may link."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -133,7 +134,7 @@ def test_eigen_fftw_and_an_archive(kernels, stock_jax, tmp_path):
     )
     run(f"{tools}ar", "rs", "libseven.a", "7.o", cwd=folder)
     output = kernels(write(folder, {"a.cc": handler("A", value, before)}), "--smoke")
-    assert "pass  oldest.jax" in output
+    assert re.search(r"pass  oldest .*jax", output)
     python = stock_jax.new("jax==0.12.1", wheels_in(tmp_path / "out")["mine"])
     assert run(python, "-Ic", CALL, "A") == "[13]\n"
 

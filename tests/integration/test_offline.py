@@ -1,5 +1,6 @@
 """`fetch` and `--offline`, from an empty cache folder in a namespace that has no network."""
 
+import re
 import shlex
 import sys
 
@@ -79,7 +80,7 @@ def test_every_kind_of_build(second_checkout, offline, small, small_set, jax, wh
     assert list(wheels_in(tmp_path / "own")) == ["mine"]
     jaxlib = contents_of(wheels_in(tmp_path / "compiled")["jaxlib"])
     assert b"original pinned" in jaxlib["jaxlib/marker.so"]
-    assert "pass  runtime.kernel" in output
+    assert re.search(r"pass  runtime .*kernel", output)
     assert one_error(output).startswith("The build is offline")
 
 

@@ -64,7 +64,7 @@ def test_jaxbind_as_published(kernels, stock_jax, tmp_path):
     options = ("--no-deps", "--no-binary=jaxbind", "--no-build-isolation", f"--dest={tmp_path}")
     run(python, "-Im", "pip", "download", "jaxbind==1.3.1", *options)
     unoptimised = "--config_setting=cmake.args=-DCMAKE_CXX_FLAGS_RELEASE=-O0"
-    output = kernels(tmp_path / "jaxbind-1.3.1.tar.gz", unoptimised, "--smoke")
+    output = kernels(tmp_path / "jaxbind-1.3.1.tar.gz", unoptimised, "--smoke", "--verbose")
     wheel = wheels_in(tmp_path / "out")["jaxbind"]
     assert wheel.name == f"jaxbind-1.3.1-{PYTHON}-{PYTHON}-manylinux_2_17_x86_64.whl"
     assert "Requires-Dist: jaxlib>=0.6.0\n" in info_of(wheel, "METADATA")
@@ -79,7 +79,7 @@ def test_setuptools_with_a_library_from_conda_forge(kernels, store, tmp_path):
     folder = write(tmp_path / "my prøject", {**files, "tests/run.py": test})
     before, lock = state_of(folder), tmp_path / "conda.lock"
     flags = ("--conda_packages=xxhash", f"--conda_lock={lock}")
-    output = kernels(folder, *flags, "--test_command=python tests/run.py 42")
+    output = kernels(folder, *flags, "--test_command=python tests/run.py 42", "--verbose")
     assert "pass  oldest.tests    42" in output
     assert "pass  newest.tests    42" in output
     assert state_of(folder) == before
@@ -136,7 +136,9 @@ def test_smoke_fails_a_wheel_that_claims_too_old_a_jax(checkout, tmp_path):
     assert f"jax>={RELEASE}" in core.read_text()
     core.write_text(core.read_text().replace(RELEASE, "0.6.0"))
     run(sys.executable, "-Im", "wheel", "pack", "tiny-1.0", "-d", folder, cwd=tmp_path)
-    output = checkout.run("smoke", folder, "--test_command=python -c 'exit(3)'", status=1)
+    output = checkout.run(
+        "smoke", folder, "--test_command=python -c 'exit(3)'", "--verbose", status=1
+    )
     assert "fail  oldest.jax" in output
     assert "pass  newest.jax" in output
     assert "fail  newest.tests    python exited with status 3" in output
@@ -155,7 +157,9 @@ def test_a_wheel_for_each_python_and_cuda(kernels, checkout, tmp_path):
     ]
     checkout.run("audit", tmp_path / "out")
     (wheel,) = (tmp_path / "out").glob("*+cu13-cp314-*")
-    assert "pass  oldest.import   2 modules" in checkout.run("smoke", wheel, "--only=oldest")
+    assert "pass  oldest.import   2 modules" in checkout.run(
+        "smoke", wheel, "--only=oldest", "--verbose"
+    )
 
 
 @pytest.mark.thorough
@@ -178,7 +182,7 @@ def test_meson_with_openmp_offline(kernels, checkout, store, tmp_path):
     folder, carried = write(tmp_path / "source", files), tmp_path / "carried"
     flags = ("--conda_packages=xxhash", "--test_command=python -c 'import tiny; tiny.answer()'")
     checkout.run("fetch", "kernels", folder, *flags, f"--output_path={carried}")
-    command = checkout.command("kernels", folder, *flags, f"--offline={carried}")
+    command = checkout.command("kernels", folder, *flags, f"--offline={carried}", "--verbose")
     empty = {"JAXWRIGHT_CACHE_DIR": tmp_path / "empty cache"}
     output = run(*UNSHARE, "--net", *command, env=empty, cwd=tmp_path)
     assert "Bundled: libgomp-" in output

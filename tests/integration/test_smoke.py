@@ -33,12 +33,15 @@ def with_status(results, status):
     return [name for name, check in results.items() if check["status"] == status]
 
 
+NO_GPU = "No GPU is used, because this machine has no NVIDIA GPU."
+
+
 def test_the_built_wheels_pass(smoke, dist, tmp_path):
     results = smoke(f"--junit={tmp_path / 'junit.xml'}", status=0)
     reasons = {results[name]["detail"] for name in with_status(results, "skip")}
     assert reasons <= {
-        "no wheel has a plugin.json",
-        "there is only one device" if has_gpu() else "this machine has no NVIDIA GPU",
+        "No wheel has a plugin.json.",
+        "There is only one device." if has_gpu() else NO_GPU,
     }
     assert "with our kernel" in results["gpu.compile"]["detail"]
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == len(results)
@@ -66,7 +69,7 @@ def test_only_cannot_hide_a_missing_gpu_and_reports_go_to_pipes(checkout, enviro
     # With a GPU it fails as well: this environment has none of NVIDIA's libraries.
     arguments = ("--python", environment.python, "--device=gpu", "--only=gpu.fft")
     output = checkout.run("smoke", *arguments, "--json=/dev/stdout", status=1)
-    assert '"detail": "gpu.backend failed"' in output
+    assert '"detail": "The check gpu.backend failed."' in output
 
 
 @pytest.mark.thorough

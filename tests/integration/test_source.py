@@ -144,7 +144,7 @@ def test_an_unreleased_version_is_checked_with_its_own_jax(jax, build, tmp_path)
     output = build("--smoke")
     assert f"There is no base for jaxlib {NEXT}" in origins(output)["lib"]
     assert f"jaxlib-{NEXT}.dev0+jw" in output
-    assert "pass  runtime.kernel" in output
+    assert re.search(r"pass  runtime .*kernel", output)
     assert "jax/edited.py" in contents_of(wheels_in(tmp_path / "out")["jax"])
 
 

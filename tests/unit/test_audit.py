@@ -55,7 +55,7 @@ def test_a_sound_wheel_passes_and_skips_say_why():
     results = audited(toy())
     assert list(results) == list(CHECKS)
     assert {r.status for r in results.values()} == {"pass", "skip"}
-    assert results["elf.platform"].detail == "there is no ELF file"
+    assert results["elf.platform"].detail == "There is no ELF file."
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_what_fails_depends_on_the_platform():
 
 def test_rules_of_pypi_alone_are_notes():
     result = audited(toy(tag="py3-none-linux_x86_64"))["metadata.pypi"]
-    assert (result.status, "note: PyPI would refuse the tag" in result.detail) == ("pass", True)
+    assert (result.status, "PyPI would refuse the tag" in result.detail) == ("pass", True)
 
 
 def test_a_set_must_agree_but_may_be_a_matrix(tmp_path):

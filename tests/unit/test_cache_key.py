@@ -3,10 +3,12 @@
 import hashlib
 import os
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.version import Version
 
 from cache_package import shipped_module
 
@@ -15,7 +17,7 @@ digests = shipped_module("_digests")
 make_key = shipped_module("_key").make_key
 flags_part = shipped_module("_flags").flags_part
 options_part = shipped_module("_options").options_part
-toolkit_digests = shipped_module("_cuda").toolkit_digests
+cuda = shipped_module("_cuda")
 
 VALUES = st.lists(st.integers(0, 2**64 - 1) | st.binary(max_size=300), min_size=1, max_size=3)
 FIELDS = st.dictionaries(st.integers(1, 600), VALUES, max_size=4)
@@ -180,11 +182,16 @@ def test_a_file_that_has_only_just_changed_is_not_remembered(tmp_path):
     assert not (tmp_path / "xdg").exists()
 
 
-def test_the_cuda_tools_are_those_that_xla_finds_first(tmp_path, monkeypatch):
-    for name in ("data/bin/ptxas", "path/ptxas", "path/nvlink"):
+def test_the_cuda_tools_are_those_that_xla_finds_first_and_uses(tmp_path, monkeypatch):
+    releases = {"data/bin/ptxas": "12.9.1", "data/bin/nvlink": "11.0.1", "path/ptxas": "12.8.0"}
+    for name, release in (releases | {"path/nvlink": "12.7.0"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(name)
+        (tmp_path / name).write_text(release)
+    monkeypatch.setattr(cuda, "_version_of", lambda tool: Version(Path(tool).read_text()).release)
     monkeypatch.setenv("PATH", str(tmp_path / "path"))
-    found = toolkit_digests(str(tmp_path / "data"))
-    assert found["ptxas"] == hashlib.sha256(b"data/bin/ptxas").hexdigest()
-    assert found["nvlink"] == hashlib.sha256(b"path/nvlink").hexdigest()
+    options = cuda.CudaOptions(str(tmp_path / "data"))
+    assert "nvlink" not in cuda.toolkit_digests(None, options)
+    found = cuda.toolkit_digests(None, options._replace(links=True))
+    for name in ("data/bin/ptxas", "path/nvlink"):
+        digest = hashlib.sha256((tmp_path / name).read_bytes()).hexdigest()
+        assert found[name.rpartition("/")[2]] == digest

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import subprocess
 import sys
 
@@ -99,6 +100,22 @@ def test_a_backend_depends_on_its_own_plugin_and_on_no_other(ask, api):
     alone = ask(f"_libraries.plugin_digests({api}, [])", [one])
     assert sorted(alone) == ["jax_cuda13_plugin/kernels/libkernels.so", "one/pjrt.so"]
     assert ask(f"_libraries.plugin_digests({api}, [api({two!r})])", [two, one]) == alone
+
+
+def test_what_a_plugin_links_from_outside_its_package_counts(ask, site, tmp_path):
+    def linking(name, *others, **source):
+        options = (f"-Wl,--no-as-needed,-soname,{name},-rpath,{tmp_path}", *others)
+        return build(tmp_path / name, *options, **source)
+
+    compiler = linking("libcompiler.so", linking("libllvm.so"))
+    plugin = linking("vendor.so", compiler, linking("libnccl.so.2"), source=PLUGIN)
+    question = "_libraries.plugin_digests(None, [])", [os.path.relpath(plugin, site)]
+    before = ask(*question)
+    for name in ("libllvm.so", "libnccl.so.2"):
+        linking(name, source="int rebuilt;")
+    after = ask(*question)
+    assert {"libcompiler.so", "vendor.so"} < before.keys() == after.keys()
+    assert [name for name in before if before[name] != after[name]] == ["libllvm.so"]
 
 
 def test_any_plugins_kernels_package_is_in_the_key_but_not_in_that_of_the_cpu(ask, tmp_path):

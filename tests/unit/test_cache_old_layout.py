@@ -44,7 +44,7 @@ def test_stats_adds_what_happens_now_to_the_old_totals(tool, folder):
 
 
 def test_explain(tool):
-    misses = tool("explain")["misses"]
+    misses = tool("explain", "--last=9")["misses"]
     assert [(miss["program"], miss["cause"]) for miss in misses] == [
         ("jit_step", "new"),
         ("jit_größe", "new"),
@@ -56,35 +56,42 @@ def test_explain(tool):
     assert "min_compile_time_secs" in misses[3]["not_written"]
 
 
-def test_verify_and_prune(tool, folder):
+def test_verify_and_a_dry_run_move_nothing(tool, folder):
+    assert "older layout" in tool("verify")["unchecked"][0]["problem"]
+    tool("prune", "--max_size=0", "--dry_run")
+    assert len(old_entries(folder)) == 3
+
+
+def test_a_damaged_entry_is_moved_too_and_can_be_pruned(tool, folder):
     newest, _, _ = old_entries(folder)
-    key = tool("explain")["misses"][1]["key"]
-    assert tool("verify")["sound"] == 3
-    newest.write_bytes(newest.read_bytes()[:-1])
-    assert [folder / item["file"] for item in tool("verify")["damaged"]] == [newest]
+    newest.write_bytes(newest.read_bytes()[:20])
+    key = tool("explain", "--last=9")["misses"][1]["key"]
+    assert (tool("verify")["sound"], len(tool("verify")["damaged"])) == (2, 1)
     assert tool("prune", "--damaged", "--max_age=60h")["removed"] == 2
     assert tool("prune", "--max_size=0")["removed"] == 1
-    assert old_entries(folder) == []
+    assert not [*folder.iterdir()]
     journal.Journal(folder).record(journal.Event(time.time(), key, False, 0))
-    assert tool("explain")["misses"][-1]["cause"] == "pruned"
+    assert tool("explain", "--last=9")["misses"][-1]["cause"] == "removed"
 
 
-def test_entries_are_served_and_can_be_discarded(tool, folder):
+def test_the_first_read_moves_the_entries_and_each_is_served(folder):
+    lines = (folder / "jaxlib-v1/journal.previous").read_text().split("\n")
+    lines += (folder / "jaxlib-v1/journal").read_text().split("\n")
+    keys = {json.loads(line)["key"] for line in lines if line and "jit_norm" not in line}
+    (folder / "jaxlib-v1/mine.txt").touch()
     store = FolderStore(folder)
-    for miss in tool("explain")["misses"][:3]:
-        expected = f"the code of {miss['program']} for 3 numbers\n"
-        assert store.read(miss["key"]).payload.decode() == expected
-        store.discard(miss["key"])
-        assert store.read(miss["key"]) is None
+    assert len(keys) == 3
+    for key in keys:
+        expected = f"the code of {key.rpartition('-')[0]} for 3 numbers\n"
+        assert store.read(key).payload.decode() == expected
+        store.discard(key)
+        assert store.read(key) is None
+    assert [path.name for path in (folder / "jaxlib-v1").iterdir()] == ["mine.txt"]
 
 
 def test_entries_count_against_the_cap_and_go_in_order_of_use(folder):
     old, store = old_entries(folder), FolderStore(folder, 1029)
     store.read(old[2].stem)
     store.write(entry_of(0, b""))
-    assert old_entries(folder) == [old[0], old[2]]
-    # As a process of the old version would.
-    shutil.copy(SAMPLE / old[1].relative_to(folder), old[1])
-    for name in range(1, 8):
-        store.write(entry_of(name, b""))
-    assert (old_entries(folder), len(entry_files(folder))) == ([], 1029 // SIZE)
+    held = [store.read(path.stem) is not None for path in old[1:]]
+    assert (held, len(entry_files(folder))) == ([False, True], 3)

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import errno
+import hashlib
 import os
 import random
 import shutil
@@ -72,10 +73,10 @@ def filled(folder, count, cap=None):
 @given(KEYS, st.binary(), st.dictionaries(TEXT, st.dictionaries(TEXT, TEXT)))
 def test_any_entry_round_trips_under_a_safe_name(key, payload, description):
     entry = entries.Entry(entries.Label(key, 1.0, 2.0, description), payload)
-    for name in names.names_of(key):
-        assert names.parse(name) is not None
-        assert len(Path(name).name.encode()) <= 255
-        assert entries.decode(name, entries.encode(entry)) == entry
+    name = names.entry_name(key)
+    assert names.parse(name) is not None
+    assert len(name.encode()) <= 255
+    assert entries.decode(name, entries.encode(entry)) == entry
     assert Path(names.entry_name(key)).parent == Path()
 
 
@@ -110,10 +111,14 @@ def test_every_cut_and_every_changed_byte_is_noticed():
                 entries.decode(name, spoilt)
 
 
-def test_the_format_of_version_1_stays_as_it_is():
-    data = entries.encode(entries.Entry(entries.Label("k", 1.0, 2.0, {}), b"code"))
+def test_version_1_is_still_read_and_version_2_stays_as_it_is():
+    entry = entries.Entry(entries.Label("k", 1.0, 2.0, {}), b"code")
     label = b'{"key":"k","written":1.0,"compile_seconds":2.0,"description":{}}'
-    assert (data[:8], data[40:]) == (b"jaxlib\0\1", len(label).to_bytes(4) + label + b"code")
+    rest = len(label).to_bytes(4) + label + b"code"
+    old = b"jaxlib\0\1" + hashlib.sha256(rest).digest() + rest
+    assert entries.decode(names.entry_name("k"), old) == entry
+    data, label = entries.encode(entry._replace(outline=b"ops")), label[:-1] + b',"outline":3}'
+    assert (data[:8], data[40:]) == (b"jaxlib\0\2", len(label).to_bytes(4) + label + b"opscode")
 
 
 def test_an_entry_under_another_name_is_not_served(folder):
@@ -337,7 +342,10 @@ def test_threads_keep_the_cap(folder):
         (0o700, 0o022, 0o644, 0o644),
         (0o755, 0o077, 0o600, 0o600),
         (0o755, 0o000, 0o644, 0o644),
-        (0o2770, 0o077, 0o660, 0o660),
+        (0o2770, 0o077, 0o660, 0o600),
+        (0o775, 0o077, 0o660, 0o600),
+        (0o775, 0o027, 0o660, 0o660),
+        (0o777, 0o027, 0o666, 0o660),
         (0o1777, 0o022, 0o666, 0o644),
     ],
     ids=oct,

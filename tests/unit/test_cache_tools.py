@@ -23,7 +23,7 @@ from cache_package import (
 from jaxwright.checks.shipped_cache import damaged_entries
 from jaxwright.cli import main
 
-nearest = shipped_module("_nearest")
+nearest, operations, outline = map(shipped_module, ("_nearest", "_operations", "_outline"))
 
 SIZE = len(entries.encode(entry_of(0)))
 
@@ -77,7 +77,54 @@ def test_stats(tool, store):
     report = tool("stats")
     names = ("entries", "bytes", "stock_bytes", "hits", "misses", "writes", "seconds_saved")
     assert [report[name] for name in names] == [1, SIZE, 8, 1, 2, 1, 1.5]
-    assert "1 (33%)" in report["text"]
+    assert "Time saved: 1.5 s (27%), by 1 hit\n" in report["text"]
+
+
+def test_stats_and_explain_go_by_compile_time(tool, store):
+    def record(program, seconds, when, hit=False):
+        event = journal.Event(when, key_of(when, program), hit, seconds)
+        journal.Journal(store.path).record(event)
+
+    for when in range(25):
+        record("jit_step", 45 - when, when)
+    record("jit_init", 300, 30)
+    for when in range(100, 200):
+        record("jit_add", 0.1, when)
+    record("jit_step", 10_215, 300, hit=True)
+    stats, report = tool("stats"), tool("explain")
+    assert stats["share_saved"] == 0.9
+    assert [found["program"] for found in stats["costliest"]] == ["jit_step", "jit_init", "jit_add"]
+    # Of those that cost about the same, the latest are shown.
+    assert [found["compile_seconds"] for found in report["misses"]] == [300, *range(39, 20, -1)]
+    assert report["text"].splitlines()[-1].startswith("106 more took 265.0 s in all.")
+    record("jit_huge", 5000, 400)
+    assert [found["program"] for found in tool("explain")["misses"]] == ["jit_huge", "jit_init"]
+
+
+LINES = st.lists(st.sampled_from(["%1 = add %0", "%2 = sine %1", "call @f(%2)", "}"]), max_size=30)
+
+
+@given(LINES, LINES)
+def test_two_outlines_have_changes_just_when_they_differ(one, other):
+    outlines = [outline.outline_of_text("\n".join(["module {", *x]), str) for x in (one, other)]
+    assert bool(operations.first_changes(*outlines)) == (one != other)
+
+
+def test_an_added_operation_is_shown_with_the_line_that_called_the_library(tool, store):
+    def program(*names):
+        lines = [f"%{n} = stablehlo.{name} %{n - 1} loc(#loc3)" for n, name in enumerate(names, 1)]
+        lines += ['#loc1 = loc("/v/site-packages/optax/a.py":7:1)', '#loc2 = loc("/my/t.py":12:3)']
+        text = "\n".join([*lines, "#loc3 = loc(callsite(#loc1 at #loc2))"])
+        description = {"computation": {"program": " ".join(names)[-50:] + str(len(names))}}
+        entry = entry_of(len(names), description=description)
+        store.write(entry._replace(outline=outline.outline_of_text(text, str)))
+        return description
+
+    layers = ["dot", "add", "tanh"] * 500
+    program(*layers)
+    miss(store, 1501, program(*layers[:1000], "abs", *layers[1000:]))
+    lines = tool("explain")["text"].splitlines()[1:]
+    assert lines == ["    program: at /my/t.py:12", "        + abs %1000"]
 
 
 def test_verify_finds_damage_in_both_formats_and_changes_nothing(tool, store):
@@ -99,7 +146,7 @@ def test_verify_finds_damage_in_both_formats_and_changes_nothing(tool, store):
 
 
 def test_an_entry_of_a_later_version_is_not_called_damaged(tool, store):
-    path_of(store.path, 0).write_bytes(b"jaxlib\0\2 and so on")
+    path_of(store.path, 0).write_bytes(b"jaxlib\0\3 and so on")
     assert "later version" in tool("verify")["unchecked"][0]["problem"]
     assert tool("prune", "--damaged")["kept"] == 1
 
@@ -166,7 +213,7 @@ def test_explain_tells_the_other_causes_apart(tool, store):
     miss(store, 0, when=20)
     miss(store, 0, when=30, is_check=True)
     miss(store, 1, unusable="torn", unwritten="too \x1b[2J quick")
-    report = tool("explain")
+    report = tool("explain", "--last=9")
     causes = [found["cause"] for found in report["misses"]]
     assert causes == ["new", "concurrent", "removed", "checked", "unusable"]
     assert "not stored: too \\x1b[2J quick" in report["text"]
@@ -188,7 +235,10 @@ def test_explain_says_who_removed_an_entry(tool, store):
     tool("prune", "--max_size=0", "--dry_run")
     path_of(store.path, 0).unlink()
     assert compile_again() == "its entry was removed, by another user or program"
-    assert [found["cause"] for found in tool("explain")["misses"]] == ["pruned", *["removed"] * 2]
+    assert [found["cause"] for found in tool("explain", "--last=9")["misses"]] == [
+        "pruned",
+        *["removed"] * 2,
+    ]
 
 
 ITEMS = st.dictionaries(st.sampled_from("ab"), st.sampled_from("012"))

@@ -47,7 +47,7 @@ def as_another_user(folder):
 def fill(folder, cap, umask):
     previous = os.umask(umask)
     try:
-        (folder / "jaxlib-v1/entries").mkdir(parents=True)
+        (folder / "jaxlib-v1/entries").mkdir(parents=True)  # It must never be in the way.
         for name in range(3):
             FolderStore(folder, cap).write(entry_of(name))
     finally:

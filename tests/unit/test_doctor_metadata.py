@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -80,7 +81,7 @@ def test_the_package_that_downgraded_jax_is_named(site):
     site.add("innocent", "1", "jax>=0.4", "jax<0.5; python_version < '3.9'", "jax<0.5; extra=='x'")
     result = site.result(packages.versions)
     assert (
-        "jaxlib 0.11.2\ntrainer 1 pins jax<0.11, and has to change too\ninstalled" in result.detail
+        "jaxlib 0.11.2.\ntrainer 1 pins jax<0.11, so it has to change too.\nThese" in result.detail
     )
     assert result.fix.endswith(
         "install jax-cuda12-pjrt==0.10.2 jax-cuda12-plugin==0.10.2 jax==0.10.2"
@@ -94,12 +95,24 @@ def test_a_wrong_jaxlib_moves_to_the_release_of_the_cuda_wheels(site):
     assert site.result(packages.versions).fix == "py -m pip install jaxlib==0.10.2"
 
 
-def test_a_jax_from_before_cuda_13_has_to_rise(site):
+def test_a_patched_release_is_sound_only_with_its_own_jaxlib(site):
     shutil.rmtree(site.root / "jax-0.10.2.dist-info")
-    site.add("jax", "0.6.0", "jaxlib==0.6.0")
-    site.add("jaxlib", "0.6.0")
-    site.add_cuda(13, "0.10.2")
-    assert site.result(packages.versions).fix == "py -m pip install 'jax[cuda13-local]==0.10.2'"
+    site.add("jax", "0.10.2+1.jw12", "jaxlib==0.10.2+1.jw12")
+    info = site.add("jaxlib", "0.10.2+1.jw12")
+    site.add_cuda(12, "0.10.2+1.jw12")
+    assert site.result(packages.versions).status == "pass"
+    shutil.rmtree(info)
+    site.add("jaxlib", "0.10.2")
+    assert site.result(packages.versions).fix == "py -m pip install jaxlib==0.10.2+1.jw12"
+
+
+def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
+    assert machine.temporary_folder({"TMPDIR": str(tmp_path)}) is None
+    make = tempfile.TemporaryFile
+    full = lambda dir: open("/dev/full", "wb") if dir == str(tmp_path) else make(dir=dir)  # noqa: E731, PTH123, SIM115
+    monkeypatch.setattr(tempfile, "TemporaryFile", full)
+    found = machine.temporary_folder({"TMPDIR": str(tmp_path)})
+    assert (found.detail[-17:], found.steps[0].variable) == ("(TMPDIR) is full.", "TMPDIR")
 
 
 @pytest.mark.parametrize(("first", "last"), [("0.10.1", "0.10.2"), ("0.10.2", "0.10.1")])
@@ -122,11 +135,11 @@ def test_an_old_jax_names_its_jaxlib_in_an_extra(site):
     assert site.result(packages.versions).fix == "py -m pip install 'jaxlib<=0.4.23,>=0.4.19'"
 
 
-def test_a_scipy_that_is_too_old_for_numpy_follows_it_up(site):
+def test_a_scipy_that_is_too_old_for_numpy_is_left_to_the_installer(site):
     site.add("jaxlib", "0.10.2", "scipy", "numpy>=2")
     site.add("scipy", "1.11", "numpy<1.28")
     site.add("numpy", "2.1")
-    assert site.result(packages.requirements).fix == "py -m pip install 'scipy>1.11' jax==0.10.2"
+    assert site.result(packages.requirements).fix == "py -m pip install scipy jax==0.10.2"
 
 
 @pytest.mark.parametrize(
@@ -189,7 +202,7 @@ def test_a_projects_package_in_the_working_folder_is_not_moved(site, tmp_path):
     (tmp_path / "pyproject.toml").touch()
     result = site.result(files.strays)
     assert (result.status, result.fix) == ("warn", "")
-    assert "run Python in another folder" in result.detail
+    assert "Run Python in a folder other" in result.detail
 
 
 @pytest.mark.parametrize("tool", ["conda", "mamba", "micromamba"])
@@ -206,9 +219,9 @@ def test_the_tool_that_made_a_conda_environment_is_the_one_advised(tmp_path, too
 @pytest.mark.parametrize(
     ("said", "cause"),
     [
-        ("jaxlib was built using AVX instructions, which your CPU and/or", "this CPU lacks AVX."),
+        ("jaxlib was built using AVX instructions, which your CPU and/or", "This CPU lacks AVX."),
         ("with baseline optimizations: \n(X86_V2) but your machine doesn't", "lacks X86_V2"),
-        ("Python was killed by SIGILL", "this CPU lacks an instruction"),
+        ("Python was killed by SIGILL", "This CPU lacks an instruction"),
         ("/lib/libc.so.6: version `GLIBC_2.27' not found", "libc.so.6 is too old to have GLIBC"),
         ("[Errno 24] Too many open files", "open files is limited to 20 (ulimit -n)"),
         ("Thread tf_XLAEigen creation via pthread_create() failed", "its limit on processes"),
@@ -242,8 +255,8 @@ def test_a_plugin_that_wants_another_jax_and_a_missing_requirement(site):
     site.add("jaxlib", "0.10.2", "scipy>=1.13")
     site.add("metal", "1", "jax<0.5", files={"jax_plugins/metal.py": ""})
     assert site.result(packages.requirements).detail.splitlines() == [
-        "jaxlib 0.10.2 needs scipy>=1.13, which is not installed",
-        "metal 1 needs jax<0.5, but jax 0.10.2 is installed",
+        "jaxlib 0.10.2 needs scipy>=1.13, which is not installed.",
+        "metal 1 needs jax<0.5, but jax 0.10.2 is installed.",
     ]
 
 

@@ -119,7 +119,7 @@ def test_a_failure_holds_back_what_needs_it_in_any_lane():
         Check("bb.free", str, ("unselected",), "b"),
     ]
     details = [str(outcome) for outcome in run_checks(Context(), "fine", checks).values()]
-    assert details == ["b.bad failed", "no", "b.bad failed", "fine"]
+    assert details == ["The check b.bad failed.", "no", "The check b.bad failed.", "fine"]
     assert select(checks, ["b"]) == checks[1:3]
     with pytest.raises(UsageError, match="no check"):
         select(checks, ["b.ba"])

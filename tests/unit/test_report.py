@@ -22,3 +22,19 @@ def test_any_text_gives_valid_json_and_xml(results):
     assert len(xml.findall(".//skipped")) == statuses.count("skip")
     assert report.exit_status == ("fail" in statuses)
     assert report.totals().startswith(f"{statuses.count('pass')} passed")
+
+
+def test_only_what_is_amiss_is_shown_in_full():
+    rows = [
+        "a.x fail bad",
+        "a.y pass ok",
+        "a.z skip no",
+        "b.x skip why",
+        "b.y skip why",
+        "c.x pass ok",
+    ]
+    report = Report(tuple(CheckResult(*row.split()) for row in rows))
+    assert [" ".join(line.split()) for line in report.to_text(verbose=False).splitlines()] == [
+        *("pass a y (1 more skipped)", "skip b why", "pass c.x ok", "fail a.x bad")
+    ]
+    assert len(report.to_text().splitlines()) == len(rows)

@@ -1,8 +1,6 @@
 """The results of checks, as text, JSON and JUnit XML."""
 
-import itertools
 import re
-import textwrap
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -80,23 +78,34 @@ class Report:
             f"{self.count('skip')} skipped{warned}"
         )
 
-    def to_text(self) -> str:
-        width = max((len(result.id) for result in self.checks), default=0)
-        lines = []
-        # Neighbours that were skipped for one reason take one entry.
-        for _, run in itertools.groupby(
-            self.checks, lambda result: result.detail if result.status == "skip" else result
-        ):
-            result, *likewise = run
+    def to_text(self, *, verbose: bool = True) -> str:
+        """Without `verbose`, the checks of a group that passed or were skipped share one line."""
+        results = self.checks if verbose else self._condensed()
+        width, lines = max((len(result.id) for result in results), default=0), []
+        for result in results:
             head = f"{result.status}  {result.id:<{width}}  "
-            body = [result.detail, *([f"fix: {result.fix}"] if result.fix else [])]
-            if likewise:
-                body += textwrap.wrap(f"likewise {', '.join(other.id for other in likewise)}", 72)
-            lines.append(head + "\n".join(body).replace("\n", "\n" + " " * len(head)))
+            body = f"{result.detail}\nfix: {result.fix}" if result.fix else result.detail
+            lines.append(head + body.replace("\n", "\n" + " " * len(head)))
         return "\n".join(lines)
 
+    def _condensed(self) -> tuple[CheckResult, ...]:
+        """What is amiss comes last, where it is seen."""
+        amiss, lines = [r for r in self.checks if r.status in ("warn", "fail")], []
+        for group in dict.fromkeys(result.id.partition(".")[0] for result in self.checks):
+            own = [r for r in self.checks if r.id.partition(".")[0] == group and r not in amiss]
+            reasons = [r.detail.partition("\n")[0] for r in own if r.status == "skip"]
+            if len(own) == 1 and "\n" not in own[0].detail:
+                lines += own
+            elif passed := [r.id.partition(".")[2] for r in own if r.status == "pass"]:
+                skipped = f" ({len(reasons)} more skipped)" if reasons else ""
+                lines.append(CheckResult(group, "pass", ", ".join(passed) + skipped))
+            elif own:
+                lines.append(CheckResult(group, "skip", reasons[0]))
+        return (*lines, *amiss)
+
     def show(self, context: Context, command: str) -> None:
-        context.console.say(self.to_text(), f"{command}: {self.totals()}")
+        text = self.to_text(verbose=context.console.verbose)
+        context.console.say(text, f"{command}: {self.totals()}")
         if self.exit_status and context.console.log_path:
             context.console.say(f"Full log: {context.console.log_path}")
 

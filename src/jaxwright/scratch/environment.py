@@ -56,30 +56,32 @@ class Environment:
         oldest: bool = False,
         as_of: datetime.datetime | None = None,
         options: Iterable[str] = (),
+        preferred: Iterable[str] = (),
     ) -> dict[str, str]:
         """Return an exact requirement for each package, by name.
 
         `oldest` takes the oldest version of each package that is named. `as_of` leaves out files
         that were uploaded later. `options` are further options of `uv pip compile`.
+        The `preferred` pins are kept where they can be.
         """
         # Relative names: uv splits some of its path arguments at spaces.
         (self.folder / "wanted.txt").write_text("".join(f"{line}\n" for line in requirements))
-        (resolved := self.folder / "resolved.txt").unlink(missing_ok=True)  # uv would keep to it.
-        options = [*options, "--quiet", "--no-header", "--no-annotate", "--only-binary=jaxlib"]
+        (resolved := self.folder / "resolved.txt").write_text("\n".join(preferred))
+        options = ["--only-binary=jaxlib", *options, "--quiet", "--no-header", "--no-annotate"]
         options += [f"--resolution={'lowest-direct' if oldest else 'highest'}"]
         options += [f"--exclude-newer={as_of.isoformat()}"] if as_of else []
-        self._pip("compile", "wanted.txt", f"--output-file={resolved.name}", *options)
-        found = resolved.read_text().splitlines() if resolved.exists() else []
+        self.pip("compile", "wanted.txt", f"--output-file={resolved.name}", *options)
+        found = resolved.read_text().splitlines()
         return {re.split(r"[ =\[]", line)[0]: line for line in found if line[:1].isalnum()}
 
     def install(self, exact: Mapping[str, str]) -> None:
         """Install what `resolve` returned, and nothing more."""
         (self.folder / "exact.txt").write_text("".join(f"{line}\n" for line in exact.values()))
-        self._pip("install", "--no-deps", "--requirement=exact.txt")
+        self.pip("install", "--no-deps", "--requirement=exact.txt")
 
     def install_files(self, *wheels: Path) -> None:
         """With a cache of its own: the shared one would keep most of a gigabyte for every build."""
-        self._pip("install", "--no-deps", f"--cache-dir={self.folder / 'unpacked'}", *wheels)
+        self.pip("install", "--no-deps", f"--cache-dir={self.folder / 'unpacked'}", *wheels)
 
     def check(self) -> None:
         """Raise UnresolvableError if an installed package lacks something that it requires."""
@@ -116,7 +118,7 @@ class Environment:
     def _target(self) -> str:
         return f"--python={self.python}"
 
-    def _pip(self, verb: str, *arguments: str | Path) -> None:
+    def pip(self, verb: str, *arguments: str | Path) -> None:
         self._require(uv.pip(self.context, verb, self._target, *arguments, cwd=self.folder))
 
     def _require(self, result: ProcessResult) -> None:

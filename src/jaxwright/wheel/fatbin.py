@@ -1,7 +1,10 @@
-"""NVIDIA's fat binary format, as far as it says which GPUs a library has code for."""
+"""The formats of GPU code in libraries, as far as they say which GPUs the code is for."""
 
 import io
+import re
 import struct
+import sys
+import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -12,6 +15,9 @@ _WINDOW = 1 << 16
 _ENTRY = struct.Struct("<H2xLQ12xL")  # Kind, header size, payload size, architecture.
 _FLAGS, _COMPRESSED = 40, 0xA0  # Where an entry has them, and LZ4 or zstd in their second byte.
 _PREFIXES = {1: "compute_", 2: "sm_"}
+_BUNDLE_ALIGNMENT = 4096
+_COMPRESSED_HEADER = {b"\1": 20, b"\2": 24, b"\3": 32}  # Its size, by the format's version.
+_AMD_TARGET = re.compile(rb"amdgcn-amd-amdhsa--?(gfx[0-9a-f]+(?:-[0-9]+)?(?:-generic)?)")
 
 
 def architectures(library: bytes) -> Iterator[str]:
@@ -21,6 +27,43 @@ def architectures(library: bytes) -> Iterator[str]:
 def architectures_of(file: BinaryIO) -> Iterator[str]:
     """`sm_N` for machine code and `compute_N` for PTX."""
     return (f"{_PREFIXES[kind]}{number}" for kind, number, _ in _entries(file) if kind in _PREFIXES)
+
+
+def offload_targets(file: BinaryIO) -> set[str]:
+    """Those of Clang's offload bundles in an ELF file: `gfx942` for AMD, `spir64` for Intel."""
+    from elftools.elf.elffile import ELFFile
+
+    found = set()
+    for section in ELFFile(file).iter_sections():
+        if target := re.fullmatch(r"__CLANG_OFFLOAD_BUNDLE__sycl-(\w+).*", section.name):
+            found.add(target[1])
+        elif section.name == ".hip_fatbin":
+            start = section["sh_offset"]
+            end = min(start + section["sh_size"], file.seek(0, io.SEEK_END))
+            for position in range(start, end, _BUNDLE_ALIGNMENT):
+                file.seek(position)
+                found |= {name.decode() for name in _AMD_TARGET.findall(_bundle_head(file))}
+    return found
+
+
+def _bundle_head(file: BinaryIO) -> bytes:
+    """The list of targets that opens a bundle. Empty if no bundle starts here."""
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    head = file.read(8)
+    if head == b"__CLANG_":
+        return file.read(_BUNDLE_ALIGNMENT)
+    if head[:4] != b"CCOB" or head[4:5] not in _COMPRESSED_HEADER:
+        return b""
+    file.seek(_COMPRESSED_HEADER[head[4:5]] - len(head), io.SEEK_CUR)
+    stream = zstd.ZstdDecompressor() if head[6:7] == b"\1" else zlib.decompressobj()
+    try:
+        return stream.decompress(file.read(1 << 18), _BUNDLE_ALIGNMENT)  # Two of zstd's blocks.
+    except (zstd.ZstdError, zlib.error):
+        return b""
 
 
 def compressed_ranges(library: bytes) -> Iterator[range]:

@@ -33,14 +33,14 @@ def members_of(
         for entry in entries:
             name, kind = entry.orig_filename, stat.S_IFMT(entry.external_attr >> 16)
             if not is_safe_name(name.removesuffix("/")):
-                found.fail("archive.names", f"{name} is not a plain path inside the wheel")
+                found.fail("archive.names", f"{name} is not a plain path inside the wheel.")
             elif kind not in (0, stat.S_IFREG, stat.S_IFDIR):
                 found.fail(
                     "archive.names",
-                    f"{name} is a link or a device, and would be installed as a file",
+                    f"{name} is a link or a device, and would be installed as a file.",
                 )
             elif name in members:
-                found.fail("archive.names", f"{name} is there twice")
+                found.fail("archive.names", f"{name} is there twice.")
             if not name.endswith("/"):
                 try:
                     members[name] = member_at(path, file, entry, "")
@@ -54,9 +54,9 @@ def check_folders(entries: Iterable[zipfile.ZipInfo], wheel: Archive, found: Fin
     for name in (entry.orig_filename for entry in entries if entry.orig_filename.endswith("/")):
         top, scheme, *_ = name.split("/")
         if name[:-1] in wheel.members:
-            found.fail("archive.names", f"{name[:-1]} is both a file and a folder")
+            found.fail("archive.names", f"{name[:-1]} is both a file and a folder.")
         elif top.endswith(".dist-info") and top != wheel.dist_info:
-            found.fail("archive.names", f"{name} is a second .dist-info folder")
+            found.fail("archive.names", f"{name} is a second .dist-info folder.")
         elif top.endswith(".data") and scheme not in ("", *SCHEMES):
             found.fail("archive.names", f"{name} is in none of {top}/{{{', '.join(SCHEMES)}}}")
 
@@ -69,9 +69,9 @@ def check_names(names: Iterable[str], platforms: Iterable[str], found: Findings)
     folded: dict[str, str] = {}
     for name in names:
         if name in folders:
-            found.fail("archive.names", f"{name} is both a file and a folder")
+            found.fail("archive.names", f"{name} is both a file and a folder.")
         if max(len(part.encode(errors="replace")) for part in name.split("/")) > 255:
-            found.fail("archive.names", f"{name[:100]}... is longer than file systems allow")
+            found.fail("archive.names", f"{name[:100]}... is longer than file systems allow.")
         if (other := folded.setdefault(unicodedata.normalize("NFC", name).lower(), name)) != name:
             report = found.fail if folds_case else found.warn
             report("archive.names", f"{name} and {other} are one file where case is ignored")
@@ -79,7 +79,7 @@ def check_names(names: Iterable[str], platforms: Iterable[str], found: Findings)
             report = found.fail if on_windows else found.warn
             report("archive.names", f"{name} cannot be a file on Windows")
         if "__pycache__" in name.split("/"):
-            found.warn("archive.names", f"{name} is bytecode, which strict installers leave out")
+            found.warn("archive.names", f"{name} is bytecode, which strict installers leave out.")
 
 
 def with_digests(

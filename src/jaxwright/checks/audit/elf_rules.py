@@ -13,6 +13,11 @@ from jaxwright.wheel import manylinux, tags
 from jaxwright.wheel.elf import Facts
 
 _SYSTEMS_OWN = (*DRIVERS, "libc.so.*", "libm.so.*", "libpthread.so.*", "libdl.so.*", "ld-linux*")
+#: The runtimes of ROCm and of oneAPI, with the libraries that their packages bring.
+_VENDORS = re.compile(
+    r"lib(amdhip|amd_|hip|hsa-|roc(?!ks)|rccl|MIOpen|sycl|mkl_|ur_|ze_|umf|OpenCL|imf|intlc|irc\b|irng|svml|pti)[\w.-]*"
+)
+_WITH_SYCL = ("libmpi.so.12", "libhwloc.so.15")
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 
 
@@ -21,23 +26,24 @@ def check(files: Mapping[str, Facts], installed: set[str], claims: Claims, found
     reached = {folder for name, elf in files.items() for folder in _folders(name, elf)}
     for name, elf in files.items():
         for fault in _platform_faults(name, files, claims):
-            found.fail("elf.platform", f"{name} {fault}")
+            found.fail("elf.platform", f"{name} {fault}.")
         for fault in elf.faults:
-            found.fail("elf.loading", f"{name} {fault}")
+            found.fail("elf.loading", f"{name} {fault}.")
         _check_needed(name, elf, installed, reached, claims, found)
 
         if _matches(elf.soname or posixpath.basename(name), _SYSTEMS_OWN):
             found.fail(
-                "elf.contents", f"{name} is part of glibc or a driver, and must be the machine's"
+                "elf.contents", f"{name} is part of glibc or a driver, and must be the machine's."
             )
+        remark = found.note if name in found.upstream else found.warn
         for folder in elf.search_path:
             if not _ORIGIN.match(folder):
                 where = (
                     "on the build machine" if folder.startswith("/") else "in the current folder"
                 )
-                found.warn("elf.contents", f"{name} searches {folder!r} {where}")
+                remark("elf.contents", f"{name} searches {folder!r} {where}.")
         if elf.has_debug_information:
-            found.warn("elf.contents", f"{name} has debug information")
+            remark("elf.contents", f"{name} has debug information.")
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -85,25 +91,33 @@ def _check_needed(
             continue
         places = {posixpath.dirname(n) or "." for n in installed if f"/{n}".endswith(f"/{library}")}
         if "/" in library and not _ORIGIN.match(library):
-            found.fail("elf.loading", f"{name} needs {library} by its path on the build machine")
+            found.fail("elf.loading", f"{name} needs {library} by its path on the build machine.")
         elif places & reached or _ORIGIN.match(library):
             continue
         elif places:
             found.warn(
-                "elf.loading", f"{name} needs {library}, and no RPATH leads to it in the wheel"
+                "elf.loading", f"{name} needs {library}, and no RPATH leads to it in the wheel."
             )
         elif library.startswith("libpython"):
-            found.fail("elf.loading", f"{name} needs {library}, which many Pythons do not have")
+            found.fail("elf.loading", f"{name} needs {library}, which many Pythons do not have.")
         elif claims.requirements and any(
             _is_another_package(f, installed) for f in _folders(name, elf)
         ):
-            found.note("elf.loading", f"note: {name} looks for {library} in another package")
+            found.note("elf.loading", f"{name} looks for {library} in another package.")
+        elif _VENDORS.fullmatch(library) or (
+            library in _WITH_SYCL and "libsycl" in str(elf.needed)
+        ):
+            # JAX's PJRT wheels leave it to the plugin wheel's extra to require the runtime.
+            remark = found.note if name in found.upstream else found.warn
+            remark(
+                "elf.runtimes", f"{name} needs {library}, which is part of a GPU vendor's runtime."
+            )
         elif any(platform.startswith("linux_") for platform in claims.platforms):
-            found.warn("elf.loading", f"{name} needs {library}, which is not in the wheel")
+            found.warn("elf.loading", f"{name} needs {library}, which is not in the wheel.")
         else:
             found.fail(
                 "elf.platform",
-                f"{name} needs {library}, which is neither in the wheel nor promised by its tag",
+                f"{name} needs {library}, which is neither in the wheel nor promised by its tag.",
             )
 
 

@@ -61,7 +61,7 @@ def check(wheel: Archive, claims: Claims, found: Findings) -> None:
     if (text := _text(wheel, "METADATA", "metadata.core", found)) is not None:
         _check_core(f"{wheel.dist_info}/METADATA", email.message_from_string(text), claims, found)
         for rule in _pypi_rules(text, claims):
-            found.note("metadata.pypi", f"note: PyPI would refuse {rule}")
+            found.note("metadata.pypi", f"PyPI would refuse {rule}.")
     else:
         found.skip("metadata.pypi", "METADATA cannot be read")
     if wheel.info("entry_points.txt"):
@@ -90,14 +90,18 @@ def _check_folders(wheel: Archive, claims: Claims, found: Findings) -> None:
     stem = wheel.dist_info.removesuffix(".dist-info")
     name, _, version = stem.rpartition("-")
     if (canonicalize_name(name), _parsed(Version, version)) != (claims.name, claims.version):
-        found.fail("metadata.wheel", f"{wheel.dist_info} is not for {claims.name} {claims.version}")
+        found.fail(
+            "metadata.wheel", f"{wheel.dist_info} is not for {claims.name} {claims.version}."
+        )
     seen = {name: name for name in wheel.members.keys() - wheel.payload().keys()}
     for member in wheel.payload():
         top, _, rest = member.partition("/")
         scheme, _, inside = rest.partition("/")
         place = member
         if top.endswith(".dist-info"):
-            found.fail("metadata.wheel", f"{member} is taken by pip for a second .dist-info folder")
+            found.fail(
+                "metadata.wheel", f"{member} is taken by pip for a second .dist-info folder."
+            )
         elif top.endswith(".data"):
             place = inside if scheme in ("purelib", "platlib") else member
             if top != f"{stem}.data" or scheme not in SCHEMES or not inside:
@@ -105,28 +109,28 @@ def _check_folders(wheel: Archive, claims: Claims, found: Findings) -> None:
                 found.fail("metadata.wheel", f"{member} is in none of {stem}.data/{{{schemes}}}")
             elif scheme == "scripts" and "/" in inside:
                 found.fail(
-                    "metadata.wheel", f"{member} is in a folder of scripts, which uv refuses"
+                    "metadata.wheel", f"{member} is in a folder of scripts, which uv refuses."
                 )
         if (other := seen.setdefault(place, member)) != member:
-            found.fail("metadata.wheel", f"{member} and {other} install to one place")
+            found.fail("metadata.wheel", f"{member} and {other} install to one place.")
     for place, member in seen.items():
         for other in filter(None, (seen.get(str(p)) for p in PurePosixPath(place).parents)):
             if not member.startswith(f"{other}/"):  # archive.names has that case.
-                found.fail("metadata.wheel", f"{other} installs where {member} needs a folder")
+                found.fail("metadata.wheel", f"{other} installs where {member} needs a folder.")
 
 
 def _check_wheel_file(member: str, fields: Message, claims: Claims, found: Findings) -> None:
     version = str(dict(fields.items()).get("Wheel-Version")).strip()  # uv minds the case.
     if not re.fullmatch(r"1\.[0-9]+", version):
-        found.fail("metadata.wheel", f"{member} has the Wheel-Version {version}, not 1.x")
+        found.fail("metadata.wheel", f"{member} has the Wheel-Version {version}, not 1.x.")
     if str(fields["Root-Is-Purelib"]).strip().lower() not in ("true", "false"):
-        found.fail("metadata.wheel", f"{member} has no Root-Is-Purelib of true or false")
+        found.fail("metadata.wheel", f"{member} has no Root-Is-Purelib of true or false.")
     tags = {
         tag for line in fields.get_all("Tag", ()) for tag in _parsed(parse_tag, str(line)) or ()
     }
     if tags != claims.tags:
         listed = " ".join(sorted(map(str, tags))) or "none"
-        found.fail("metadata.wheel", f"{member} has other tags than the file name: {listed}")
+        found.fail("metadata.wheel", f"{member} has other tags than the file name: {listed}.")
 
 
 def _check_core(member: str, fields: Message, claims: Claims, found: Findings) -> None:
@@ -187,7 +191,7 @@ def _check_entry_points(wheel: Archive, found: Findings) -> None:
     try:
         groups = metadata.parse_entry_points(_text(wheel, "entry_points.txt", check, found) or "")
     except BadWheelError as error:
-        found.fail(check, f"{member}: {' '.join(error.message.split())}")
+        found.fail(check, f"{member}: {' '.join(error.message.split())}.")
         return
     modules = {re.sub(r"(/__init__)?\.[^/]*$", "", name) for name in installed_names(wheel)}
     scripts = {name.partition(".data/scripts/")[2] for name in wheel.payload()}
@@ -195,16 +199,16 @@ def _check_entry_points(wheel: Archive, found: Findings) -> None:
         for name, target in entries.items():
             match, is_script = _REFERENCE.fullmatch(target), group in _SCRIPT_GROUPS
             if not match or (is_script and not _CALLABLE.fullmatch(target)):
-                found.fail(check, f"{member}: {name} = {target} is not like module:function")
+                found.fail(check, f"{member}: {name} = {target} is not like module:function.")
             elif is_script and re.search(r"[/\\]|^\.\.?$", name):
-                found.fail(check, f"{member}: the script {name} would be written outside bin")
+                found.fail(check, f"{member}: the script {name} would be written outside bin.")
             elif is_script and re.fullmatch(r"pythonw?([23](\.[0-9]+)?)?", name):
-                found.fail(check, f"{member}: the script {name} would replace the interpreter")
+                found.fail(check, f"{member}: the script {name} would replace the interpreter.")
             elif is_script and name in scripts:
-                found.warn(check, f"{member}: the script {name} would be written twice")
+                found.warn(check, f"{member}: the script {name} would be written twice.")
             elif match[1].replace(".", "/") not in modules and (
                 is_script or group == "jax_plugins"
             ):
-                found.warn(check, f"{member}: {name} starts {match[1]}, which is not in the wheel")
+                found.warn(check, f"{member}: {name} starts {match[1]}, which is not in the wheel.")
         if group in _SCRIPT_GROUPS:
             scripts |= entries.keys()

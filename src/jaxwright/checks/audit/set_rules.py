@@ -43,7 +43,7 @@ def check(wheels: Sequence[Audited]) -> None:
             is_met = requirement.specifier.contains(another.version, prereleases=True)
             if is_about_it and not is_met and _applies(requirement, one.tags | another.tags):
                 first.found.fail(
-                    "set.versions", f"METADATA requires {requirement}, and the set has {other}"
+                    "set.versions", f"METADATA requires {requirement}, and the set has {other}."
                 )
         if wheels.index(first) > wheels.index(second):
             continue
@@ -55,17 +55,17 @@ def check(wheels: Sequence[Audited]) -> None:
                 first.found.fail("set.versions", text)
             continue
         if len(of_jax) == 2 and one.version.public != another.version.public:
-            first.found.fail("set.versions", f"it is of another release of JAX than {other}")
+            first.found.fail("set.versions", f"It is of another release of JAX than {other}.")
         if len({project.cuda_major for project in of_jax} - {None}) == 2:
             continue  # Each may ship a kernel folder's package.
         for name in sorted(first.installed & second.installed):
-            first.found.fail("set.files", f"{name} is also in {other}")
+            first.found.fail("set.files", f"{name} is also in {other}.")
 
     projects = [Distribution.named(wheel.claims.name) for wheel in wheels]
     pjrts = {project.cuda_major for project in projects if project and project.kind is Kind.PJRT}
     for wheel, project in zip(wheels, projects, strict=True):
         if project and project.kind is Kind.KERNELS and pjrts and project.cuda_major not in pjrts:
-            wheel.found.fail("set.versions", "the set's PJRT wheel is for another CUDA release")
+            wheel.found.fail("set.versions", "The set's PJRT wheel is for another CUDA release.")
 
 
 def _go_together(first: Claims, second: Claims) -> bool:

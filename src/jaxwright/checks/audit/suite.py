@@ -1,6 +1,8 @@
 """Audits wheels. Each is read once, a member at a time."""
 
+import contextlib
 import functools
+import json
 import os
 import re
 from collections import defaultdict
@@ -16,7 +18,7 @@ from jaxwright.checks.report import Report
 from jaxwright.errors import BadWheelError
 from jaxwright.host.context import Context
 from jaxwright.host.files import naming, readable_size
-from jaxwright.wheel import elf, fatbin
+from jaxwright.wheel import elf, fatbin, provenance
 from jaxwright.wheel.archive import Archive, Member, dist_info_among, read_directory
 from jaxwright.wheel.names import installed_name
 
@@ -38,7 +40,7 @@ def run_audit(
         if wheel := _audit(context, path, budgets, found[path]):
             audited[path] = wheel
         else:
-            found[path].skip("", "the wheel cannot be read")
+            found[path].skip("", "The wheel cannot be read.")
 
     with context.console.step("Auditing"):
         largest_first = sorted(paths, key=lambda path: -path.stat().st_size)
@@ -46,7 +48,7 @@ def run_audit(
         context.children.in_parallel(jobs, min(os.cpu_count() or 1, 4))
     set_rules.check([audited[path] for path in paths if path in audited])
     if len(audited) == 1:
-        next(iter(audited.values())).found.skip("set.", "there is only one wheel")
+        next(iter(audited.values())).found.skip("set.", "There is only one wheel.")
     report = Report(tuple(findings.results(list(found.values()))))
     if brief and not report.exit_status:
         warned = Report(tuple(result for result in report.checks if result.status == "warn"))
@@ -60,7 +62,7 @@ def _audit(context: Context, path: Path, budgets: Budgets, found: Findings) -> A
     try:
         claims = Claims.of_file(path.name)
     except ValueError as error:
-        found.fail("metadata.wheel", f"installers refuse the file's name: {error}")
+        found.fail("metadata.wheel", f"Installers refuse the file's name: {error}")
         return None
     try:
         with path.open("rb") as file:
@@ -81,11 +83,22 @@ def _audit(context: Context, path: Path, budgets: Budgets, found: Findings) -> A
         context, archive_rules.with_digests(members, dist_info, found).values(), claims, found
     )
     installed = metadata_rules.installed_names(wheel)
+    found.upstream = _upstream(wheel, claims, native)
     elf_rules.check(native, installed, claims, found)
     if not native:
         found.skip("elf.", findings.NO_ELF)
     _check_size(wheel, budgets.get(claims.name, budgets.get("")), found)
     return Audited(claims, installed, found)
+
+
+def _upstream(wheel: Archive, claims: Claims, native: Iterable[str]) -> set[str]:
+    """The libraries that JAX's own build linked. jaxwright's record names those that it did not."""
+    if not re.fullmatch(r"jaxlib|jax-(cuda|rocm|oneapi)\d*-(pjrt|plugin)", claims.name):
+        return set()
+    record = b""
+    with contextlib.suppress(KeyError, BadWheelError):
+        record = wheel.members[f"{wheel.dist_info}/{provenance.FILE_NAME}"].read()
+    return {name for name in native if json.dumps(name).encode() not in record}
 
 
 def _read_all(
@@ -99,24 +112,25 @@ def _read_all(
             try:
                 if not _copy_if_elf(member, copy):
                     if is_for_linux and member.name.endswith(".so"):
-                        found.fail("elf.loading", f"{member.name} is not an ELF file")
+                        found.fail("elf.loading", f"{member.name} is not an ELF file.")
                     continue
                 if facts := elf.describe(copy):
                     native[installed_name(member.name)] = facts
                 with copy.open("rb") as file:
-                    if held := set(fatbin.architectures_of(file)):
+                    held = set(fatbin.architectures_of(file))
+                    if held := held | (fatbin.offload_targets(file) if facts else set()):
                         gpus[" ".join(sorted(held, key=_by_number))].append(member.name)
             except BadWheelError as error:
                 found.fail("archive.record" if "RECORD" in error.why else "archive.zip", error.why)
             except ValueError as error:
                 found.fail("elf.loading", f"{member.name} is a damaged ELF file: {error}")
     for architectures, names in gpus.items():
-        found.note("elf.gpus", f"{architectures} in {', '.join(names)}")
+        found.note("elf.gpus", f"There is code for {architectures} in {', '.join(names)}")
     return native
 
 
-def _by_number(architecture: str) -> tuple[int, bool]:
-    return int(re.sub(r"\D", "", architecture)), architecture.startswith("compute")
+def _by_number(architecture: str) -> tuple[int, bool, str]:
+    return int("0" + re.sub(r"\D", "", architecture)), architecture[0] == "c", architecture
 
 
 def _copy_if_elf(member: Member, path: Path) -> bool:
@@ -137,10 +151,10 @@ def _check_size(wheel: Archive, budget: int | None, found: Findings) -> None:
     size = wheel.path.stat().st_size
     largest = sorted(wheel.members.values(), key=lambda member: -member.compressed_size)
     if budget is None:
-        found.skip("size.budget", "no --budget is given")
+        found.skip("size.budget", "No --budget is given.")
     elif size > budget:
         over = f"{readable_size(size)} is over the budget of {readable_size(budget)}"
-        text = f"{over}. The most is {largest[0].name}"
+        text = f"{over}. Its largest member is {largest[0].name}"
         found.fail("size.budget", text)
     else:
         found.note("size.budget", f"{readable_size(size)} of {readable_size(budget)}")

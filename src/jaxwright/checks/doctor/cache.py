@@ -21,23 +21,23 @@ def folder(doctor: DoctorContext) -> str:
     path = _path(doctor)
     present = nearest_present(path)
     if not os.path.isdir(present):  # noqa: PTH112
-        raise CheckFailed(f"{present} is not a folder, so nothing is cached", _ELSEWHERE)
+        raise CheckFailed(f"{present} is not a folder, so nothing is cached.", _ELSEWHERE)
     if not os.access(present, os.W_OK | os.X_OK):
         is_locked = present.stat().st_uid == os.getuid() and ~present.stat().st_mode & stat.S_IRWXU
         fix = shlex.join(["chmod", "u+rwx", str(present)]) if is_locked else _ELSEWHERE
-        raise CheckFailed(f"{present} cannot be written, so nothing is cached", fix)
+        raise CheckFailed(f"{present} cannot be written, so nothing is cached.", fix)
     if place := _open_to_all(present.resolve(), is_cache=present == path):
         raise CheckWarned(
-            f"everyone can write to {place}, and JAX runs what it finds in its cache",
+            f"Everyone can write to {place}, and JAX runs what it finds in its cache.",
             shlex.join(["chmod", "o-w", str(place)]) if _is_mendable(place) else _ELSEWHERE,
         )
-    return f"{path} {'is writable' if present == path else 'can be made'}, and not by everyone"
+    return f"{path} {'is writable' if present == path else 'can be made'}, and not by everyone."
 
 
 def entries(doctor: DoctorContext) -> str:
     path = _path(doctor)
     if not os.path.isdir(path):  # noqa: PTH112
-        raise CheckSkipped(f"there is no folder {path}")
+        raise CheckSkipped(f"There is no folder {path}.")
     try:
         damaged = damaged_entries(path)
     except OSError as error:
@@ -49,7 +49,7 @@ def entries(doctor: DoctorContext) -> str:
             some([f"{path / name} is damaged" for name in damaged]),
             shlex.join([*_jaxwright(doctor), "cache", "prune", str(path), "--damaged"]),
         )
-    return f"no damaged entry was found in {path}"
+    return f"No damaged entry was found in {path}."
 
 
 def _jaxwright(doctor: DoctorContext) -> list[str]:
@@ -62,9 +62,9 @@ def _jaxwright(doctor: DoctorContext) -> list[str]:
 
 def _path(doctor: DoctorContext) -> Path:
     if not doctor.cache:
-        raise CheckSkipped("neither JAX_COMPILATION_CACHE_DIR nor --cache_dir names a cache")
+        raise CheckSkipped("Neither JAX_COMPILATION_CACHE_DIR nor --cache_dir names a cache.")
     if "://" in doctor.cache:
-        raise CheckSkipped(f"{doctor.cache} is not on this machine")
+        raise CheckSkipped(f"{doctor.cache} is not on this machine.")
     return Path(doctor.cache).absolute()
 
 

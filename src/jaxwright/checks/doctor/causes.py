@@ -6,17 +6,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxwright.checks.doctor import files, machine, packages, shadows
-from jaxwright.checks.doctor.context import OLDEST_JAX, DoctorContext
+from jaxwright.checks.doctor.context import DoctorContext
 from jaxwright.checks.doctor.session import NO_USER_SITE, NO_WORKING_FOLDER, NO_XLA_FLAGS, Run
 from jaxwright.checks.inspection.findings import (
     DropEntry,
     Finding,
-    Install,
     SetAside,
     SetVariable,
+    Unexplained,
     VariableStep,
 )
-from jaxwright.checks.inspection.installation import Package, has_gpu, with_real_folder
+from jaxwright.checks.inspection.gpus import has_gpu
+from jaxwright.checks.inspection.installation import Package, with_real_folder
 from jaxwright.checks.inspection.integrity import some
 from jaxwright.checks.inspection.prober import TimedOut
 from jaxwright.checks.report import Verdict
@@ -25,7 +26,7 @@ _BUILT_FOR_NUMPY_1 = re.compile(
     r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.dtype size changed"
     r"|numpy\._?core\.\w+ failed to import|Unknown NumPy dtype .* itemsize 0"
 )
-_REMOVED_NAME = re.compile(r"(?:module|cannot import name '\w+' from) '(numpy|scipy|ml_dtypes)\b")
+UNKNOWN = "The cause is unknown. The files of JAX and its dependencies are as they were installed."
 
 
 def of_session(doctor: DoctorContext, what: str, run: Run) -> Finding:
@@ -34,14 +35,14 @@ def of_session(doctor: DoctorContext, what: str, run: Run) -> Finding:
         culprits = doctor.session.culprits()
         found = [_outside(doctor, culprit, culprits) for culprit in culprits]
     except TimedOut as lack:
-        return Finding(f"{what}: {run.failure}\nits cause was not judged: {lack}")
+        return Finding(f"{what}: {run.failure}\nThe cause was not found in time. {lack}")
     return _joined([f"{what}: {run.failure}"], found) if found else of_error(doctor, what, run)
 
 
 def of_error(doctor: DoctorContext, what: str, run: Run) -> Finding:
     """For any failure, by what the process said and what is on disk."""
     installation, said = doctor.installation, f"{run.failure}\n{run.output}"
-    stack = {file: installation.owner_of(file) for file in map(with_real_folder, run.files)}
+    stack = on_stack(doctor, run)
     # The innermost file that is not JAX's own, or else the innermost.
     suspects = [
         file
@@ -51,20 +52,25 @@ def of_error(doctor: DoctorContext, what: str, run: Run) -> Finding:
     owner = stack[suspects[0]] if suspects else None
     lines = [f"{what}: {run.failure}" if what else run.failure]
     if suspects and what:
-        lines.append(
-            f"in {suspects[0]}, {f'of {owner}' if owner else 'which belongs to no package'}"
-        )
+        lines.append(f"It fails in {suspects[0]}, which belongs to {owner or 'no package'}.")
 
     found = [
         *_in_packages(doctor, list(stack)),
         *machine.causes(installation, doctor.environ, said),
     ]
-    found = found or list(_too_old(doctor, [*filter(None, stack.values())], said))
-    if not found:
-        found = [Finding("the cause is unknown. No file or version of JAX's was found wrong")]
+    is_explained = bool(found)
+    if owner and _BUILT_FOR_NUMPY_1.search(said):
+        lines.append(f"{owner} was built for NumPy 1, and a later NumPy is installed.")
+    elif not found:
+        lines.append(UNKNOWN)
     if owner and owner.is_plugin and not owner.project and not any(f.steps for f in found):
-        found.append(Finding(f"if you do not need {owner.name}, JAX can do without it"))
-    return _joined(lines, found)
+        found.append(Finding(f"If you do not need {owner.name}, you can uninstall it."))
+    joined = _joined(lines, found)
+    return joined if is_explained else Unexplained(joined.detail)
+
+
+def on_stack(doctor: DoctorContext, run: Run) -> dict[Path, Package | None]:
+    return {file: doctor.installation.owner_of(file) for file in map(with_real_folder, run.files)}
 
 
 def _joined(lines: Sequence[str], found: Sequence[Finding]) -> Finding:
@@ -76,14 +82,14 @@ def _outside(doctor: DoctorContext, step: VariableStep, culprits: list[VariableS
     if step == NO_WORKING_FOLDER:
         return _working_folder(doctor, culprits)
     if step == NO_USER_SITE:
-        return Finding(f"JAX works without the user site, {doctor.installation.user_site}", step)
+        return Finding(f"JAX works without the user site, {doctor.installation.user_site}.", step)
     if step == NO_XLA_FLAGS:
-        return Finding("JAX works without XLA_FLAGS; the check flags.xla says which flag")
+        return Finding("JAX works without XLA_FLAGS. The check flags.xla names the flag.")
     if isinstance(step, DropEntry):
-        return Finding(f"JAX works without the {step.variable} entry {step.entry or '.'}", step)
+        return Finding(f"JAX works without the {step.variable} entry {step.entry or '.'}.", step)
     if step.variable == "JAX_PLATFORMS":
         return _platforms(doctor, [other for other in culprits if other != step])
-    return Finding(f"JAX works without {step.variable}", step)
+    return Finding(f"JAX works without {step.variable}.", step)
 
 
 def _working_folder(doctor: DoctorContext, culprits: list[VariableStep]) -> Finding:
@@ -96,7 +102,9 @@ def _working_folder(doctor: DoctorContext, culprits: list[VariableStep]) -> Find
         if file.is_relative_to(here) and not any(map(file.resolve().is_relative_to, installed)):
             hiders.add(file)
     advice, steps = shadows.way_out(hiders)
-    lines = [f"JAX imports {file} from the working folder, and works without it" for file in hiders]
+    lines = [
+        f"JAX imports {file} from the working folder, and works without it." for file in hiders
+    ]
     return Finding("\n".join([*filter(None, [some(sorted(lines))]), *advice]), *steps)
 
 
@@ -104,20 +112,18 @@ def _platforms(doctor: DoctorContext, others: list[VariableStep]) -> Finding:
     """Keeps as much as it can of what the user asked for."""
     value = doctor.environ["JAX_PLATFORMS"]
     names = list(dict.fromkeys(re.findall(r"\w+", value.lower())))
-    lines = [f"JAX works without JAX_PLATFORMS={value}"]
+    lines = [f"JAX works without JAX_PLATFORMS={value}."]
     if (
         doctor.installation.cuda_plugins
         and {"gpu", "rocm"} & {*names}
         and {"gpu", "cuda"} & {*names}
     ):
         names = list(dict.fromkeys("cuda" if n in ("gpu", "rocm") else n for n in names))
-        lines.append("`gpu` asks for rocm as well as cuda, and only the CUDA plugin is installed")
-        lines.append(
-            "use JAX_PLATFORMS=cuda" + ", and add cpu where there is no GPU" * (not has_gpu())
-        )
+        lines.append("`gpu` asks for rocm as well as cuda, and only the CUDA plugin is installed.")
+        lines.append("Use JAX_PLATFORMS=cuda, and add cpu on a machine that has no GPU.")
     if "cuda" in names and doctor.installation.cuda_plugins and has_gpu():
         if ",".join(names) == value:  # Unsetting it would only hide that.
-            return Finding("JAX cannot use the GPU; the checks cuda.* and gpu.backend say why")
+            return Finding("JAX cannot use the GPU. The checks cuda.* and gpu.backend say why.")
         return Finding("\n".join(lines), SetVariable("JAX_PLATFORMS", ",".join(names)))
     if "cuda" in names and doctor.installation.cuda_plugins and "cpu" not in names:
         names.append("cpu")
@@ -143,23 +149,4 @@ def _in_packages(doctor: DoctorContext, stack: Sequence[Path]) -> Iterator[Findi
             # A plugin's folder would still be found without the one file.
             name = "/".join(Path(name).parts[:2]) if name.startswith("jax_plugins/") else name
             if files.holds_nothing_owned(installation, root, name):
-                yield Finding(f"no package has {root / name}", SetAside(root, (name,)))
-
-
-def _too_old(doctor: DoctorContext, stack: Sequence[Package], said: str) -> Iterator[Finding]:
-    """Releases that predate a change in NumPy or SciPy, which their metadata could not foresee."""
-    removed, is_abi = _REMOVED_NAME.search(said), _BUILT_FOR_NUMPY_1.search(said)
-    name = removed[1].replace("_", "-") if removed and not is_abi else "numpy"
-    newer = doctor.installation.packages.get(name)
-    # The newer package may raise the error itself, for the one that called it.
-    if not newer or not (old := next((p for p in stack if p != newer), None)):
-        return
-    of_jax = [p for p in doctor.installation.of_jax if p.project or p.name == "jax"]
-    if is_abi and newer.version.major > 1:
-        detail = f"{old} was built for NumPy 1, and {newer} is installed"
-    elif removed and old in of_jax and old.version < OLDEST_JAX:
-        detail = f"{old} uses what {newer} no longer has"
-    else:
-        return
-    upgraded = of_jax if old in of_jax else [old]
-    yield Finding(detail, *(Install(f"{p.name}>{p.version.public}") for p in upgraded))
+                yield Finding(f"No package has {root / name}.", SetAside(root, (name,)))

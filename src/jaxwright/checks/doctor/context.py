@@ -33,6 +33,7 @@ class DoctorContext:
     shadows: Sequence[Finding] = ()  # Other checks judge what will be left when these are mended.
     cache: str = ""  # The compilation cache to look at, if any.
     only: Sequence[str] = ()
+    modules: Sequence[str] = ()  # Those that --module names.
 
     @property
     def installation(self) -> Installation:
@@ -50,7 +51,7 @@ class DoctorContext:
         """Its processes have none of the user's JAX_ variables, XLA_FLAGS or working folder."""
         jax, session = self.installation.packages.get("jax"), self.session
         if not jax or Version(jax.release) < OLDEST_JAX:
-            raise CheckSkipped(f"this check needs jax {OLDEST_JAX} or later")
+            raise CheckSkipped(f"This check needs jax {OLDEST_JAX} or later.")
         steps = [s for found in self.shadows for s in found.steps if isinstance(s, VariableStep)]
         environ = {n: v for n, v in changed(self.environ, *steps).items() if not is_jax_setting(n)}
         settings = {"XLA_FLAGS": "", "PYTHONDONTWRITEBYTECODE": ""}
@@ -71,7 +72,7 @@ class DoctorContext:
     @property
     def cuda_kernels(self) -> Package:
         if not (found := self.installation.cuda(Kind.KERNELS)):
-            raise CheckSkipped("no CUDA plugin is installed")
+            raise CheckSkipped("No CUDA plugin is installed.")
         return found[0]
 
     @property
@@ -80,11 +81,12 @@ class DoctorContext:
         assert self.cuda_kernels.project.cuda_major
         return self.cuda_kernels.project.cuda_major
 
-    def switch_to_cuda_12(self) -> list[Step]:
+    def switch_to_cuda(self, major: int) -> list[Step]:
         old = [p for p in self.installation.of_jax if p.project and p.project.cuda_major]
-        # cuDNN and NCCL share their file names with their CUDA 12 namesakes.
-        old += [p for name, p in self.installation.packages.items() if name.endswith("-cu13")]
-        wanted = f"jax-cuda12-plugin[with-cuda]=={self.cuda_kernels.release}"
+        # cuDNN and NCCL share their file names with their namesakes for another CUDA.
+        suffix = f"-cu{self.cuda_major}"
+        old += [p for name, p in self.installation.packages.items() if name.endswith(suffix)]
+        wanted = f"jax-cuda{major}-plugin[with-cuda]=={self.cuda_kernels.release}"
         return [*map(Uninstall, old), Install(wanted)]
 
 

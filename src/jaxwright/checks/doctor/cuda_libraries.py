@@ -22,12 +22,13 @@ from jaxwright.checks.inspection.findings import (
     SetVariable,
     Step,
 )
+from jaxwright.checks.inspection.gpus import compiler_in
 from jaxwright.checks.inspection.installation import Package, with_real_folder
 from jaxwright.checks.inspection.prober import Answer
 from jaxwright.checks.report import CheckSkipped
 from jaxwright.cuda import COMPILE_TOOLS
 
-_UNKNOWN = "the cause is unknown. NVIDIA's packages have the files that they should"
+_UNKNOWN = "The cause is unknown. The files of NVIDIA's packages are as they were installed."
 
 
 @dataclass(frozen=True)
@@ -56,21 +57,21 @@ class CudaLibraries:
         paths = filter(None, map(self._loaded, COMPONENTS.values()))
         foreign = [str(path) for path in paths if not self.doctor.installation.owner_of(path)]
         if foreign:
-            return f"all {len(COMPONENTS)} libraries load; not from pip: {', '.join(foreign)}"
-        return f"all {len(COMPONENTS)} libraries and their dependencies load from pip's packages"
+            return f"All libraries load. These are not from pip: {', '.join(foreign)}."
+        return f"All {len(COMPONENTS)} libraries and their dependencies load from pip's packages."
 
     def cudnn(self) -> str:
         answer, path = self._answers["cudnn"], self._loaded("libcudnn")
         if answer.verdict or not answer.value()["loaded"] or not path:
-            raise CheckSkipped("cuDNN does not load")
+            raise CheckSkipped("cuDNN does not load.")
         loaded, built = (cudnn_version(answer.value()[key]) for key in ("loaded", "built"))
         kernels, installation = self.doctor.cuda_kernels, self.doctor.installation
-        said = f"cuDNN {loaded} loads, and {kernels.name} was built against {built}"
+        said = f"cuDNN {loaded} loads, and {kernels.name} was built against {built}."
         if loaded.major == built.major and loaded.minor >= built.minor:
             return said
         owner = installation.owner_of(path)
         name = f"nvidia-cudnn-cu{self.doctor.cuda_major}"
-        lines = [said, f"it is {path}{f', of {owner}' if owner else ''}"]
+        lines = [said, f"The library is {path}, which belongs to {owner or 'no package'}."]
         lines += packages.pins_on(installation, name, built)
         if shadow := {found: of_pip for found, of_pip in self._shadows() if found == path}:
             raise Finding("\n".join(lines), *self._unshadowing(shadow))
@@ -82,30 +83,36 @@ class CudaLibraries:
         toolkit, failure = self._answers["toolkit"].value(), self._answers["compile"].verdict
         if isinstance(failure, CheckSkipped):
             raise failure
+        compiler = compiler_in(self._answers["compile"].output)
+        if not failure:
+            using = f", with {compiler}" if compiler else ""
+            return f"The plugin compiles a program that needs libdevice{using}."
+        lines = [f"XLA compiles with {compiler}."] if compiler else []
+        if full := machine.temporary_folder(self.doctor.environ):
+            lines += [full.detail, f"A compile fails: {failure.detail}"]
+            raise Finding("\n".join(lines), *full.steps)
+
         named, environ = self.loading.named_toolkit, self.doctor.environ
         roots = [Path(root) for root in (toolkit, named, "/usr/local/cuda") if root]
-        folders = [*(str(root / "bin") for root in roots), *os.get_exec_path(environ)]
-        ptxas = shutil.which("ptxas", path=os.pathsep.join(folders))
-        libdevices = [file for root in roots for file in root.glob("nvvm/libdevice/libdevice*.bc")]
         places = " or ".join(map(str, roots))
-        if not failure:
-            using = f", with {self._run(ptxas)}" if ptxas else ""
-            return f"the plugin compiles a program that needs libdevice{using}"
-
-        lines = [self._run(ptxas) if ptxas else f"there is no ptxas in {places}, or on PATH"]
-        lines += [] if libdevices else [f"there is no nvvm/libdevice in {places}"]
+        if not compiler:
+            folders = [*(str(root / "bin") for root in roots), *os.get_exec_path(environ)]
+            ptxas = shutil.which("ptxas", path=os.pathsep.join(folders))
+            lines += [self._run(ptxas) if ptxas else f"There is no ptxas in {places} or on PATH."]
+        if not any(file for root in roots for file in root.glob("nvvm/libdevice/libdevice*.bc")):
+            lines.append(f"There is no nvvm/libdevice in {places}.")
         names, known = COMPILE_TOOLS[self.doctor.cuda_major], self.doctor.installation.packages
         steps: list[Step] = [Install(name) for name in names if name not in known]
         steps += [SetVariable("CUDA_ROOT")] * ("CUDA_ROOT" in environ)
         steps += self._damage(is_explained=bool(steps))
-        lines += [f"so a compile fails: {failure.detail}", *([] if steps else [_UNKNOWN])]
+        lines += [f"A compile fails: {failure.detail}", *([] if steps else [_UNKNOWN])]
         raise Finding("\n".join(lines), *steps)
 
     @property
     def _answers(self) -> dict[str, Answer]:
         assert self.doctor.cuda_kernels  # Skips if there are none.
         if self.loading.answers["plugins"].verdict:
-            raise CheckSkipped("JAX does not start")
+            raise CheckSkipped("JAX does not start.")
         return self.loading.answers
 
     def _damage(self, *, is_explained: bool) -> list[Step]:
@@ -150,7 +157,7 @@ class CudaLibraries:
     def _describe(self, path: Path, of_pip: Path) -> str:
         entries = [f"the {e.variable} entry {e.entry or '.'}" for e in self._loaded_through(path)]
         cause = entries[0] if entries else "the loader's own search"
-        return f"{path} is loaded in place of {of_pip}, because of {cause}"
+        return f"{path} is loaded in place of {of_pip}, because of {cause}."
 
     def _unshadowing(self, shadows: dict[Path, Path]) -> list[Step]:
         steps: list[Step] = []
@@ -169,7 +176,7 @@ class CudaLibraries:
         ]
         paths = [*filter(Path.is_file, tried), *(path for path, _ in self._of_pip(stem))]
         if not paths:
-            return f"{stem} is not installed"
+            return f"{stem} is not installed."
         answer = self.doctor.ask("nvidia.load_error", str(with_real_folder(paths[0])))
         why = answer.verdict.detail if answer.verdict else answer.value()
         return f"{stem} does not load: {why or f'the plugin does not look for {paths[0]}'}"
@@ -181,7 +188,7 @@ class CudaLibraries:
         except OSError as error:
             return f"{ptxas} does not run: {error.strerror}"
         release = re.search(r"release (\d+\.\d+)", result.output)
-        return f"{ptxas} {release[1]}" if release else f"{ptxas} --version {result.ending}"
+        return f"{ptxas} is of CUDA {release[1]}." if release else f"{ptxas} {result.ending}."
 
 
 def cudnn_version(number: int) -> Version:

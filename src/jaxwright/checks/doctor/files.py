@@ -26,9 +26,9 @@ def recorded(doctor: DoctorContext) -> str:
         files, by_hash = _comparable(package)
         counts[by_hash] += len(files)
     if not any(counts.values()):
-        raise CheckSkipped("no package has a RECORD to compare with")
+        raise CheckSkipped("No package has a RECORD to compare with.")
     others = f", and {counts[False]} more are in place" if counts[False] else ""
-    return f"{counts[True]} files have their recorded hashes{others}"
+    return f"{counts[True]} files have their recorded hashes{others}."
 
 
 def damage(
@@ -50,10 +50,10 @@ def strays(doctor: DoctorContext) -> str:
         # conda may write over pip's package and leave its RECORD, which then says whose they were.
         listed = {f.name for p in installation.of_jax if p.root == root for f in p.record}
         if left := [name for name in names if name in listed]:
-            detail = f"{len(left)} files are left of an install by pip, such as {root / left[0]}"
+            detail = f"{len(left)} files remain from an install by pip, such as {root / left[0]}."
             found.append(Finding(detail, *set_aside(installation, root, left), is_failure=False))
-        if lines := [f"{root / n} belongs to no package" for n in names if n not in listed]:
-            advice = "move such a file away unless you put it there"
+        if lines := [f"{root / n} belongs to no package." for n in names if n not in listed]:
+            advice = "Move such a file away, unless you put it there yourself."
             found.append(Finding(f"{integrity.some(lines)}\n{advice}", is_failure=False))
     if found:
         raise Finding(
@@ -62,8 +62,8 @@ def strays(doctor: DoctorContext) -> str:
             is_failure=any(finding.status == "fail" for finding in found),
         )
     if not all(package.files for package in installation.of_jax):
-        raise CheckSkipped("a package has no RECORD, so its files cannot be told from strays")
-    return "all code in JAX's folders belongs to a package, and nothing hides it"
+        raise CheckSkipped("A package has no RECORD, so its files cannot be told from strays.")
+    return "All code in JAX's folders belongs to a package, and nothing hides it."
 
 
 def unowned(installation: Installation) -> dict[Path, list[str]]:

@@ -28,7 +28,7 @@ _RETIRED = re.compile(r"deprecated|no longer|will be removed|no effect|no-op|obs
 def check(doctor: DoctorContext) -> str:
     variable = doctor.environ.get("XLA_FLAGS", "")
     if not variable.strip():
-        raise CheckSkipped("XLA_FLAGS is not set")
+        raise CheckSkipped("XLA_FLAGS is not set.")
     try:
         text, lines = xla_flags.text_of(variable), []
     except OSError as error:
@@ -39,7 +39,7 @@ def check(doctor: DoctorContext) -> str:
     read, unread = xla_flags.split(text)
     if unread and not is_unusable:
         lost = f", so {len(flags) - len(read)} flag(s) have no effect" * (len(flags) > len(read))
-        lines.append(f"XLA stops reading at a word that is no flag{lost}: {unread[:80]!a}")
+        lines.append(f"XLA stops reading at a word that is not a flag{lost}: {unread[:80]!a}")
 
     others: list[VariableStep] = []  # What else has to change before JAX computes.
 
@@ -62,7 +62,7 @@ def check(doctor: DoctorContext) -> str:
         others += [step for step in doctor.session.culprits() if step != NO_XLA_FLAGS]
         faults = search()
     if faults is None:
-        raise CheckSkipped(f"the computation fails without flags too: {run(()).failure}")
+        raise CheckSkipped(f"The computation fails without flags too: {run(()).failure}")
     lines += [f"{f} {'' if f in named else 'breaks a computation: '}{faults[f]}" for f in faults]
     sound = [flag for flag in flags if flag not in faults]
     final = run(sound)
@@ -71,12 +71,12 @@ def check(doctor: DoctorContext) -> str:
             lines.append(f"{flag} is retired: {line.partition('] ')[2] or line}")
             sound.remove(flag)
     if not lines:
-        return f"a computation runs on the {final.platform} under {len(flags)} flag(s)"
+        return f"A computation runs on the {final.platform} under {len(flags)} flag(s)."
     steps: list[Step] = []
     if text == variable:
         steps = [SetVariable("XLA_FLAGS", xla_flags.join(sound))]
     elif "\ufffd" in text:
-        lines.append(f"{variable} is not UTF-8 text, so edit it yourself")
+        lines.append(f"{variable} is not UTF-8 text, so edit it yourself.")
     else:
         steps = [_rewriting(Path(variable).absolute(), sound)]
     raise Finding(
@@ -98,7 +98,7 @@ def _named_in(output: str, flags: Sequence[str]) -> dict[str, str]:
     unknown = {_name(word) for line in _UNKNOWN.findall(output) for word in line.split()}
     bad = {f"--{name}={value}" for value, name in _BAD_VALUE.findall(output)}
     return {
-        flag: "has a value that XLA cannot read" if flag in bad else "is unknown, so XLA aborts"
+        flag: "has a value that XLA cannot read." if flag in bad else "is unknown, so XLA aborts."
         for flag in flags
         if flag in bad or _name(flag) in unknown
     }

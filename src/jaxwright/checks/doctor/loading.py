@@ -7,6 +7,7 @@ from pathlib import Path
 from jaxwright.checks.doctor import loader_log
 from jaxwright.checks.doctor.context import DoctorContext, in_time
 from jaxwright.checks.inspection import xla_flags
+from jaxwright.checks.inspection.gpus import LOG_COMPILER
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
 from jaxwright.checks.inspection.prober import Answer, Call
 from jaxwright.wheel.distributions import Kind
@@ -65,6 +66,7 @@ class Loading:
                 module = doctor.cuda_kernels.module
                 calls |= {name: ("nvidia.versions", module, name) for name in COMPONENTS}
             if doctor.wants("cuda.compiler"):
+                env |= LOG_COMPILER
                 calls |= {
                     "toolkit": ("nvidia.toolkit",),
                     "compile": ("gpu.compile_for", "A100", False),

@@ -17,16 +17,14 @@ from jaxwright.wheel.distributions import CUDA_KINDS, Distribution, Kind
 
 WITH_CUDA = "with-cuda"
 
-_FIRST_WITH_CUDA_13 = Version("0.7.2")
-
 
 def versions(doctor: DoctorContext) -> str:
     installation = doctor.installation
-    members = ", ".join(str(p) for p in installation.of_jax if p.project or p.name == "jax")
+    members = ", ".join(str(p) for p in installation.of_jax if p.is_jax_own)
     if found := [*_second_records(installation), *_mismatches(installation)]:
-        lines = [*(finding.detail for finding in found), f"installed: {members}"]
+        lines = [*(finding.detail for finding in found), f"These are installed: {members}."]
         raise Finding("\n".join(lines), *(step for finding in found for step in finding.steps))
-    return f"{members} belong together"
+    return f"{members} belong together."
 
 
 def count_faults(installation: Installation) -> int:
@@ -38,36 +36,35 @@ def _mismatches(installation: Installation) -> Iterator[Finding]:
     jax, jaxlib = packages.get("jax"), packages.get("jaxlib")
     if not jax:
         anchor = jaxlib or next(package for package in installation.of_jax if package.project)
-        yield Finding(f"{anchor} is installed, but jax is not", Install(f"jax=={anchor.release}"))
+        yield Finding(f"{anchor} is installed, but jax is not.", Install(f"jax=={anchor.release}"))
         return
 
     faults, majors = [], _cuda_majors(installation)
     wheels = [package for package in installation.of_jax if package.project]
     wanted = _jaxlib_for(installation, jax)
-    if jaxlib and _accepts(wanted, Version(jaxlib.release)):
+    # A patched jax asks for its own label. A nightly or a local build is judged without its label.
+    if jaxlib and any(_accepts(wanted, v) for v in (jaxlib.version, Version(jaxlib.release))):
         release, changes = jaxlib.release, []
     else:
         # Not every jax has a jaxlib of its own number, but the lowest that it accepts exists.
         fitting = [wheel.release for wheel in wheels if _accepts(wanted, wheel.version)]
-        release = next(iter(fitting), lowest(wanted) or jax.release)
-        changes = [f"jaxlib=={release}" if majors else _bare(wanted)]
+        release = next(iter(fitting), Version(lowest(wanted) or jax.release).base_version)
+        changes = [f"jaxlib=={release}" if majors and "+" not in str(wanted) else _bare(wanted)]
         found = f"{jaxlib} is installed" if jaxlib else "it is not installed"
-        faults.append(f"{jax} needs {_bare(wanted)}, but {found}")
+        faults.append(f"{jax} needs {_bare(wanted)}, but {found}.")
 
     for major in [_major_to_keep(installation, majors)] if majors else ():
         for name in (Distribution(kind, major).name for kind in (Kind.PJRT, Kind.KERNELS)):
             if name not in packages:
-                faults.append(f"{name} is not installed, and the other CUDA wheel needs it")
+                faults.append(f"{name} is not installed, and the other CUDA wheel needs it.")
             elif packages[name].release != release:
-                faults.append(f"{packages[name]} works only with jaxlib {packages[name].release}")
+                faults.append(f"{packages[name]} works only with jaxlib {packages[name].release}.")
             else:
                 continue
             changes.append(f"{name}=={release}")
 
     if faults:
         newest = max(Version(package.release) for package in (jax, *wheels))
-        if majors == {13} and Version(release) < _FIRST_WITH_CUDA_13:
-            changes = [f"jax[cuda13-local]=={newest}"]
         pins = [pin for name in ("jax", "jaxlib") for pin in pins_on(installation, name, newest)]
         yield Finding("\n".join(faults + pins), *map(Install, changes))
 
@@ -83,10 +80,10 @@ def _jaxlib_for(installation: Installation, jax: Package) -> Requirement:
 def cuda_majors(doctor: DoctorContext) -> str:
     installation = doctor.installation
     if not (majors := _cuda_majors(installation)):
-        raise CheckSkipped("no CUDA plugin is installed")
+        raise CheckSkipped("No CUDA plugin is installed.")
     keep = _major_to_keep(installation, majors)
     if len(majors) == 1:
-        return f"the CUDA wheels are all for CUDA {keep}"
+        return f"The CUDA wheels are all for CUDA {keep}."
 
     wheels = [p for p in installation.of_jax if p.project and p.project.cuda_major]
     removed = [p for p in wheels if p.project and p.project.cuda_major != keep]
@@ -97,7 +94,7 @@ def cuda_majors(doctor: DoctorContext) -> str:
         if sharing := [package for package in kept if package.libraries & other.libraries]:
             removed.append(other)
             restored += sharing
-    detail = f"two plugins claim the platform cuda: {', '.join(map(str, wheels))}"
+    detail = f"Two plugins claim the platform cuda: {', '.join(map(str, wheels))}."
     raise Finding(detail, *map(Uninstall, removed), *map(Reinstall, restored))
 
 
@@ -105,7 +102,7 @@ def requirements(doctor: DoctorContext) -> str:
     if found := list(_unmet(doctor.installation)):
         lines = some([line for finding in found for line in finding.detail.splitlines()], 12)
         raise Finding(lines, *(step for finding in found for step in finding.steps))
-    return "the requirements of JAX, its plugins and its dependencies are met"
+    return "The requirements of JAX, its plugins and its dependencies are met."
 
 
 def _unmet(installation: Installation) -> Iterator[Finding]:
@@ -118,23 +115,19 @@ def _unmet(installation: Installation) -> Iterator[Finding]:
         # NVIDIA's libraries may come from the system, but pip's win if they are there.
         for requirement in installation.needs_of(package, WITH_CUDA):
             name = canonicalize_name(requirement.name)
-            if Distribution.named(name) and (package.project or package.name == "jax"):
+            if Distribution.named(name) and package.is_jax_own:
                 continue  # `versions` has these.
             found, needs = installation.packages.get(name), f"{package} needs {_bare(requirement)}"
             if found and not _accepts(requirement, found.version):
-                lines = [f"{needs}, but {found} is installed"]
+                lines = [f"{needs}, but {found} is installed."]
                 if bound := lowest(requirement):
                     lines += pins_on(installation, name, Version(bound))
             elif not found and requirement in required:
-                lines = [f"{needs}, which is not installed"]
+                lines = [f"{needs}, which is not installed."]
             else:
                 continue
-            # An old SciPy has to follow NumPy up, since JAX may not follow it down.
-            is_behind = found and _is_capped_below(requirement, found.version)
-            is_dependency = package in installation.dependencies
-            wanted = (
-                f"{package.name}>{package.version.public}" if is_behind and is_dependency else ""
-            )
+            # For a dependency, the installer decides which of the two has to move.
+            wanted = package.name if found and package in installation.dependencies else ""
             yield Finding("\n".join(lines), Install(wanted or _bare(requirement)))
 
 
@@ -142,10 +135,9 @@ def pins_on(installation: Installation, name: str, version: Version) -> Iterator
     """A phrase for each package outside JAX's own set that forbids this version."""
     for package in installation.packages.values():
         for requirement in installation.needs_of(package):
-            is_own = package.project or package.name == "jax"
             is_about = canonicalize_name(requirement.name) == name
-            if is_about and not is_own and _is_capped_below(requirement, version):
-                yield f"{package} pins {_bare(requirement)}, and has to change too"
+            if is_about and not package.is_jax_own and _is_capped_below(requirement, version):
+                yield f"{package} pins {_bare(requirement)}, so it has to change too."
 
 
 def lowest(requirement: Requirement) -> str | None:
@@ -169,7 +161,7 @@ def _second_records(installation: Installation) -> Iterator[Finding]:
             if other.name == package.name and other.root == package.root == root
             if other != package and other.info.suffix == package.info.suffix == ".dist-info"
         }
-        lines = [f"{root} holds {new}, and what is left of {old}" for old, new in stale.items()]
+        lines = [f"{root} holds {new}, and what is left of {old}." for old, new in stale.items()]
         names = [name for old in stale for name in (old.info.name, *(f.name for f in old.files))]
         if stale:
             yield Finding("\n".join(lines), *files.set_aside(installation, root, names))

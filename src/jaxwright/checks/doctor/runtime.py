@@ -10,7 +10,8 @@ from jaxwright.checks.doctor.loading import Loading
 from jaxwright.checks.doctor.session import NO_XLA_FLAGS, Run
 from jaxwright.checks.inspection import plugin_checks
 from jaxwright.checks.inspection.findings import Finding, Install, SetVariable
-from jaxwright.checks.inspection.installation import Installation, Plugin, has_gpu
+from jaxwright.checks.inspection.gpus import has_gpu
+from jaxwright.checks.inspection.installation import Installation, Plugin
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
 from jaxwright.checks.inspection.prober import TimedOut, is_jax_setting
 from jaxwright.checks.report import CheckFailed, CheckSkipped
@@ -19,7 +20,7 @@ from jaxwright.checks.report import CheckFailed, CheckSkipped
 def imports(doctor: DoctorContext) -> str:
     if not (run := doctor.session.run()).imported:
         raise causes.of_session(doctor, "`import jax` fails", run)
-    return "jax imports"
+    return "`import jax` works."
 
 
 def backend(doctor: DoctorContext) -> str:
@@ -30,7 +31,7 @@ def backend(doctor: DoctorContext) -> str:
             changes += [SetVariable(*setting) for setting in NO_DRIVER.items()]
         if (run := doctor.session.run(*changes)).failure:
             raise causes.of_error(doctor, "JAX cannot compute on the CPU", run)
-    return "jit and a linear solve agree with NumPy on the CPU"
+    return "jit and a linear solve agree with NumPy on the CPU."
 
 
 def settings(doctor: DoctorContext) -> str:
@@ -41,7 +42,7 @@ def settings(doctor: DoctorContext) -> str:
         )
     names = sorted(filter(is_jax_setting, doctor.environ))
     among = f", among them {', '.join(names)}" if names else ""
-    return f"JAX computes on the {run.platform} in this folder, with your variables{among}"
+    return f"JAX computes on the {run.platform} in this folder, with your variables{among}."
 
 
 def discovery(loading: Loading) -> str:
@@ -49,9 +50,9 @@ def discovery(loading: Loading) -> str:
     _require_plugins(installation)
     if (answer := loading.answers["plugins"]).verdict:
         if not doctor.session.run().imported and doctor.wants("runtime.import"):
-            raise CheckSkipped("runtime.import failed")
+            raise CheckSkipped("The check runtime.import failed.")
         run = Run(answer.verdict.detail, answer.output, answer.files)
-        raise causes.of_error(doctor, "starting the plugins fails", run)
+        raise causes.of_error(doctor, "The plugins do not start", run)
     found = answer.value()
     if faults := plugin_checks.start_up_faults(installation, found):
         files = [file for module in faults for file in found["files"].get(module, ())]
@@ -63,7 +64,7 @@ def api_version(loading: Loading) -> str:
     doctor, installation = loading.doctor, loading.doctor.installation
     _require_plugins(installation)
     if (answer := loading.answers["plugins"]).verdict:
-        raise CheckSkipped("JAX does not start")
+        raise CheckSkipped("JAX does not start.")
     plugins = [*installation.cuda_plugins, *installation.named_plugins]
     for module, platform, library in answer.value()["libraries"]:
         owner = plugin_checks.owner_of(installation, module)
@@ -82,27 +83,27 @@ def _require_plugins(installation: Installation) -> None:
     """Saves a process."""
     by_path = any(os.path.lexists(folder / "jax_plugins") for folder in installation.search_path)
     if not (by_path or any(package.is_plugin for package in installation.of_jax)):
-        raise CheckSkipped("no plugin is installed")
+        raise CheckSkipped("No plugin is installed.")
 
 
 def gpu_backend(doctor: DoctorContext) -> str:
     if not has_gpu():
-        raise CheckSkipped("this machine has no NVIDIA GPU")
+        raise CheckSkipped("This machine has no NVIDIA GPU.")
     if not doctor.installation.cuda_plugins:
         if doctor.environ.get("JAX_PLATFORMS") == "cpu":
-            raise CheckSkipped("JAX_PLATFORMS=cpu")
+            raise CheckSkipped("JAX_PLATFORMS=cpu turns the GPU off.")
         if doctor.session.run().platform == "gpu":
-            return "JAX computes on the GPU"
-        detail = "this machine has an NVIDIA GPU, but JAX has no CUDA plugin and uses the CPU"
+            return "JAX computes on the GPU."
+        detail = "This machine has an NVIDIA GPU, but JAX has no CUDA plugin and uses the CPU."
         raise Finding(detail, Install(_jax_for_the_driver(doctor)), is_failure=False)
     calls, env = [("runtime.jit",), ("runtime.solve",)], {"JAX_PLATFORMS": "cuda"}
     for answer in in_time(doctor.prober.ask_each(calls, env=env, first=("runtime.start", "cuda"))):
         if answer.verdict:
             found = causes.of_error(doctor, "", Run(answer.verdict.detail, answer.output))
             python = shlex.quote(str(doctor.installation.python))
-            hint = f"`jaxwright smoke --python={python} --device=gpu` narrows it down"
+            hint = f"For more detail, run `jaxwright smoke --python={python} --device=gpu`."
             raise Finding(f"{found.detail}\n{hint}", *found.steps)
-    return "jit and a linear solve agree with NumPy on the GPU"
+    return "jit and a linear solve agree with NumPy on the GPU."
 
 
 def _jax_for_the_driver(doctor: DoctorContext) -> str:

@@ -28,6 +28,12 @@ NO_XLA_FLAGS = SetVariable("XLA_FLAGS")
 #: Python's own way to say it. The probe obeys it on every version.
 NO_WORKING_FOLDER = SetVariable("PYTHONSAFEPATH", "1")
 
+#: `import jax` leaves these for later, or did in some release.
+PUBLIC_MODULES = (
+    *(f"jax.{name}" for name in ("numpy", "lax", "nn", "random", "image", "flatten_util")),
+    *(f"jax.scipy.{name}" for name in ("linalg", "special", "stats", "signal", "optimize")),
+)
+
 _LISTS = ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH", "DYLD_INSERT_LIBRARIES")
 #: How the names begin of the variables that Python, the loader, JAX or NumPy read.
 _PREFIXES = (
@@ -46,6 +52,7 @@ class Run:
     imported: bool = False
     platform: str = ""
     modules: Sequence[str] = ()  # The top-level modules that it imported from files.
+    unimported: Sequence[str] = ()  # Those of PUBLIC_MODULES that failed.
 
 
 @dataclass
@@ -58,17 +65,17 @@ class Session:
     scratch: Path
     timeout: float
     script: Path | None = None  # A file of the user's that `import jax` would run in JAX's place.
-    _runs: dict[frozenset[tuple[str, str]], Run | TimedOut] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _runs: dict[object, Run | TimedOut] = field(default_factory=dict, init=False)
+    _locks: dict[str, threading.Lock] = field(default_factory=dict, init=False)
 
-    def run(self, *changes: VariableStep) -> Run:
-        """Raises TimedOut."""
+    def run(self, *changes: VariableStep, module: str = "") -> Run:
+        """Computes with JAX, or only imports `module`. Raises TimedOut."""
         environ = changed(self.context.environ, *changes)
-        with self._lock:
-            if (key := frozenset(environ.items())) not in self._runs:
-                self._runs[key] = self._run(environ)
+        with self._locks.setdefault(module, threading.Lock()):
+            if (key := (module, frozenset(environ.items()))) not in self._runs:
+                self._runs[key] = self._run(environ, module)
         if isinstance(found := self._runs[key], TimedOut):
-            raise found
+            raise TimedOut(f"{found} It was importing {module}.") if module else found
         return found
 
     def culprits(self) -> list[VariableStep]:
@@ -112,7 +119,7 @@ class Session:
             found += [NO_WORKING_FOLDER] * any(Path().iterdir())
         return tuple(dict.fromkeys(found))
 
-    def _run(self, environ: Mapping[str, str]) -> Run | TimedOut:
+    def _run(self, environ: Mapping[str, str], module: str) -> Run | TimedOut:
         with_folder = not environ.get(NO_WORKING_FOLDER.variable)
         if self.script and with_folder:
             return Run(f"it would run {self.script}", files=[str(self.script)])
@@ -125,6 +132,7 @@ class Session:
             return line.startswith(_TOLD)
 
         options = ["nofolder"] * (not with_folder) + ["callback"] * ("XLA_FLAGS" in environ)
+        options += ["only", module] if module else ["then", *PUBLIC_MODULES]
         result = replace(self.context, environ=environ).run(
             [*self.python, "-Xfaulthandler"],
             unlogged=["-c", (PROBES / "session.py").read_text(), *options],
@@ -132,7 +140,7 @@ class Session:
             timeout=self.timeout,
             on_line=on_line,
         )
-        if "error" not in told and (result.status or "platform" not in told):
+        if "error" not in told and (result.status or "modules" not in told):
             death = death_of(result, self.timeout)
             if isinstance(death.verdict, TimedOut):
                 return death.verdict

@@ -38,11 +38,11 @@ def find(
             continue
         order = list(installation.search_path).index
         hidden = [p for p in _importable(rest) if order(p.root) > order(folder)]
-        lines = [f"{file} is imported in place of {p}" for file, p in _hiders(folder, hidden)]
+        lines = [f"{file} is imported in place of {p}." for file, p in _hiders(folder, hidden)]
         gain = count_faults(installation) - count_faults(rest)
         if gain > 0 or (lines and gain == 0):
             held = ", ".join(str(p) for p in _importable(installation) if p.root == folder)
-            lines.insert(0, f"{what} holds {held}" if held else f"{what} is searched first")
+            lines.insert(0, f"{what} holds {held}." if held else f"{what} is searched first.")
             findings.append(Finding("\n".join(lines), step, is_failure=gain > 0))
             installation = rest
 
@@ -51,7 +51,7 @@ def find(
     hiders = dict(_hiders(Path.cwd(), others))
     script = next((file for file in hiders if file.name != "__init__.py"), None)
     if hiders:
-        lines = [f"{file} is imported in place of {package}" for file, package in hiders.items()]
+        lines = [f"{file} is imported in place of {package}." for file, package in hiders.items()]
         advice, steps = way_out(hiders)
         findings.append(Finding("\n".join([*lines, *advice]), *steps, is_failure=bool(script)))
     return Shadows(findings, installation, script)
@@ -68,7 +68,7 @@ def way_out(files: Iterable[Path]) -> tuple[list[str], list[SetAside]]:
     names = sorted({file.relative_to(here).parts[0] for file in files})
     is_project = any(os.path.lexists(name) for name in ("pyproject.toml", "setup.py", ".git"))
     movable = [name for name in names if name.endswith(".py") or not is_project]
-    advice = [] if movable == names and names else [f"run Python in another folder than {here}"]
+    advice = [] if movable == names and names else [f"Run Python in a folder other than {here}."]
     return advice, [SetAside(here, (name,)) for name in movable]
 
 
@@ -77,9 +77,9 @@ def _added_folders(
 ) -> Iterator[tuple[Path, VariableStep, str]]:
     for entry in entries_of(environ, "PYTHONPATH"):
         if (folder := Path(entry).resolve()) in installation.search_path:
-            yield folder, DropEntry("PYTHONPATH", entry), f"the PYTHONPATH entry {entry}"
+            yield folder, DropEntry("PYTHONPATH", entry), f"The PYTHONPATH entry {entry}"
     if installation.user_site and installation.user_site in installation.search_path:
-        yield installation.user_site, NO_USER_SITE, f"the user site, {installation.user_site},"
+        yield installation.user_site, NO_USER_SITE, f"The user site, {installation.user_site},"
 
 
 def _importable(installation: Installation) -> list[Package]:

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright import scratch
-from jaxwright.checks.doctor import cache, driver, files, flags, packages, runtime, shadows
+from jaxwright.checks.doctor import (
+    cache,
+    driver,
+    files,
+    flags,
+    imports,
+    packages,
+    repair,
+    runtime,
+    shadows,
+)
 from jaxwright.checks.doctor.context import DoctorContext
 from jaxwright.checks.doctor.cuda_libraries import CudaLibraries
 from jaxwright.checks.doctor.loading import Loading
@@ -22,6 +32,9 @@ from jaxwright.host.files import executable_named
 
 DEFAULT_TIMEOUT = 60
 
+_NEXT_STEP = """The install works. If a new JAX broke your program, this finds the release:
+  jaxwright bisect -- python your_program.py"""
+
 
 @dataclass(frozen=True)
 class DoctorRequest:
@@ -29,6 +42,7 @@ class DoctorRequest:
     cache: str | None = None
     only: tuple[str, ...] = ()
     timeout: str | float | None = None
+    modules: tuple[str, ...] = ()
 
 
 class _UnfinishedReport(Report):
@@ -44,8 +58,10 @@ class _UnfinishedReport(Report):
 
 def run_doctor(context: Context, request: DoctorRequest) -> Report:
     timeout, python = seconds_in(request.timeout, DEFAULT_TIMEOUT), _python(context, request.python)
+    if odd := [m for m in request.modules if not all(map(str.isidentifier, m.split(".")))]:
+        raise UsageError(f"--module={odd[0]} is not the name of a module, such as flax.nnx.")
     installation = installation_of(context, python, timeout)
-    if not any(package.name == "jax" or package.project for package in installation.of_jax):
+    if not any(package.is_jax_own for package in installation.of_jax):
         raise UsageError(
             f"{python} has no JAX.", "Name the Python that has: jaxwright doctor --python PATH"
         )
@@ -55,15 +71,17 @@ def run_doctor(context: Context, request: DoctorRequest) -> Report:
     with scratch.folder(context) as folder:
         command: list[str | Path] = [python, bytecode_option(context, installation, folder)]
         session = Session(context, installation, command, folder, timeout, hiding.script)
-        doctor = DoctorContext(session, hiding.findings, cache, request.only)
+        doctor = DoctorContext(session, hiding.findings, cache, request.only, request.modules)
         checks = select(catalogue(doctor), request.only)
         context.console.say(f"Looking at {python}, Python {installation.python_version}")
-        outcomes = run_checks(context, doctor, checks)
+        outcomes = repair.with_tried_fix(doctor, run_checks(context, doctor, checks))
     late = {id: found for id, found in outcomes.items() if isinstance(found, TimedOut)}
-    outcomes |= {id: CheckSkipped(f"not judged: {found}") for id, found in late.items()}
+    outcomes |= {id: CheckSkipped(f"This was not judged. {found}") for id, found in late.items()}
     results = tuple(results_of(installation, context.environ, outcomes))
     report = _UnfinishedReport(results) if late else Report(results)
     report.show(context, "doctor")
+    if not (report.exit_status or request.only):
+        context.console.say(_NEXT_STEP)
     return report
 
 
@@ -85,6 +103,7 @@ def catalogue(doctor: DoctorContext) -> list[Check[DoctorContext]]:
         Check("flags.xla", flags.check, matched, "session"),
         Check("runtime.backend", runtime.backend, started, "session"),
         Check("runtime.settings", runtime.settings, (*started, "runtime.backend"), "session"),
+        Check("imports.modules", imports.check, (*started, "runtime.backend"), "session"),
         Check("cuda.libraries", lambda _: cuda.libraries(), matched, "loading"),
         Check("cuda.cudnn", lambda _: cuda.cudnn(), matched, "loading"),
         Check(

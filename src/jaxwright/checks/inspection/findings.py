@@ -82,6 +82,10 @@ class Finding(Verdict):
         self.steps = steps
 
 
+class Unexplained(Finding):
+    """Nothing on disk or in the machine is to blame, so other versions may help."""
+
+
 def entries_of(environ: Mapping[str, str], variable: str) -> list[str]:
     if variable == "LD_PRELOAD":
         return re.findall("[^ :]+", environ.get(variable, ""))

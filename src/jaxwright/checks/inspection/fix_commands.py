@@ -48,7 +48,7 @@ def results_of(
         new = [s for s in steps if s not in advised_by and not isinstance(s, PackageStep)]
         advised_by |= dict.fromkeys(new, id)
         earlier = dict.fromkeys(advised_by[s] for s in steps if advised_by.get(s, id) != id)
-        lines = [outcome.detail, *(f"the fix of {other} is for this too" for other in earlier)]
+        lines = [outcome.detail, *(f"The fix of {other} mends this too." for other in earlier)]
 
         settings = [step for step in new if isinstance(step, VariableStep)]
         environ = changed(environ, *settings)

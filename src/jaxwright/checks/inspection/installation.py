@@ -27,11 +27,6 @@ from jaxwright.wheel.distributions import Distribution, Kind
 
 # What JSON of the wrong shape raises. The check of RECORD reports such a file.
 _DAMAGED = (AttributeError, KeyError, TypeError)
-_GPU_DEVICES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # The files that JAX goes by.
-
-
-def has_gpu() -> bool:
-    return any(Path(device).exists() for device in _GPU_DEVICES)
 
 
 def with_real_folder(path: str | Path) -> Path:
@@ -67,6 +62,14 @@ class Package:
     @property
     def project(self) -> Distribution | None:
         return Distribution.named(self.name)
+
+    @property
+    def is_jax_own(self) -> bool:
+        return self.name == "jax" or bool(self.project)
+
+    @property
+    def is_from_index(self) -> bool:
+        return not (self.version.local or self.read("direct_url.json"))
 
     @property
     def module(self) -> str:
@@ -141,8 +144,12 @@ class Package:
         return []
 
     @functools.cached_property
+    def metadata(self) -> str:
+        return self.read("METADATA") or self.read("PKG-INFO")
+
+    @functools.cached_property
     def _core(self) -> RawMetadata:
-        return parse_email((self.read("METADATA") or self.read("PKG-INFO")).partition("\n\n")[0])[0]
+        return parse_email(self.metadata.partition("\n\n")[0])[0]
 
 
 @dataclass(frozen=True)
@@ -202,20 +209,21 @@ class Installation:
         """jax, jaxlib, and all that plugs into them."""
         return [
             package
-            for name, package in sorted(self.packages.items())
-            if name == "jax" or package.project or package.is_plugin
+            for _, package in sorted(self.packages.items())
+            if package.is_jax_own or package.is_plugin
         ]
 
     @functools.cached_property
     def dependencies(self) -> list[Package]:
         """What jax and jaxlib need, directly or not: NumPy and its kin."""
-        found = [package for package in self.of_jax if package.name in ("jax", "jaxlib")]
+        return [p for p in self.with_dependencies(["jax", "jaxlib"]) if p not in self.of_jax]
+
+    def with_dependencies(self, names: Sequence[str]) -> list[Package]:
+        found = [self.packages[name] for name in dict.fromkeys(names) if name in self.packages]
         for package in found:
-            names = [canonicalize_name(needed.name) for needed in self.needs_of(package)]
-            found += [
-                p for p in dict.fromkeys(map(self.packages.get, names)) if p and p not in found
-            ]
-        return [package for package in found if package not in self.of_jax]
+            needs = (self.packages.get(canonicalize_name(r.name)) for r in self.needs_of(package))
+            found += [p for p in dict.fromkeys(needs) if p and p not in found]
+        return found
 
     @functools.cached_property
     def of_nvidia(self) -> list[Package]:

@@ -63,13 +63,13 @@ def commands_for(
         if isinstance(step, Install):
             wanted = Requirement(step.requirement)
             owner = _owner_to_be(installation, wanted)
-            what = f"install {wanted}"
+            what = f"Install {wanted}"
         else:
             owner = step.package
-            what = f"{type(step).__name__.lower()} {owner}"
+            what = f"{type(step).__name__} {owner}"
         tool = tool_of(installation, owner)
         if why := _obstacle(installation, environ, step, owner, tool):
-            remarks.append(f"{what} yourself: {why}")
+            remarks.append(f"{what} yourself, because {why}.")
         elif tool:
             to_do = changes.setdefault(tool, _Changes())
             if isinstance(step, Install):

@@ -29,10 +29,10 @@ def faults(root: Path, files: Iterable[Recorded], *, by_hash: bool = True) -> di
             size = path.stat().st_size
             is_changed = file.size not in ("", str(size)) or (by_hash and not _matches(path, file))
         except (FileNotFoundError, NotADirectoryError):
-            return f"{path} is missing"
+            return f"{path} is missing."
         except OSError as error:
             return f"{path} cannot be read: {error.strerror}"
-        return f"{path} is not the file that was installed" if is_changed else ""
+        return f"{path} is not the file that was installed." if is_changed else ""
 
     def faults_among(share: Sequence[Recorded]) -> list[tuple[Path, str]]:
         return [(root / file.name, phrase) for file in share if (phrase := fault(file))]
@@ -58,5 +58,5 @@ def _matches(path: Path, file: Recorded) -> bool:
 
 
 def some(lines: Sequence[str], limit: int = 5) -> str:
-    more = [f"and {len(lines) - limit} more"] if len(lines) > limit else []
+    more = [f"There are {len(lines) - limit} more."] if len(lines) > limit else []
     return "\n".join([*lines[:limit], *more])

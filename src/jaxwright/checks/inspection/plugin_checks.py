@@ -27,8 +27,8 @@ def started(installation: Installation, found: Mapping[str, Any]) -> str:
     if faults := start_up_faults(installation, found):
         raise CheckFailed("\n".join(faults.values()))
     if not (modules := sorted({*found["by_path"], *found["by_entry_point"]})):
-        raise CheckSkipped("no plugin is installed")
-    return f"JAX found and started {', '.join(modules)}"
+        raise CheckSkipped("No plugin is installed.")
+    return f"JAX found and started {', '.join(modules)}."
 
 
 def start_up_faults(installation: Installation, found: Mapping[str, Any]) -> dict[str, str]:
@@ -44,19 +44,19 @@ def _faults(installation: Installation, found: Mapping[str, Any]) -> Iterator[tu
     plugins = [*installation.cuda_plugins, *installation.named_plugins]
     for plugin in plugins:
         if plugin.module not in found["by_path"]:
-            yield plugin.module, f"{plugin.module} is not found by path"
+            yield plugin.module, f"{plugin.module} is not found by path."
         if plugin.platform not in found["platforms"]:
             lack = "" if plugin.library.exists() else f": {plugin.library} is missing"
             yield plugin.module, f"{plugin.module} did not register {plugin.platform}{lack}"
     built = [module for package in installation.of_jax for module in package.built_plugin_modules]
     for module in (*(plugin.module for plugin in plugins), *built):
         if module not in found["by_entry_point"]:
-            yield module, f"{module} has no entry point in the group jax_plugins"
+            yield module, f"{module} has no entry point in the group jax_plugins."
 
 
 def api_versions(installation: Installation, prober: Prober, plugins: Sequence[Plugin]) -> str:
     if not plugins:
-        raise CheckSkipped("no PJRT plugin is installed")
+        raise CheckSkipped("No PJRT plugin is installed.")
     calls = [("loading.plugin_version", str(plugin.library)) for plugin in plugins]
     told, *versions = (a.value() for a in prober.ask_each([("loading.pjrt_versions",), *calls]))
     current = ApiVersion(*told["current"])
@@ -70,13 +70,18 @@ def api_versions(installation: Installation, prober: Prober, plugins: Sequence[P
             steps = [Install(f"{package.name.replace('pjrt', 'plugin')}=={jaxlib.release}")]
         else:  # Nothing says which release would fit, or that there is one.
             steps = []
-        hint = "" if steps else f"\nlook for a newer {'jax' if version > current else package.name}"
+        behind = "jax" if version > current else package.name
+        hint = "" if steps else f"\nInstall a newer {behind}."
         if version.major != current.major or version < oldest:
-            why = f"which accepts none before {oldest} and no other major"
-            raise Finding(f"{said}, {why}{hint}", *steps)
+            why = f"which needs at least {oldest}, with the same major version"
+            raise Finding(f"{said}, {why}.{hint}", *steps)
         if version > current or (version != current and package.project):
-            why = "so the plugin may abort at any call" if version > current else "from another XLA"
-            warnings.append(Finding(f"{said}, {why}{hint}", *steps, is_failure=False))
+            why = (
+                "so the plugin may abort at any call"
+                if version > current
+                else "so their XLA differs"
+            )
+            warnings.append(Finding(f"{said}, {why}.{hint}", *steps, is_failure=False))
     if warnings:
         raise warnings[0]
-    return f"jaxlib has PJRT API {current} and accepts {oldest} on; plugins: {', '.join(listing)}"
+    return f"jaxlib has PJRT API {current} and accepts {oldest} on. Plugins: {', '.join(listing)}."

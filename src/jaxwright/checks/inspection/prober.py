@@ -129,9 +129,7 @@ def _answer(fields: Mapping[str, Any], output: str) -> Answer:
 def death_of(result: process.ProcessResult, timeout: float, when: str = "") -> Answer:
     """The answer of a process that ended without giving one."""
     if result.timed_out:
-        detail = (
-            f"Python did not finish in {timeout:g} s. --timeout={timeout * 5:g} gives it longer"
-        )
+        detail = f"Python did not finish in {timeout:g} s. Try --timeout={timeout * 5:g}."
         return Answer(None, TimedOut(detail), result.output)
     failure = replace(Failure.of(result), ending=f"Python {result.ending}{when}")
     files = [file for file, _ in failure.frames if file.startswith("/")]

@@ -62,7 +62,7 @@ def run_checks(context: Context, under_test: S, checks: Sequence[Check[S]]) -> d
         except Verdict as verdict:
             if verdict.status == "fail":
                 how = "ran out of time" if isinstance(verdict, TimedOut) else "failed"
-                blamed[check.id] = f"{check.id} {how}"
+                blamed[check.id] = f"The check {check.id} {how}."
             return verdict
 
     def run_lane(lane: Sequence[Check[S]]) -> None:

@@ -1,6 +1,7 @@
 """The `cache` group, on any device. JAX's own events are the evidence, never a file's name."""
 
 import functools
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,11 +53,11 @@ class Rounds:
     def written(self, name: str) -> Outcome:
         outcome: Outcome = self._first[name].value()
         if not outcome["asked"] and self.device.is_foreign:
-            raise CheckSkipped(f"JAX keeps no compilation cache for {self.device.platform}")
+            raise CheckSkipped(f"JAX keeps no compilation cache for {self.device.platform}.")
         if outcome["hits"]:
-            raise CheckFailed("a program was served from a cache that could not hold it")
+            raise CheckFailed("A program was served from a cache that could not hold it.")
         if not outcome["writes"] and name != "threshold":
-            raise CheckFailed("the first process wrote no entry")
+            raise CheckFailed("The first process wrote no entry.")
         return outcome
 
     def pair(self, name: str) -> tuple[Outcome, Outcome]:
@@ -86,27 +87,27 @@ def _hits(name: str, what: str) -> Callable[[Rounds], str]:
     def check(rounds: Rounds) -> str:
         first, second = rounds.pair(name)
         if second["writes"] or second["hits"] != first["writes"]:
-            raise CheckFailed("the second process compiled again instead of using the cache")
+            raise CheckFailed("The second process compiled again instead of using the cache.")
         if first["result"] != second["result"]:
-            raise CheckFailed("the cached program gave another result than the compiled one")
-        return f"{what}: a miss, then a hit in a second process with the same result"
+            raise CheckFailed("The cached program gave another result than the compiled one.")
+        return f"The cache misses for {what}, and then gives a second process the same result."
 
     return check
 
 
 def _shape(rounds: Rounds) -> str:
     if rounds.pair("shape")[1]["hits"]:
-        raise CheckFailed("a program for another shape was served from the cache")
-    return "a changed shape misses"
+        raise CheckFailed("A program for another shape was served from the cache.")
+    return "A changed shape misses."
 
 
 def _threshold(rounds: Rounds) -> str:
     first, second = rounds.pair("threshold")
     if first["writes"] or second["hits"]:
-        raise CheckFailed("a compile far under the time threshold was written")
+        raise CheckFailed("A compile far under the time threshold was written.")
     if not second["writes"]:
-        raise CheckFailed("a compile over the time threshold was not written")
-    return "a compile under the time threshold is not written, and one over it is"
+        raise CheckFailed("A compile over the time threshold was not written.")
+    return "A compile under the time threshold is not written, and one over it is."
 
 
 def _flags(rounds: Rounds) -> str:
@@ -115,8 +116,8 @@ def _flags(rounds: Rounds) -> str:
     given = users_flags(rounds.device.smoke.prober.context)
     flag = next((choice for choice in choices if choice not in given), choices[0])
     if rounds.again(flags=(flag,))["hits"]:
-        raise CheckFailed(f"with {flag}, a program compiled without it was served from the cache")
-    return "a changed XLA flag misses"
+        raise CheckFailed(f"With {flag}, a program compiled without it was served from the cache.")
+    return "A changed XLA flag misses."
 
 
 def _hash_seed(rounds: Rounds) -> str:
@@ -125,10 +126,10 @@ def _hash_seed(rounds: Rounds) -> str:
     for seed in seeds:
         if not rounds.again({"PYTHONHASHSEED": seed})["hits"]:
             raise CheckFailed(
-                f"a program has one key with PYTHONHASHSEED=0 and another with {seed}, "
-                "so processes miss at random"
+                f"A program has one key with PYTHONHASHSEED=0 and another with {seed}, "
+                "so processes miss at random."
             )
-    return f"a program has the same key with PYTHONHASHSEED 0, {', '.join(seeds)}"
+    return f"A program has the same key with PYTHONHASHSEED 0, {', '.join(seeds)}."
 
 
 def _late_config(rounds: Rounds) -> str:
@@ -138,10 +139,10 @@ def _late_config(rounds: Rounds) -> str:
     outcome = rounds.device.ask_each([("cache.configured_late",)], settings)[0].value()
     if not (outcome["writes"] and _files_in(folder)):
         raise CheckFailed(
-            "a cache folder that is set after the first compile is never used",
+            "A cache folder that is set after the first compile is never used.",
             "Use JAX 0.6.0 or later, or set JAX_COMPILATION_CACHE_DIR before Python starts.",
         )
-    return "a cache folder that is set after the first compile is used"
+    return "A cache folder that is set after the first compile is used."
 
 
 def _damaged(rounds: Rounds) -> str:
@@ -152,14 +153,17 @@ def _damaged(rounds: Rounds) -> str:
         file.unlink()
         file.write_bytes(content[: len(content) // 2])
     if rounds.again(TOLERANT)["hits"]:
-        raise CheckFailed("an entry that was cut in half was served")
+        raise CheckFailed("An entry that was cut in half was served.")
     if rounds.again(TOLERANT)["hits"]:
-        return "an entry that was cut in half is compiled again and replaced"
+        return "An entry that was cut in half is compiled again and replaced."
     fault = "an entry that was cut in half is never replaced, so every later run compiles again"
     if rounds.device.smoke.installation.has_our_cache:
-        raise CheckFailed(fault)
+        output = rounds.device.ask_each([_JIT], settings_for(None))[0].output
+        if off := re.search(r"\S+ is off, because it does not know this JAX.*", output):
+            raise CheckWarned(f"{off[0]}\nSo {fault}.")
+        raise CheckFailed(f"{fault.capitalize()}.")
     raise CheckWarned(
-        f"as in all of stock JAX, {fault}", "Install jaxwright's jaxlib or jax-cache."
+        f"As in all of stock JAX, {fault}.", "Install jaxwright's jaxlib or jax-cache."
     )
 
 

@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 
 from jaxwright.checks.inspection import xla_flags
 from jaxwright.checks.inspection.bytecode import bytecode_option
-from jaxwright.checks.inspection.installation import Installation, has_gpu
+from jaxwright.checks.inspection.gpus import has_gpu
+from jaxwright.checks.inspection.installation import Installation
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
 from jaxwright.checks.inspection.prober import Answer, Call, Prober, is_jax_setting
 from jaxwright.checks.report import CheckFailed, CheckSkipped
@@ -75,7 +76,7 @@ class SmokeContext:
 
     def accelerator(self) -> "Device":
         if self.device == "cpu":
-            raise CheckSkipped("--device=cpu")
+            raise CheckSkipped("--device=cpu leaves other devices out.")
         if self.device not in ("auto", "gpu"):
             return Device(self, self.device)
         lack = lack_of_gpu(self.prober.context)
@@ -84,7 +85,7 @@ class SmokeContext:
         lack = lack or "no CUDA plugin is installed"
         if self.device == "gpu":
             raise CheckFailed(f"--device=gpu, but {lack}")
-        raise CheckSkipped(lack)
+        raise CheckSkipped(f"No GPU is used, because {lack}.")
 
 
 @dataclass(frozen=True)

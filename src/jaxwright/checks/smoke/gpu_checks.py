@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from jaxwright.checks.inspection.gpus import LOG_COMPILER, compiler_in
 from jaxwright.checks.inspection.installation import Kernels
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
 from jaxwright.checks.inspection.prober import Answer
@@ -19,7 +20,7 @@ _GPUS = ("A100", "H100")
 
 def require_cuda_plugin(smoke: SmokeContext) -> None:
     if not smoke.installation.cuda_plugins:
-        raise CheckSkipped("no CUDA plugin is installed")
+        raise CheckSkipped("No CUDA plugin is installed.")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class _Compiles:
 
     @functools.cached_property
     def first(self) -> list[Answer]:
-        return self.run({})
+        return self.run(LOG_COMPILER)
 
     def run(self, settings: dict[str, str], gpus: Sequence[str] = _GPUS) -> list[Answer]:
         with_kernel = self.smoke.installation.has_our_kernel("cuda")
@@ -50,32 +51,34 @@ def compiles(smoke: SmokeContext) -> str:
     for answer in _Compiles.of(smoke).first:
         answer.value()
     with_kernel = " with our kernel" * smoke.installation.has_our_kernel("cuda")
-    return f"the plugin compiled for an A100 and an H100{with_kernel}"
+    compiler = compiler_in(answer.output).partition(" (")[0]
+    using = f", using {compiler}" if compiler else ""
+    return f"The plugin compiled for an A100 and an H100{with_kernel}{using}."
 
 
 def entry(smoke: SmokeContext) -> str:
     work = _Compiles.of(smoke)
     if "serialize_executable(): incompatible" in work.first[0].output:
-        raise CheckSkipped("this JAX is too old to store what it compiles without a device")
+        raise CheckSkipped("This JAX is too old to store what it compiles without a device.")
     is_counted = all(answer.value()["writes"] for answer in work.first)
     if not (is_counted and any(path.is_file() for path in work.folder.rglob("*"))):
-        raise CheckFailed("a program compiled for a GPU was not written to the cache")
-    return "both programs were written to the cache"
+        raise CheckFailed("A program compiled for a GPU was not written to the cache.")
+    return "Both programs were written to the cache."
 
 
 def key(smoke: SmokeContext) -> str:
     work = _Compiles.of(smoke)
     first = [answer.value()["keys"] for answer in work.first]
     if not all(first):
-        raise CheckFailed("JAX made no cache key for a program compiled for a GPU")
+        raise CheckFailed("JAX made no cache key for a program compiled for a GPU.")
     if first[0] == first[1]:
-        raise CheckFailed("an A100 and an H100 have the same cache key")
+        raise CheckFailed("An A100 and an H100 have the same cache key.")
     # Loading an entry needs a GPU. The folder's name stays, since it can be part of the key.
     shutil.rmtree(work.folder)
     work.folder.mkdir()
     if first != [answer.value()["keys"] for answer in work.run({"PYTHONHASHSEED": "1"})]:
-        raise CheckFailed("a second process has another cache key for the same program and GPU")
-    return "the cache key is the same in a second process, and differs between the two GPUs"
+        raise CheckFailed("A second process has another cache key for the same program and GPU.")
+    return "The cache key is the same in a second process, and differs between the two GPUs."
 
 
 def xla_caches(smoke: SmokeContext) -> str:
@@ -83,13 +86,13 @@ def xla_caches(smoke: SmokeContext) -> str:
     folder = smoke.prober.new_folder() / "not made yet"
     settings = settings_for(folder) | TOLERANT | {"JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "all"}
     _Compiles.of(smoke).run(settings, ["H100"])[0].value()
-    return "the plugin compiled for an H100 with XLA's own caches on, in a new folder"
+    return "The plugin compiled for an H100 with XLA's own caches on, in a new folder."
 
 
 def architectures(smoke: SmokeContext) -> str:
     libraries = [found for found in smoke.installation.kernels if found.platform == "cuda"]
     if not libraries:
-        raise CheckSkipped("no wheel lists CUDA kernels in a targets.json")
+        raise CheckSkipped("No wheel lists CUDA kernels in a targets.json.")
     return "\n".join(map(held_architectures, libraries))
 
 
@@ -101,6 +104,6 @@ def held_architectures(kernels: Kernels) -> str:
     # A fat binary's directory does not tell sm_90a from sm_90.
     missing = [name for name in kernels.architectures if name.rstrip("af") not in held]
     if missing or not held:
-        raise CheckFailed(f"{kernels.library} holds no code for {', '.join(missing) or 'any GPU'}")
+        raise CheckFailed(f"{kernels.library} holds no code for {', '.join(missing) or 'any GPU'}.")
     listing = " ".join(kernels.architectures or sorted(held))
-    return f"{kernels.package.name} holds code for {listing}"
+    return f"{kernels.package.name} holds code for {listing}."

@@ -40,7 +40,7 @@ def files(smoke: SmokeContext) -> str:
     else:
         listed = [(package.root, [*package.files]) for package in smoke.installation.of_jax]
     if not any(recorded for _, recorded in listed):
-        raise CheckSkipped("no package has a RECORD to compare with")
+        raise CheckSkipped("No package has a RECORD to compare with.")
     if faults := [why for root, files in listed for why in integrity.faults(root, files).values()]:
         raise CheckFailed(integrity.some(faults))
 
@@ -52,9 +52,9 @@ def files(smoke: SmokeContext) -> str:
     }
     for module, origin in smoke.prober.ask("loading.origins", list(expected)).items():
         if not origin or Path(origin).resolve() != expected[module].resolve():
-            raise CheckFailed(f"`import {module}` leads to {origin}, not to {expected[module]}")
+            raise CheckFailed(f"`import {module}` leads to {origin}, not to {expected[module]}.")
     count = sum(len(recorded) for _, recorded in listed)
-    return f"all {count} files have their recorded hashes, and imports lead to them"
+    return f"All {count} files have their recorded hashes, and imports lead to them."
 
 
 def base(smoke: SmokeContext) -> str:
@@ -72,13 +72,13 @@ def base(smoke: SmokeContext) -> str:
     if faults:
         raise CheckFailed(integrity.some(faults))
     if not count:
-        raise CheckSkipped("no wheel lists the files of a base")
-    return f"all {count} files of the bases are there"
+        raise CheckSkipped("No wheel lists the files of a base.")
+    return f"All {count} files of the bases are there."
 
 
 def modules(smoke: SmokeContext) -> str:
     if not (answers := _imports(smoke)["modules"]):
-        raise CheckSkipped("no RECORD lists a Python module")
+        raise CheckSkipped("No RECORD lists a Python module.")
     faults: dict[str, str] = {}  # One module for each cause.
     for module, answer in answers.items():
         if answer.verdict:
@@ -93,12 +93,12 @@ def modules(smoke: SmokeContext) -> str:
             raise CheckFailed(listing)
     if faults:
         raise CheckWarned(listing, "Require it in the wheel's metadata, unless it is optional.")
-    return f"{len(answers)} Python modules import"
+    return f"{len(answers)} Python modules import."
 
 
 def extensions(smoke: SmokeContext) -> str:
     if not (answers := _imports(smoke)["extensions"]):
-        raise CheckSkipped("no RECORD lists an extension module")
+        raise CheckSkipped("No RECORD lists an extension module.")
     faults: dict[str, str] = {}  # One module for each cause.
     remarks = ""
     for module, answer in answers.items():
@@ -117,11 +117,11 @@ def extensions(smoke: SmokeContext) -> str:
 def headers(smoke: SmokeContext) -> str:
     origin = smoke.prober.ask("loading.origins", ["jaxlib"])["jaxlib"]
     if not origin:
-        raise CheckFailed("jaxlib cannot be imported")
+        raise CheckFailed("jaxlib cannot be imported.")
     folder = Path(origin).parent / "include"
     if faults := header_faults(folder):
         raise CheckFailed(integrity.some(faults))
-    return f"the {len(list(folder.rglob('*.h')))} FFI headers have all that they include"
+    return f"The {len(list(folder.rglob('*.h')))} FFI headers have all that they include."
 
 
 def header_faults(folder: Path) -> list[str]:

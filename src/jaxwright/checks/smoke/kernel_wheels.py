@@ -128,12 +128,13 @@ def catalogue(ends: Sequence[str]) -> Iterator[Check[Range]]:
 
 def _install(end: str, it: Range) -> str:
     exact = it.environment(end)[1]
-    return f"with jax {version_in(exact, 'jax')} and jaxlib {version_in(exact, 'jaxlib')}"
+    jax, jaxlib = version_in(exact, "jax"), version_in(exact, "jaxlib")
+    return f"The wheel installs with jax {jax} and jaxlib {jaxlib}."
 
 
 def _import(end: str, it: Range) -> str:
     if not it.loads:
-        raise CheckSkipped("there is nothing to import but what JAX starts")
+        raise CheckSkipped("There is nothing to import but what JAX starts.")
     # Some need types that JAX's own imports define.
     _, *answers = it.ask_each(end, [("loading.module", "jax"), *it.loads.values()])
     own = {"jax", "jaxlib", *(name.partition(".")[0] for name in it.loads)}
@@ -152,7 +153,7 @@ def _import(end: str, it: Range) -> str:
         raise CheckFailed(listing) if faults else CheckWarned(listing)
     count = sum(not answer.verdict for answer in answers)
     rest = ", and the rest need an extra" if count < len(answers) else ""
-    return f"{count} modules and libraries load{rest}"
+    return f"{count} modules and libraries load{rest}."
 
 
 def _jax(end: str, it: Range) -> str:
@@ -167,24 +168,24 @@ def _jax(end: str, it: Range) -> str:
     if errors := [f"{module} {error}" for module, error in plugins["errors"].items()]:
         raise CheckFailed("\n".join(errors))
     if any(missing):
-        raise CheckFailed(f"the CPU backend has no handler for {', '.join(missing[0])}")
-    return f"after the imports, {backend}"
+        raise CheckFailed(f"The CPU backend has no handler for {', '.join(missing[0])}.")
+    return str(backend)
 
 
 def _tests(end: str, it: Range) -> str:
     if not it.tests:
-        raise CheckSkipped("no --test_command is given")
+        raise CheckSkipped("No --test_command is given.")
     environment, folder = it.environment(end)[0], it.tests.folder
     programs = environment.python.parent
     program, *arguments = (word.replace("{project}", str(folder)) for word in it.tests.command)
     # One from elsewhere on PATH, such as another environment's pytest, would test that one.
     is_elsewhere = "/" in program or program in ("bash", "env", "make", "sh")
     if not (is_elsewhere or (programs / program).exists()):
-        raise CheckFailed(f"the environment has no {program}", "Name it in --test_requires.")
+        raise CheckFailed(f"The environment has no {program}.", "Name it in --test_requires.")
     plain = without_settings(it.context)
     path = f"{programs}:{plain.environ.get('PATH', '')}"
     if not shutil.which(folder / program if "/" in program else program, path=path):
-        raise CheckFailed(f"{program} is not an executable file")
+        raise CheckFailed(f"{program} is not an executable file.")
     settings = {}
     if any((folder / name.partition(".")[0]).exists() for name in it.loads):
         settings["PYTHONSAFEPATH"] = "1"  # Or the sources would stand in for the wheel.

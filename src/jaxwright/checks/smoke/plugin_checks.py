@@ -23,19 +23,19 @@ def api_version(smoke: SmokeContext) -> str:
 def custom_call(smoke: SmokeContext) -> str:
     require_cuda_plugin(smoke)
     smoke.prober.ask("gpu.early_custom_call", env=NO_DRIVER)
-    return "a target registered before the CUDA plugin loaded is known to it afterwards"
+    return "A target registered before the CUDA plugin loaded is known to it afterwards."
 
 
 def kernels(smoke: SmokeContext) -> str:
     libraries = [found for found in smoke.installation.kernels if found.platform == "cpu"]
     if not libraries:
-        raise CheckSkipped("no wheel lists CPU kernels in a targets.json")
+        raise CheckSkipped("No wheel lists CPU kernels in a targets.json.")
     owners = {target: found.package for found in libraries for target in found.targets}
     (answer,) = smoke.cpu().ask_each([("plugins.unregistered", list(owners))])
     if missing := answer.value():
         listing = ", ".join(f"{target} of {owners[target]}" for target in missing)
-        raise CheckFailed(f"the CPU backend has no handler for {listing}")
-    return f"the CPU backend has handlers for {', '.join(owners)}"
+        raise CheckFailed(f"The CPU backend has no handler for {listing}.")
+    return f"The CPU backend has handlers for {', '.join(owners)}."
 
 
 def backend(smoke: SmokeContext) -> str:
@@ -48,7 +48,7 @@ def cache(smoke: SmokeContext) -> str:
 
 def _on_each_plugin(smoke: SmokeContext, check: Callable[[Device], str]) -> str:
     if not smoke.installation.named_plugins:
-        raise CheckSkipped("no wheel has a plugin.json")
+        raise CheckSkipped("No wheel has a plugin.json.")
     seen, verdicts = [], []
     for plugin in smoke.installation.named_plugins:
         try:

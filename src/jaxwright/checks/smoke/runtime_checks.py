@@ -22,7 +22,7 @@ def computation(device: Device, name: str, selected: Sequence[str]) -> str:
     names = list(selected)
     if not device.smoke.installation.has_our_kernel(device.platform):
         if name == "kernel":
-            raise CheckSkipped(f"no installed wheel has jaxwright_axpy for {device.platform}")
+            raise CheckSkipped(f"No installed wheel has jaxwright_axpy for {device.platform}.")
         names = [other for other in names if other != "kernel"]
 
     def run_all() -> dict[str, Answer]:
@@ -34,7 +34,7 @@ def computation(device: Device, name: str, selected: Sequence[str]) -> str:
         return str(device.smoke.once(("runtime", device.platform), run_all)[name].value())
     except Crashed as crash:
         if flags := users_flags(device.smoke.prober.context):
-            fix = "jaxwright doctor tries each flag in XLA_FLAGS"
+            fix = "Run `jaxwright doctor`, which tries each flag in XLA_FLAGS."
             raise Crashed(f"{crash.detail}\nXLA_FLAGS has {' '.join(flags)}", fix) from None
         raise
     except CheckFailed as failure:
@@ -47,4 +47,4 @@ def export(device: Device) -> str:
     file = device.smoke.prober.new_folder() / "exported"
     for probe in ("runtime.export", "runtime.run_exported"):
         device.ask_each([(probe, str(file))])[0].value()
-    return "a program serialized by jax.export runs in another process, and agrees with NumPy"
+    return "A program serialized by jax.export runs in another process, and agrees with NumPy."

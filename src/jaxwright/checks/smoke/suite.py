@@ -64,7 +64,7 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
     ends = kernel_wheels.ENDS[: 2 if is_newest_wanted else 1] if kernels else ()
     on_range = [c for c in kernel_wheels.catalogue(ends) if matches(c.id, request.only or ends)]
     if not (has_more or device in ("auto", "cpu", "gpu")):
-        raise UsageError(f"No plugin has the platform {device!r}.", "--device: auto, cpu, gpu.")
+        raise UsageError(f"No plugin has the platform {device!r}.", "Use auto, cpu or gpu.")
     if not (has_more or on_range):
         raise UsageError("For a kernel wheel, --only takes `oldest`, `newest` and their checks.")
 
@@ -98,11 +98,11 @@ def _on_one_jax(
     if wheels or python is None:
         python, installed = _install(context, wheels, python, device, folder)
     else:
-        installed = CheckResult(_INSTALL, "skip", "the environment is checked as it is")
+        installed = CheckResult(_INSTALL, "skip", "The environment is checked as it is.")
     if python is None:
         return [
             installed,
-            *(CheckResult(c.id, "skip", "the wheels did not install") for c in selected),
+            *(CheckResult(c.id, "skip", "The wheels did not install.") for c in selected),
         ]
     plain = without_settings(context)
     installation = installation_of(plain, python, timeout)
@@ -142,7 +142,7 @@ def _install(
     except CheckFailed as failure:
         return None, CheckResult(_INSTALL, "fail", redact(failure.detail), failure.fix)
     count = f"{len(wheels)} wheel{'s' * (len(wheels) > 1)}"
-    return python, CheckResult(_INSTALL, "pass", f"{count} installed, with jax")
+    return python, CheckResult(_INSTALL, "pass", f"Installed {count}, with jax.")
 
 
 def _require_checkable(installation: Installation, device: str) -> None:
@@ -155,5 +155,5 @@ def _require_checkable(installation: Installation, device: str) -> None:
     others = [p for p in installation.of_jax if p.is_plugin and not p.project]
     if device not in names and described.issuperset(others):
         raise UsageError(
-            f"No plugin has the platform {device!r}.", f"--device: {', '.join(names)}."
+            f"No plugin has the platform {device!r}.", f"Set --device to {', '.join(names)}."
         )

@@ -20,9 +20,9 @@ def require_close(what: str, result: Any, expected: Any, tolerance: float = 1e-5
 
     result = np.asarray(result)
     if result.shape != np.shape(expected):
-        raise Failed(f"{what} has the shape {result.shape}, not {np.shape(expected)}")
+        raise Failed(f"{what} has the shape {result.shape}, not {np.shape(expected)}.")
     if not np.allclose(result, expected, rtol=tolerance, atol=tolerance):
-        raise Failed(f"{what} differs from NumPy by up to {np.abs(result - expected).max():.3g}")
+        raise Failed(f"{what} differs from NumPy by up to {np.abs(result - expected).max():.3g}.")
 
 
 def ffi() -> Any:

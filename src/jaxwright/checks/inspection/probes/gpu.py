@@ -95,7 +95,7 @@ def compile_for(gpu: str, with_kernel: bool) -> dict[str, Any]:
     finally:
         compilation_cache.get_cache_key = get_key
     if b"\x7fELF" not in compiled.runtime_executable().serialize():
-        raise Failed(f"the program compiled for an {gpu} holds no GPU code")
+        raise Failed(f"The program compiled for an {gpu} holds no GPU code.")
     return {**counts, "keys": keys}
 
 
@@ -113,4 +113,4 @@ def early_custom_call() -> None:
         _compile(calling("jaxwright_never_registered"), "H100")
     except RuntimeError:
         return
-    raise Skipped("this plugin compiles calls to unknown targets too, so only a GPU can tell")
+    raise Skipped("This plugin compiles calls to unknown targets too, so only a GPU can tell.")

@@ -81,7 +81,7 @@ def pjrt_versions() -> dict[str, list[int] | None]:
 
     current = refusal("jaxwright_exact", "0", "framework PJRT API version")
     if current is None:
-        raise Failed("this jaxlib does not tell its PJRT API version")
+        raise Failed("This jaxlib does not tell its PJRT API version.")
     return {
         "current": current,
         "oldest": refusal("jaxwright_old", "1", "minimum supported version"),

@@ -19,23 +19,23 @@ def start(platform: str) -> None:
     def require_default() -> None:
         default = jax.devices()[0]
         if default.client is not jax.devices(platform)[0].client:
-            raise Failed(f"JAX chose {default}, which is not a {platform} device")
+            raise Failed(f"JAX chose {default}, which is not a {platform} device.")
 
     plugins.explaining(require_default)
 
 
 def backend() -> str:
     platform = jax.config.jax_platforms.partition(",")[0]
-    return f"the {platform} backend started on {jax.devices()[0].device_kind}, and {jit()}"
+    return f"The {platform} backend started on {jax.devices()[0].device_kind}, and {jit()}"
 
 
 def jit() -> str:
     # On a GPU, sin and tanh need libdevice.
     result = jax.jit(lambda x: jnp.tanh(x) * 3 + jnp.sin(x))(_X)
     if result.devices() != {jax.devices()[0]}:
-        raise Failed(f"the program ran on {result.devices()}, not on {jax.devices()[0]}")
+        raise Failed(f"The program ran on {result.devices()}, not on {jax.devices()[0]}.")
     require_close("jit", result, np.tanh(_X) * 3 + np.sin(_X))
-    return "jit agrees with NumPy"
+    return "jit agrees with NumPy."
 
 
 def linalg() -> str:
@@ -55,7 +55,7 @@ def linalg() -> str:
         results = jax.jit(lambda a, b: program(jnp, a, b))(a, b)
     for name, expected in program(np, a, b).items():
         require_close(name, results[name], expected, 1e-3)
-    return "a matrix product, solve, cholesky, eigvalsh and svd agree with NumPy"
+    return "A matrix product, solve, cholesky, eigvalsh and svd agree with NumPy."
 
 
 def solve() -> None:
@@ -66,7 +66,7 @@ def solve() -> None:
 
 def fft() -> str:
     require_close("the FFT", jax.jit(jnp.fft.fft)(_X), np.fft.fft(_X), 1e-3)
-    return "an FFT agrees with NumPy"
+    return "An FFT agrees with NumPy."
 
 
 def random() -> str:
@@ -76,17 +76,17 @@ def random() -> str:
 
     block, sample = map(np.asarray, jax.jit(program)(0))
     if block.tolist() != [0x6B200159, 0x99BA4EFE]:  # Threefry-2x32 of all zeros.
-        raise Failed(f"Threefry gives {block.tolist()}, not its known answer")
+        raise Failed(f"Threefry gives {block.tolist()}, not its known answer.")
     deciles = np.linspace(0, 1, 11)
     require_close("a uniform sample's deciles", np.quantile(sample, deciles), deciles, 0.02)
-    return "Threefry gives its known answer, and a uniform sample is uniform"
+    return "Threefry gives its known answer, and a uniform sample is uniform."
 
 
 def kernel() -> str:
     x = np.arange(3 * 337, dtype=np.float32).reshape(3, 337)  # No multiple of any block size.
     y = np.cos(x)
     require_close("jaxwright_axpy", jax.jit(axpy)(x, y), 2.5 * x + y)
-    return "jaxwright_axpy agrees with NumPy"
+    return "jaxwright_axpy agrees with NumPy."
 
 
 def callback() -> str:
@@ -99,7 +99,7 @@ def callback() -> str:
     require_close("a host callback's result", jax.jit(program)(_X), np.cumsum(_X * 2) + 1)
     jax.effects_barrier()
     require_close("what a debug callback saw", seen, [_X])
-    return "host callbacks run, and their results come back"
+    return "Host callbacks run, and their results come back."
 
 
 def sharded(x: Any) -> Any:
@@ -113,15 +113,15 @@ def sharded(x: Any) -> Any:
 def devices() -> str:
     count = jax.device_count()
     if count < 2:
-        raise Skipped("there is only one device")
+        raise Skipped("There is only one device.")
     x = np.arange(count * 4, dtype=np.float32).reshape(count, 4)
     total = jax.pmap(lambda row: jax.lax.psum(row, "i"), "i")(x)
     require_close("a sum over devices", total, np.tile(x.sum(0), (count, 1)))
     result = jax.jit(lambda x: x - x.mean())(sharded(x))
     if len(result.devices()) != count:
-        raise Failed(f"a sharded result is on {len(result.devices())} of {count} devices")
+        raise Failed(f"A sharded result is on {len(result.devices())} of {count} devices.")
     require_close("a sharded program", result, x - x.mean())
-    return f"pmap and a sharded jit agree with NumPy over {count} devices"
+    return f"pmap and a sharded jit agree with NumPy over {count} devices."
 
 
 def profiler() -> str:
@@ -131,7 +131,7 @@ def profiler() -> str:
     traces = list(Path(folder).rglob("*.xplane.pb"))
     if not any(b"jaxwright_marker" in trace.read_bytes() for trace in traces):
         raise Failed("the trace lacks our annotation" if traces else "the profiler wrote no trace")
-    return "the profiler wrote a trace that holds our annotation"
+    return "The profiler wrote a trace that holds our annotation."
 
 
 def export(file: str) -> None:
@@ -142,7 +142,7 @@ def export(file: str) -> None:
         if "flatbuffers" not in str(error) and error.name != "absl":
             raise
         lack = "absl-py" if error.name == "absl" else "flatbuffers"
-        raise Skipped(f"jax.export needs {lack} to serialize, and it is not installed") from None
+        raise Skipped(f"jax.export needs {lack} to serialize, and it is not installed.") from None
 
 
 def run_exported(file: str) -> None:

@@ -1,7 +1,8 @@
 """What a user would type into `python -c`, for any JAX. The doctor passes this text to it.
 
 It imports as little as it can, since a file in the working folder may stand in for any module.
-Its arguments may be `nofolder`, which leaves that folder out, and `callback`.
+Its arguments may be `nofolder`, which leaves that folder out, and `callback`. They end with
+`only MODULE`, which computes nothing, or with `then` and the modules to import afterwards.
 """
 
 import gc
@@ -51,6 +52,13 @@ def tell_error(error: BaseException) -> None:
     tell("files", [str(file) for file in reversed(files) if file and str(file)[0] != "<"])
 
 
+def imports(name: str) -> bool:
+    try:
+        return bool(__import__(name))
+    except Exception:
+        return False
+
+
 def main(options: "list[str]") -> None:
     whole_path, at_start = sys.path[:], set(sys.modules)
     sys.path[:] = filter(None, whole_path)
@@ -60,12 +68,15 @@ def main(options: "list[str]") -> None:
     if "nofolder" not in options:
         sys.path[:] = whole_path
     try:
-        __import__("jax")
+        __import__(options[-1] if "only" in options else "jax")
         tell("imported", True)
-        compute("callback" in options)
+        if "only" not in options:
+            compute("callback" in options)
     except BaseException as error:
         tell_error(error)
         raise
+    later = options[options.index("then") + 1 :] if "then" in options else []
+    tell("unimported", [name for name in later if not imports(name)])
     specs = [getattr(sys.modules[n], "__spec__", None) for n in set(sys.modules) - at_start]
     tell("modules", [s.name for s in specs if s and s.has_location and "." not in s.name])
 
