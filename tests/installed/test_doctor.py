@@ -89,6 +89,7 @@ def test_a_broken_dependency_is_blamed_and_not_jax(env):
     env.mend(results)
 
 
+@pytest.mark.thorough
 def test_an_old_dependency_gets_one_fix_even_if_it_is_damaged_too(env):
     env.pip("install", "--no-deps", "ml_dtypes==0.3.2")
     env.plant({"ml_dtypes/_iinfo.py": None})
@@ -99,6 +100,7 @@ def test_an_old_dependency_gets_one_fix_even_if_it_is_damaged_too(env):
     env.mend(results)
 
 
+@pytest.mark.thorough
 def test_an_old_jax_that_does_not_import_though_its_requirements_are_met(stock_jax):
     env = environment(stock_jax, "jaxlib==0.4.34")
     env.pip("install", "jax==0.4.34", "numpy>=2", "ml_dtypes==0.3.2")

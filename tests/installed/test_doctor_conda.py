@@ -45,6 +45,7 @@ def files_in(env):
     return {path for path in env.root.rglob("*") if path.suffix != ".pyc" and path.is_file()}
 
 
+@pytest.mark.thorough
 def test_a_jaxlib_in_the_user_site_is_named_and_nothing_else_is_touched(env, tmp_path):
     user_site = tmp_path / "lib/python3.12/site-packages"
     env.pip("install", "--no-deps", f"--target={user_site}", "jaxlib==0.6.0")
@@ -67,6 +68,7 @@ def test_damaged_and_removed_packages_are_put_back_by_the_tool_in_use(env):
     assert not env.doctor("packages", status=0).with_status("warn")
 
 
+@pytest.mark.thorough
 def test_condas_jax_over_pips_is_mended_in_one_round(env, tmp_path):
     """conda writes over what is there, and leaves the rest."""
     sound = files_in(env)

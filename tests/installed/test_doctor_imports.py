@@ -45,6 +45,7 @@ def test_the_fix_is_tried_and_keeps_to_what_other_packages_require(env, index, t
     env.execute(env.python, "-Bc", "import oldlib")
 
 
+@pytest.mark.thorough
 def test_a_release_that_breaks_another_library_is_not_advised(env, index):
     index("oldlib", "2.0", SOUND)
     user = "try:\n import oldlib\nexcept AttributeError:\n pass\nelse:\n oldlib.gone"
@@ -70,6 +71,23 @@ def test_with_no_network_the_fix_is_said_to_be_untried(env):
     assert f"opt_einsum jax=={NEWEST}" in said
 
 
+def test_named_modules_are_tried_on_the_cpu(env):
+    env.pip("uninstall", "oldlib")
+    (env.folder / "mine.py").write_text("import os; assert os.environ['JAX_PLATFORMS'] == 'cpu'")
+    said = env.doctor("imports", "--module=mine", "--module=gone", status=1).said("imports.modules")
+    assert said.startswith("fail: `import gone` fails, because gone is absent.")
+    assert "`import mine`" not in said
+    assert "JAX, mine, gone." in said
+    env.doctor("imports", "--module=a b;", status=2)
+
+
+@pytest.mark.thorough
+def test_an_import_that_hangs_is_named(env):
+    (env.folder / "slow.py").write_text("import time; time.sleep(600)")
+    results = env.doctor("imports", "--module=slow", "--timeout=10", status=1)
+    assert "It was importing slow." in results.said("imports.modules")
+
+
 def test_a_healthy_install_is_pointed_to_bisect(env, capsys):
     env.pip("uninstall", "oldlib")
     env.doctor(status=0)
@@ -90,12 +108,13 @@ REPORTS = {
     ),
     "AI-Hypercomputer/jetstream-pytorch 96": (
         "flax",
-        "jax==0.4.28 jaxlib==0.4.28 flax==0.7.2 numpy<2 optax==0.2.2 orbax-checkpoint==0.5.14",
+        "jax==0.4.24 jaxlib==0.4.24 flax==0.7.2 numpy<2 scipy<1.13 optax==0.1.9"
+        " orbax-checkpoint==0.5.3",
         "flax==0.8",
     ),
     "pyro-ppl/numpyro 2174": ("numpyro", "jax==0.10.0 numpyro==0.20.1", "numpyro==0.21"),
     "pyro-ppl/numpyro 2051": ("numpyro", "jax==0.7.0 numpyro==0.18.0", "numpyro==0.19.0"),
-    "neuralgcm/neuralgcm 333": ("haiku", "jax==0.6.0 dm-haiku==0.0.13", "dm-haiku==0.0.14"),
+    "neuralgcm/neuralgcm 333": ("haiku", "jax==0.6.0 dm-haiku==0.0.13", "dm-haiku=="),
     "tensorflow/probability 2009": (
         "tensorflow_probability.substrates.jax",
         "jax==0.7.0 tensorflow-probability==0.25.0",

@@ -40,8 +40,8 @@ def doctor(flags: DoctorFlags) -> Report:
         files, cache = report_files("doctor", flags), fields.text(flags.cache_dir)
         if cache and "://" not in cache:
             cache = str(fields.path("--cache_dir", cache))
-        only = tuple(fields.words(flags.only))
-        request = DoctorRequest(fields.text(flags.python), cache, only, flags.timeout)
+        only, modules = tuple(fields.words(flags.only)), tuple(fields.words(flags.module))
+        request = DoctorRequest(fields.text(flags.python), cache, only, flags.timeout, modules)
         return files.save(run_doctor(context, request))
 
 

@@ -315,6 +315,7 @@ class DoctorFlags(ReportFlags):
     cache_dir: PathLike | None = value(
         "DIR", "a compilation cache to look at; default: $JAX_COMPILATION_CACHE_DIR"
     )
+    module: Words = repeated("NAME", "also try to import this module, such as flax.nnx")
     only: Words = value("IDS", "checks or groups, such as packages,cuda.cudnn", default=())
     timeout: float | str | None = value("SECONDS", "how long each process may take; default: 60")
 

@@ -18,7 +18,13 @@ from jaxwright.checks.inspection.findings import (
 from jaxwright.checks.inspection.gpus import has_gpu
 from jaxwright.checks.inspection.installation import Package
 from jaxwright.checks.report import CheckSkipped
-from jaxwright.cuda import COMPILE_TOOLS, FIRST_RELEASE_FOR, OLDEST_ARCHITECTURE, OLDEST_DRIVER, runs_on
+from jaxwright.cuda import (
+    COMPILE_TOOLS,
+    FIRST_RELEASE_FOR,
+    OLDEST_ARCHITECTURE,
+    OLDEST_DRIVER,
+    runs_on,
+)
 from jaxwright.wheel import fatbin
 
 KERNEL_MODULE = Path("/proc/driver/nvidia/version")

@@ -72,6 +72,8 @@ def missing_name(run: Run) -> str:
 
 def _finding(doctor: DoctorContext, module: str, package: Package | None, run: Run) -> Finding:
     what = f"`import {module}` fails"
+    if absent := re.search(r"No module named '(\w+)'", run.failure):
+        return Finding(f"{what}, because {absent[1]} is absent. Install the package that has it.")
     if not (name := missing_name(run)):
         return causes.of_error(doctor, what, run)
     users = (p for p in causes.on_stack(doctor, run).values() if p and p.name != "jax")
