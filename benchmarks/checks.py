@@ -3,7 +3,8 @@
     python benchmarks/checks.py WHEELS [--repeats N] [--json FILE]
 
 WHEELS is a folder that holds the three wheels, built for this Python. The baseline of `doctor` is
-one jit in a new process, and on the CPU also the `doctor` of the latest release. That of `smoke` is the same after `python -m venv` and `pip install`.
+one jit in a new process, and on the CPU also the `doctor` of the latest release.
+That of `smoke` is the same after `python -m venv` and `pip install`.
 Every package is downloaded before the timing starts: about 3 GB, with NVIDIA's libraries.
 """
 

@@ -100,10 +100,10 @@ def _parser(prog: str) -> argparse.ArgumentParser:
 def _folder(text: str | None, parser: argparse.ArgumentParser) -> Path:
     text = os.environ.get("JAX_COMPILATION_CACHE_DIR") if text is None else text
     if not text:
-        parser.error("name the cache folder, or set JAX_COMPILATION_CACHE_DIR")
+        parser.error("Name the cache folder, or set JAX_COMPILATION_CACHE_DIR.")
     text = text.removeprefix("file://")
     if "://" in text:
-        parser.error("these commands need a folder, not a bucket: copy or mount it first")
+        parser.error("These commands need a folder, not a bucket. Copy or mount the bucket first.")
     folder = Path(text).absolute()
     if not folder.is_dir():
         parser.error(f"{folder} is not a folder")

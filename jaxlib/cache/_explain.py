@@ -15,10 +15,10 @@ from ._operations import first_changes
 
 _SHOWN = 20
 _REMOVALS = {
-    "pruned": ("pruned", "its entry was pruned at {}"),
+    "pruned": ("pruned", "Its entry was pruned at {}."),
     "evicted": (
         "removed",
-        "its entry was evicted at {}; raise jax_compilation_cache_max_size to keep more",
+        "Its entry was evicted at {}. Raise jax_compilation_cache_max_size to keep more.",
     ),
 }
 
@@ -84,8 +84,8 @@ def _known_cause(
     if seen is None:
         return None
     if seen > miss.time - miss.seconds:
-        return "concurrent", "another process was compiling it at the same time"
-    return "removed", "its entry was removed, by another user or program"
+        return "concurrent", "Another process was compiling it at the same time."
+    return "removed", "Another user or program removed its entry."
 
 
 def _report(
@@ -95,9 +95,9 @@ def _report(
     if known:
         cause, detail = known
     elif nearest:
-        cause, detail = "changed", "it differs from the nearest entry"
+        cause, detail = "changed", "It differs from the nearest entry."
     else:
-        cause, detail = "new", "the cache had no entry for a program of this name"
+        cause, detail = "new", "The cache had no entry for a program of this name."
     changes = []
     if nearest and any(found[:2] == ("computation", "program") for found in differences):
         changes = first_changes(_outline(folder, nearest), _outline(folder, miss.key))

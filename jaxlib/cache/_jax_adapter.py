@@ -152,13 +152,13 @@ def _why_unwritten(attempt: Attempt, refused_for_callbacks: bool) -> str:
     if reason := attempt.key.obstacle or attempt.write_error:
         return reason
     if distributed.global_state.process_id != 0:
-        return "only process 0 of a job writes; the others need to share its folder"
+        return "Only process 0 of a job writes. Give the other processes the same folder."
     if refused_for_callbacks:
-        return "it has a host callback; JAX 0.11.2 and later store those"
+        return "It has a host callback. JAX 0.11.2 and later can store such programs."
     if attempt.compile_seconds < (least := config.persistent_cache_min_compile_time_secs.value):
         setting = f"jax_persistent_cache_min_compile_time_secs ({least:g})"
-        return f"it compiled in under {setting}; lower that to store it"
+        return f"It compiled in under {setting}. Lower that to store it."
     if (least := config.persistent_cache_min_entry_size_bytes.value) > 0:
         setting = f"jax_persistent_cache_min_entry_size_bytes ({least})"
-        return f"it is smaller than {setting}; lower that to store it"
+        return f"It is smaller than {setting}. Lower that to store it."
     return "JAX could not serialize it, or it failed jax_compilation_cache_check_contents"

@@ -36,11 +36,11 @@ class Attempt:
             yield
         except Exception as error:
             if self.found or isinstance(error, DamagedEntryError):
-                self.unusable = f"the entry would not load: {error}" if self.found else str(error)
+                self.unusable = f"The entry would not load: {error}" if self.found else str(error)
                 if self.cache:
                     self.cache.discard(self.key.text)
             else:
-                self.unusable = f"the cache could not be read: {error}"
+                self.unusable = f"The cache could not be read: {error}"
             raise
 
     def note_hit(self, retrieval_seconds: float) -> None:
@@ -116,7 +116,7 @@ class Cache:
             attempt.write_error = str(error)
             warnings.warn(f"Not writing the cache entry {key!r}: {error}", stacklevel=1)
         except Exception as error:
-            attempt.write_error = f"the write failed: {error}"
+            attempt.write_error = f"The write failed: {error}"
             raise
         else:
             attempt.is_written = True

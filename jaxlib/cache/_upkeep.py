@@ -65,7 +65,7 @@ def verify(folder: Path) -> dict[str, Any]:
         else:
             sound += 1
     if any(list_folder(folder / SUBFOLDER / "entries")):
-        unchecked[SUBFOLDER] = "it holds entries in an older layout. `stats` moves them into place"
+        unchecked[SUBFOLDER] = "It holds entries in an older layout. Run `stats` to move them."
     return {"sound": sound, "damaged": _by_file(damaged), "unchecked": _by_file(unchecked)}
 
 

@@ -70,7 +70,6 @@ def test_a_crash_on_import_names_the_file_and_the_edit_is_kept(env):
     env.plant({"jaxlib/xla_client.py": SEGFAULT})
     file, results = env.site / "jaxlib/xla_client.py", env.doctor(status=1)
     assert results.with_status("fail") == ["packages.files", "runtime.import"]
-    said = results.said("runtime.import")
     assert f"SIGSEGV\nIt fails in {file}, which belongs to jaxlib {NEWEST}" in results.said(
         "runtime.import"
     )

@@ -234,7 +234,7 @@ def test_explain_says_who_removed_an_entry(tool, store):
     assert "evicted" in compile_again()
     tool("prune", "--max_size=0", "--dry_run")
     path_of(store.path, 0).unlink()
-    assert compile_again() == "its entry was removed, by another user or program"
+    assert compile_again() == "Another user or program removed its entry."
     assert [found["cause"] for found in tool("explain", "--last=9")["misses"]] == [
         "pruned",
         *["removed"] * 2,

@@ -30,7 +30,7 @@ def check(doctor: DoctorContext) -> str:
     if not (broken := failures(doctor.session, [*doubtful[:1], *libraries], libraries)):
         return f"These import on the CPU: {tried}."
     found = [_finding(doctor, name, libraries.get(name), run) for name, run in broken.items()]
-    kind = Unexplained if all(isinstance(f, Unexplained) for f in found) else Finding
+    kind = Unexplained if any(isinstance(f, Unexplained) for f in found) else Finding
     lines = [*(finding.detail for finding in found), f"These were tried: {tried}."]
     raise kind("\n".join(lines), *(step for finding in found for step in finding.steps))
 

@@ -46,9 +46,7 @@ def with_tried_fix(doctor: DoctorContext, outcomes: Mapping[str, Outcome]) -> di
     steps = [step for finding in failed.values() for step in finding.steps]
     guesses = list(dict.fromkeys(s.requirement for s in steps if isinstance(s, Install)))
     ids = [i for i, f in failed.items() if any(isinstance(s, Install) for s in f.steps)]
-    ids += [
-        i for i in ("runtime.import", "imports.modules") if isinstance(failed.get(i), Unexplained)
-    ]
+    ids += [i for i in _IMPORTS if i not in ids and isinstance(failed.get(i), Unexplained)]
     if not ids:
         return dict(outcomes)
     found, settings = None, [step for step in steps if isinstance(step, VariableStep)]
@@ -96,18 +94,14 @@ class _Search:
             trials = map(self._trial, (guesses, [], [f"jax=={newest}"]))
             best = next((trial for trial in trials if trial and trial.changes), None)
         if not best:
-            first = "Upgrade or remove the package in the way, and then run doctor again."
-            return (
-                [],
-                f"No versions meet the requirements of all packages. {first}\n{self.conflict}",
-            )
+            said = "No versions suit every package. Upgrade or remove the one that is in the way."
+            return [], f"{said}\n{self.conflict}"
         seen: set[str] = set()
         while module := next((name for name in best.failures if name not in seen), None):
             seen.add(module)
             best = self._mended(best, module) or best
         if not best.changes or ("jax" not in before and best.failures.keys() - before.keys()):
-            count = max(len(self.tried) - 1, 0)
-            return [], f"No versions were found that work better. {count} other sets were tried."
+            return [], "No versions were found that work better, within what your packages allow."
         bounds = {_name(w): w for w in best.wanted if re.fullmatch(r"(?!jax<)[\w-]+<[\d.]+", w)}
         fix = [Install(bounds.get(name, f"{name}=={v}")) for name, v in best.changes.items()]
         return fix, self._account(best, [m for m in before if m not in best.failures])
