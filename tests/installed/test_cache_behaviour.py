@@ -101,7 +101,7 @@ def test_a_callback_is_never_served_another_process_function(runner, release):
     assert (first.out["result"], second.out["result"]) == (2, 3)
     assert second.hits == (release != "0.10.2")
     if not second.hits:
-        assert "host callback; JAX 0.11.2 and later store" in run.misses()[-1]["not_written"]
+        assert "host callback. JAX 0.11.2 and later can" in run.misses()[-1]["not_written"]
 
 
 @each_release

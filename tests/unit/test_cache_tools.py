@@ -229,7 +229,7 @@ def test_explain_says_who_removed_an_entry(tool, store):
 
     store.write(entry_of(0))  # By another user, say, so that the journal knows nothing of it.
     tool("prune", "--max_size=0")
-    assert compile_again().startswith("its entry was pruned at 20")
+    assert compile_again().startswith("Its entry was pruned at 20")
     FolderStore(store.path, SIZE).write(entry_of(1))
     assert "evicted" in compile_again()
     tool("prune", "--max_size=0", "--dry_run")
@@ -292,7 +292,7 @@ def test_the_memory_of_the_reports_does_not_grow_with_the_folder(tool, store):
     ("arguments", "message"),
     [
         ([], "required"),
-        (["stats"], "name the cache folder"),
+        (["stats"], "Name the cache folder"),
         (["stats", "missing"], "not a folder"),
         (["stats", "s3://user:secret@bucket"], "not a bucket"),
         (["prune", "."], "prune needs"),
