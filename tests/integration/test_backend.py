@@ -77,7 +77,7 @@ def test_uv_builds_a_wheel_from_the_sdist(project, links, uv, checkout):
     assert core.endswith("\nRead me.\n")
     assert info_of(wheel, "licenses/LICENSE") == "Do as you like.\n"
     assert "tiny/__init__.py" in contents_of(wheel)
-    assert "PyPI's own rules are met" in checkout.run("audit", wheel)
+    assert "meet PyPI's own rules" in checkout.run("audit", wheel, "--verbose")
 
 
 @pytest.mark.thorough
