@@ -65,7 +65,7 @@ def test_every_device_check_runs_through_a_real_plugin(env, acme):
     warned = ["device.linalg", "device.callback", "device.cache.damaged"]
     assert results.with_status("warn") == warned
     assert "The acme backend started" in results.said("device.backend")
-    assert "plugins: acme 0.81" in results.said("plugin.api_version")
+    assert "Plugins: acme 0.81" in results.said("plugin.api_version")
 
 
 @pytest.mark.parametrize(

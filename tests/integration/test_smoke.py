@@ -14,7 +14,7 @@ import pytest
 
 from fake_wheels import contents_of
 from harness import CUDA, edited, official, one_error, replaced, wheels_in
-from jaxwright.checks.inspection.installation import has_gpu
+from jaxwright.checks.inspection.gpus import has_gpu
 
 PJRT = "jax_plugins/xla_cuda12"
 KERNELS = "jax_cuda12_plugin/kernels"
