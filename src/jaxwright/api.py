@@ -40,12 +40,15 @@ __all__ = [
     "configure",
     "doctor",
     "fetch",
+    "init",
     "kernels",
     "lock",
+    "patch",
     "plan",
     "plugin",
     "release",
     "smoke",
+    "yank",
 ]
 
 
@@ -147,3 +150,27 @@ def fetch(
     from jaxwright.commands import making
 
     return making.fetch(command, keywords)
+
+
+@command(all_flags.PatchFlags)
+def patch(flags: all_flags.PatchFlags) -> list[Path]:
+    """Do `"edit"` or `"save"` on a folder, or `"rebase"` onto a version. Return the patch files."""
+    from jaxwright.commands import patching
+
+    return patching.patch(flags)
+
+
+@command(all_flags.YankFlags)
+def yank(flags: all_flags.YankFlags) -> str:
+    """Withdraw a release from an index folder, or restore it, and return its whole version."""
+    from jaxwright.commands import yanking
+
+    return yanking.yank(flags)
+
+
+@command(all_flags.InitFlags)
+def init(flags: all_flags.InitFlags) -> list[Path]:
+    """Write a project for `"kernels"` or a `"release"` into a folder, and return its files."""
+    from jaxwright.commands import starting
+
+    return starting.init(flags)

@@ -60,16 +60,16 @@ def plan(workspace, monkeypatch):
         command, keywords = parse([str(word) for word in argv])
         context = Context(environ={**os.environ, **environment})
         flags = MAKERS[command](**keywords, dry_run=True)
-        kind, request = read_job(context, flags, contextlib.ExitStack())
+        job = read_job(context, flags, contextlib.ExitStack())
         monkeypatch.setattr(Interpreter, "python", Python(minor))
         with (
-            kind.gather(context, request) as found,
+            job.kind.gather(context, job.request) as found,
             monkeypatch.context() as patch,
         ):
             # So every test of a plan also shows that making it reads nothing.
             for owner, name in _READERS:
                 patch.setattr(owner, name, forbidden)
-            return kind.plan(request, found)
+            return job.kind.plan(job.request, found)
 
     return make
 

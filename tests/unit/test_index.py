@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 import os
 import shutil
 import threading
@@ -126,6 +127,7 @@ def test_going_back_to_earlier_contents_says_how_to_ship_them(release):
     first, second = version(release("a")), version(release("b"))
     result = release("a")
     assert (version(result), listed("jax")) == (first, [first, second])
+    assert f"jaxwright yank {second}\n" in result.warnings[0]
     suffix = result.warnings[0].partition("--version_suffix=")[2]
     third = version(release("a", version_suffix=suffix))
     assert listed("jax") == [first, second, third]
@@ -194,17 +196,19 @@ def test_an_older_jax_is_released_beside_a_newer_one(release):
     older = version(release("a"))
     assert f"jax=={newer}\n" in (SITE / "simple/constraints.txt").read_text()
     assert f"jax=={older}\n" in (SITE / "simple/constraints-0.10.2.txt").read_text()
-    assert "constraints-0.10.2.txt" in Path("dist/summary.md").read_text()
+    summary = Path("dist/summary.md").read_text()
+    assert "constraints-0.10.2.txt" in summary
+    assert f'"jax=={older}"' in summary.split("```toml")[1]
 
 
 def test_the_recipes_name_every_wheel_and_pin_an_official_jax(release):
-    release("a", into="jaxlib", wheels="jaxlib,jax-cuda-plugin", index_url="https://a.invalid/b")
+    release("a", into="jaxlib", wheels="jaxlib,jax-cuda-plugin", index_url="http://127.0.0.1:9/b")
     summary = Path("dist/summary.md").read_text()
     project = tomllib.loads(summary.partition("```toml\n")[2].partition("```")[0])
     wanted = ["jax==0.10.2", "jax-cuda12-plugin[with-cuda]", "jaxlib"]
     assert project["project"]["dependencies"] == wanted
     assert list(project["tool"]["uv"]["sources"]) == ["jax-cuda12-plugin", "jaxlib"]
-    assert "-c https://a.invalid/b/simple/constraints.txt" in summary
+    assert "-c http://127.0.0.1:9/b/simple/constraints.txt" in summary
 
 
 def test_a_folder_that_was_an_output_folder_keeps_its_release(release):
@@ -298,7 +302,9 @@ def test_jobs_at_once_take_turns(release, monkeypatch):
 def test_a_dry_run_makes_no_index(release):
     release("a", dry_run=True)
     assert not SITE.exists()
-    assert "there is no --index" in str(release("a", index=None, index_url="http://a").notes)
+    assert "there is no --index" in str(
+        release("a", index=None, index_url="http://127.0.0.1:9").notes
+    )
 
 
 @given(st.lists(st.from_regex(r"[0-9a-z]{1,3}(\.[0-9a-z]{1,3})?", fullmatch=True)))
@@ -318,5 +324,62 @@ def test_a_link_keeps_its_text(text):
 def test_the_stored_sample():
     folder = Path(__file__).parent / "stored/schema-1/index"
     (release,) = records.read(folder)
-    assert release.dumps() == (folder / "releases" / release.folder / "release.json").read_text()
+    assert release.yanked is None
     assert [wheel.project for wheel in release.wheels] == ["jaxlib", "jax"]
+
+
+def test_a_yanked_release_keeps_its_files_and_is_not_published_again(release):
+    good, bad = version(release("a")), version(release("b"))
+    files = state(SITE / "releases")
+    Path("jaxwright.toml").write_text(f'[release]\nindex = "{SITE}"')
+    assert api.yank("0.10.2+2", reason='It breaks "flax"') == str(bad)
+    links = links_in((SITE / "simple/jax/index.html").read_text())
+    assert [link.get("data-yanked") for link in links] == [None, 'It breaks "flax"']
+    assert all(link["data-upload-time"].endswith("Z") for link in links)
+    assert f"jax=={good}\n" in (SITE / "simple/constraints.txt").read_text()
+    assert state(SITE / "releases") == files
+    for flags in ({}, {"version_suffix": "+9"}):
+        with pytest.raises(api.UsageError, match=r"was yanked \(It breaks"):
+            release("b", **flags)
+    assert not release("a").warnings
+    assert version(release("c")).local.startswith("3.")
+
+    api.yank(str(bad), undo=True)
+    assert "data-yanked" not in (SITE / "simple/jax/index.html").read_text()
+    with pytest.raises(api.UsageError, match=r"no release 0\.10\.2\+7"):
+        api.yank("0.10.2+7")
+
+
+def test_with_every_release_yanked_the_constraints_name_the_official_wheels(release):
+    api.yank(str(version(release("a"))), index=SITE)
+    assert (SITE / "simple/constraints.txt").read_text() == "jax===0.10.2\njaxlib===0.10.2\n"
+
+
+def test_an_index_of_the_first_schema_takes_a_yank(tmp_path):
+    shutil.copytree(Path(__file__).parent / "stored/schema-1/index", SITE)
+    assert api.yank("0.12.1+1", index=SITE) == "0.12.1+1.jw342a07a30e"
+    assert [release.yanked for release in records.read(SITE)] == [""]
+
+
+def test_a_folder_that_lacks_a_served_release_is_refused(release):
+    release("a")
+    served = SITE.rename("served").absolute().as_uri()
+    with pytest.raises(api.UsageError, match=r"lists 0\.10\.2\+1\.jw\w+, which the index folder"):
+        release("b", index_url=served)
+    assert not SITE.exists()
+
+
+def test_a_newer_jax_loses_its_cuda_wheels_only_if_that_is_asked_for(release):
+    release("a", wheels="jaxlib,jax-cuda-plugin")
+    with pytest.raises(api.UsageError, match="fall back to the CPU"):
+        release("a", base_wheels=write_bases("0.11.2"))
+    release("a", base_wheels=write_bases("0.11.2"), enable_cuda=False)
+
+
+def test_a_release_with_no_index_pins_its_wheels_to_each_other(release, monkeypatch):
+    monkeypatch.setattr("jaxwright.release.release.run_audit", lambda *_: api.Report(()))
+    *_, kernels, _ = release("a", index=None, enable_cuda=True, json="out.json").wheels
+    assert f"jax-cuda12-pjrt=={kernels.version}" in info_of(kernels.path, "METADATA")
+    written = json.loads(Path("out.json").read_text())
+    assert written["version"] == kernels.version
+    assert {"name": kernels.path.name, "sha256": kernels.sha256} in written["files"]

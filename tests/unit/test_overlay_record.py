@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from fake_wheels import contents_of, jax_wheel
+import fake_releases
+from fake_wheels import contents_of
 from jaxwright import api
-from jaxwright.downloads.locks import LockedWheel, ReleaseLock
-from jaxwright.host.files import sha256_of, write_if_changed
+from jaxwright.host.files import write_if_changed
 
 pytestmark = pytest.mark.processes
 
@@ -24,12 +24,8 @@ RELEASES = {
 
 @pytest.fixture
 def build(workspace):
-    """Both releases are pinned, and in the cache folder."""
     for version, files in RELEASES.items():
-        digest = sha256_of(wheel := jax_wheel("made", version, files))
-        write_if_changed(Path("cache/bases", digest[:16], wheel.name), wheel.read_bytes())
-        lock = ReleaseLock(version, "", "", (LockedWheel(wheel.name, digest),))
-        write_if_changed(Path("cache/locks", lock.file_name), lock.dumps())
+        fake_releases.pin(version, files)
 
     def run(version, files=(), **flags):
         for name, text in dict(files).items():

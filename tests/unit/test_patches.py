@@ -22,7 +22,7 @@ from jaxwright.jax_wheels.archives import Archives
 from jaxwright.jax_wheels.patches import names
 from jaxwright.jax_wheels.patches.applying import File, Tree
 from jaxwright.jax_wheels.patches.reading import Patch
-from jaxwright.jax_wheels.plan import JaxWheel, PassedThrough
+from jaxwright.jax_wheels.plan import PassedThrough, Unlayered
 from patching import appending, output_of, unified
 
 pytestmark = pytest.mark.processes
@@ -307,7 +307,7 @@ TEXTS = st.builds(
 def test_what_diff_writes_turns_one_text_into_the_other(tmp_path, before, after):
     write({f"old/{API}": before, f"new/{API}": after + b"x" * (before == after)})
     write({"p": output_of("diff", "-ru", "old", "new", cwd=".")})
-    tree, patch = Tree(Context(), tmp_path, "", lambda _: File(before)), Patch.read(Path("p"))
+    tree, patch = Tree(Context(), "", lambda _: File(before)), Patch.read(Path("p"))
     tree.apply(patch, patch.diffs)
     assert tree.changes == {API: File(Path("new", API).read_bytes())}
 
@@ -330,7 +330,7 @@ def test_a_lock_without_jax_still_serves(monkeypatch, tmp_path):
     jax = LockedWheel("jax-0.10.2-py3-none-any.whl", "0" * 64)
     monkeypatch.setattr(releases, "look_up", lambda *_: ReleaseLock("0.10.2", "", "", (jax,)))
     for _ in range(2):  # The second time it is in the cache folder.
-        local = SimpleNamespace(locks=old, lock_folders=[tmp_path / "cache/locks"])
+        local = SimpleNamespace(python=None, locks=old, lock_folders=[tmp_path / "cache/locks"])
         archives = Archives(Context(), Context(), local, dry_run=False)
         lock = archives.lock_with_jax(version)
         notes += archives.notes
@@ -373,7 +373,52 @@ def test_with_a_checkout_python_is_still_not_compiled(checkout):
     laid_over = {r.key.name: [f.installed_path for f in r.overlay] for r in one.on_bases}
     assert laid_over["jax"] == [".patches.json", "jax/mine.py", "jax/new.py"]
     assert laid_over["jaxlib"] == [".patches.json", "jaxlib/__init__.py"]
-    assert (type(one.wheels[-1]), one.checkout_targets) == (JaxWheel, [])
+    assert (type(one.wheels[-1]), one.checkout_targets) == (Unlayered, [])
 
     checkout.write("jax/version.py")
     assert type(checkout.three("--patch=p").sets[0].wheels[-1]) is PassedThrough
+
+
+@pytest.mark.parametrize("options", ["", "--reverse", "--oneline"])
+def test_git_log_is_applied_oldest_first_or_refused(build, history, options):
+    log = ["git", "log", "-p", *options.split()]
+    assert sources_in(build(output_of(*log, "HEAD~2..", cwd="new"))) == history
+    git("reset", "--hard", "HEAD~2")
+    write({API: NUMBERS + "taken_back = 1\n"}, "new")
+    git("commit", "-am", "A change")
+    git("revert", "--no-edit", "HEAD")
+    patch = output_of(*log, "HEAD~2..", cwd="new")
+    if options == "--oneline":
+        with pytest.raises(api.UsageError, match="which of its commits came first"):
+            build(patch)
+    else:
+        assert sources_in(build(patch))[API] == NUMBERS
+
+
+def test_every_patch_that_does_not_fit_is_named(build):
+    other = unified(CLIENT, SOURCES[CLIENT], SOURCES[CLIENT].replace("n9 = 9", "x"))
+    with pytest.raises(api.UsageError, match=r"(?s)1\.patch.*2\.patch.*patch rebase 0\.10\.2"):
+        build(FIX.replace("n4 = 4", "n4 = 44"), other.replace("n8 = 8", "n8 = 88"))
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [appending("jax_plugins/cuda/__init__.py", "a\n", "b"), appending("docs/a.md", "a\n", "b")],
+)
+def test_no_release_goes_out_without_a_patch(build, patch):
+    with pytest.raises(api.UsageError, match=r"2\.patch"):
+        build(FIX, patch, command=api.release, smoke=False)
+    assert not Path("dist").exists()
+
+
+def test_patches_under_build_alone_stop_a_release(build):
+    Path("jaxwright.toml").write_text('[build]\npatch = ["fix.patch"]\n')
+    with pytest.raises(api.UsageError, match=r"fix\.patch under \[build\] alone"):
+        api.release(base_wheels="bases", smoke=False)
+    Path("jaxwright.toml").write_text('[build]\npatch = ["fix.patch"]\n[release]\npatch = []')
+    assert api.release(base_wheels="bases", smoke=False, python_version="3.11").wheels
+
+
+def test_the_provenance_leaves_out_a_patch_that_changed_nothing(build):
+    build(FIX, FIX + "\n", command=api.release, smoke=False)
+    assert "the patch 2.patch" not in Path("dist/provenance.intoto.json").read_text()

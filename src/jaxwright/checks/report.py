@@ -1,7 +1,7 @@
 """The results of checks, as text, JSON and JUnit XML."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -109,8 +109,8 @@ class Report:
         if self.exit_status and context.console.log_path:
             context.console.say(f"Full log: {context.console.log_path}")
 
-    def to_json(self) -> str:
-        return dump_document(SCHEMA, {"checks": [asdict(result) for result in self.checks]})
+    def to_json(self, more: Mapping[str, object] = {}) -> str:
+        return dump_document(SCHEMA, {**more, "checks": [asdict(result) for result in self.checks]})
 
     def to_junit(self, name: str) -> str:
         from xml.etree import ElementTree  # Every command imports this module.

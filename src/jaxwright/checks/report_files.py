@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,9 +25,9 @@ class ReportFiles:
         if self.json and self.json == self.junit and _stream(self.json) is None:
             raise UsageError(f"--json and --junit both name {self.json}.")
 
-    def save(self, report: Report) -> Report:
+    def save(self, report: Report, more: Mapping[str, object] = {}) -> Report:
         if self.json:
-            _write(self.json, report.to_json())
+            _write(self.json, report.to_json(more))
         if self.junit:
             _write(self.junit, report.to_junit(f"jaxwright {self.command}"))
         return report

@@ -17,6 +17,9 @@ commands (each has its own --help):
   kernels    make wheels of a project's or a folder's FFI kernels, for stock JAX
   plugin     make a plugin wheel of a PJRT library
   release    build, audit and smoke-test, then write checksums and an index
+  patch      edit JAX's patches as Git commits, save them, or rebase them
+  yank       withdraw a release from an index folder
+  init       write a small working project to start from
   smoke      install wheels into a new environment and check them
   audit      check wheels without running them
   doctor     say why an installed JAX is broken
@@ -45,6 +48,15 @@ _COMMANDS = {
         "Builds, audits and smoke-tests, and fills the output folder only if all pass.\n"
         "--python_version and --cuda_major_version take lists, such as 3.12,3.13 and 12,13.",
     ),
+    "patch": (
+        flags.PatchFlags,
+        "Works on the patches of a patched JAX, with no JAX checkout.\n\n"
+        "  patch edit DIR        make DIR a Git repository, with a commit for each patch\n"
+        "  patch save DIR        write its commits to patch files, and list those in the settings\n"
+        "  patch rebase VERSION  merge the patches onto another JAX release",
+    ),
+    "yank": (flags.YankFlags, "Withdraws a release from an index folder, and keeps its files."),
+    "init": (flags.InitFlags, "Writes a small working project to start from."),
     "smoke": (flags.SmokeFlags, "Installs wheels into a new environment and checks them."),
     "audit": (flags.AuditFlags, "Checks any wheels, without running their code."),
     "doctor": (flags.DoctorFlags, "Says why an installed JAX is broken, and how to mend it."),

@@ -1,10 +1,12 @@
 """`smoke`, `audit` and `doctor`. A failed check is in the report that each returns."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright.checks.report import Report
 from jaxwright.checks.report_files import ReportFiles
 from jaxwright.commands.session import session
+from jaxwright.host.files import executable_named
 from jaxwright.request import fields
 from jaxwright.request.flags import AuditFlags, DoctorFlags, ReportFlags, SmokeFlags
 
@@ -13,6 +15,7 @@ def smoke(flags: SmokeFlags) -> Report:
     from jaxwright.checks.smoke.kernel_wheels import Tests
     from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
     from jaxwright.pipeline.request import TestCommand
+    from jaxwright.wheel.info import WheelInfo
 
     with session("smoke", flags) as context:
         files, only = report_files("smoke", flags), tuple(fields.words(flags.only))
@@ -21,7 +24,15 @@ def smoke(flags: SmokeFlags) -> Report:
         tests = Tests(command.words, command.requires, Path.cwd()) if command else None
         python = fields.text(flags.python)
         request = SmokeRequest(wheels, python, flags.device, only, flags.timeout, tests)
-        return files.save(run_smoke(context, request))
+        if not (command and any(w.project or w.name == "jax" for w in map(WheelInfo.of, wheels))):
+            return files.save(run_smoke(context, request))
+        from jaxwright.release import gate
+
+        report = run_smoke(context, replace(request, tests=None))
+        interpreter = executable_named(python, "--python") if python else None
+        own = Report((gate.run(context, wheels, interpreter, command, flags.device),))
+        own.show(context, "your tests")
+        return files.save(Report(report.checks + own.checks))
 
 
 def audit(flags: AuditFlags) -> Report:

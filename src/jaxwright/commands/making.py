@@ -2,9 +2,10 @@
 
 # Each kind is imported where it is chosen: a build that has nothing to do is mostly imports.
 import contextlib
+import functools
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,20 @@ from jaxwright.request.flags import (
 )
 
 
+@dataclass(frozen=True)
+class Job:
+    """A kind of wheel, the request for it, and what makes the delivery for its plan."""
+
+    kind: steps.AnyKind
+    request: Request
+    delivery: Callable[[Any], steps.Delivery]
+
+
 def plan(flags: BuildFlags) -> Plan:
     flags = replace(flags, dry_run=True)
-    with session("build", flags) as context, _planned(context, flags) as (kind, made):
-        _delivery(context, flags, kind, made).check_destination()
-        context.console.say(text := redact("\n".join(kind.describe(context, made))))
+    with session("build", flags) as context, _planned(context, flags) as (job, made):
+        job.delivery(made).check_destination()
+        context.console.say(text := redact("\n".join(job.kind.describe(context, made))))
     wheels = tuple(
         PlannedWheel(key.name, fields.text(key.python), origin.name, stored_reason(origin))
         for key, origin in made.wheels.items()
@@ -46,17 +56,17 @@ def plan(flags: BuildFlags) -> Plan:
 def make(command: str, flags: MakeFlags) -> BuildResult:
     delivered: steps.Delivered = []
     report: Report | None = None
-    with session(command, flags) as context, _planned(context, flags) as (kind, made):
-        delivery = _delivery(context, flags, kind, made)
+    with session(command, flags) as context, _planned(context, flags) as (job, made):
+        delivery = job.delivery(made)
         delivery.check_destination()
         if flags.dry_run:
-            context.console.say(*kind.describe(context, made), *delivery.describe())
+            context.console.say(*job.kind.describe(context, made), *delivery.describe())
         elif isinstance(flags, BuildFlags) and flags.configure_only:
             from jaxwright.jax_wheels.execute import configure
 
             context.console.say(*configure(context, made))
         else:
-            delivered, report = steps.deliver(context, kind, made, delivery)
+            delivered, report = steps.deliver(context, job.kind, made, delivery)
     wheels = tuple(
         Wheel(path, e.name, str(e.version), e.sha256, e.origin.name, stored_reason(e.origin))
         for e, path in delivered
@@ -73,10 +83,11 @@ def release(flags: ReleaseFlags) -> BuildResult:
     try:
         result = make("release", flags)
     except ChecksFailedError as error:
-        files.save(error.report)
+        files.save(error.report, {"version": None, "files": []})
         raise
     if result.report:
-        files.save(result.report)
+        listed = [{"name": wheel.path.name, "sha256": wheel.sha256} for wheel in result.wheels]
+        files.save(result.report, {"version": result.wheels[0].version, "files": listed})
     return result
 
 
@@ -94,10 +105,13 @@ def fetch(command: str, given: Mapping[str, Any]) -> Path:
         raise UsageError("`fetch` does not take --dry_run.")
     folder = offline.folder_named(flags.offline or flags.output_path or True)
     flags = replace(flags, offline=None, output_path=folder)
-    with session(f"fetch {command}", flags) as context, _planned(context, flags, folder) as job:
+    with (
+        session(f"fetch {command}", flags) as context,
+        _planned(context, flags, folder) as (job, made),
+    ):
         for name in ignored:
             context.console.note(f"--{name} has no effect on what is fetched.")
-        fetch(context, *job)
+        fetch(context, job.kind, made)
         advice = f"Carry {folder} over, and build with the same flags and:"
         context.console.say(advice, f"  {shlex.quote(f'--offline={folder.name}')}")
     return folder
@@ -106,39 +120,46 @@ def fetch(command: str, given: Mapping[str, Any]) -> Path:
 @contextlib.contextmanager
 def _planned(
     context: Context, flags: MakeFlags, clone_into: Path | None = None
-) -> Iterator[tuple[steps.AnyKind, Any]]:
+) -> Iterator[tuple[Job, Any]]:
     with contextlib.ExitStack() as held:
-        kind, request = read_job(context, flags, held, clone_into)
-        yield kind, held.enter_context(steps.planned(context, kind, request))
+        job = read_job(context, flags, held, clone_into)
+        yield job, held.enter_context(steps.planned(context, job.kind, job.request))
 
 
 def read_job(
     context: Context, flags: MakeFlags, held: contextlib.ExitStack, clone_into: Path | None = None
-) -> tuple[steps.AnyKind, Request]:
-    """Return the kind of wheel that the flags ask for, and the request for it."""
+) -> Job:
+    kind: steps.AnyKind
+    request: Request
     if isinstance(flags, PluginFlags):
         from jaxwright.plugins import kind as plugin
 
-        return plugin, plugin.read_plugin_request(flags)
-    if isinstance(flags, KernelsFlags):
-        return _kernels_job(flags, held)
-    from jaxwright.jax_wheels import kind as jax_wheels
-    from jaxwright.jax_wheels.request import read_jax_request
+        kind, request = plugin, plugin.read_plugin_request(flags)
+    elif isinstance(flags, KernelsFlags):
+        kind, request = _of_kernels(flags, held)
+    else:
+        from jaxwright.jax_wheels import kind as jax_wheels
+        from jaxwright.jax_wheels.request import read_jax_request
 
-    assert isinstance(flags, JaxWheelFlags)
-    request = replace(read_jax_request(flags, context.environ), clone_into=clone_into)
-    if isinstance(flags, ReleaseFlags):
-        from jaxwright.release.indexing import published_projects
-        from jaxwright.release.request import ReleaseRequest
+        assert isinstance(flags, JaxWheelFlags)
+        wheels = replace(read_jax_request(flags, context.environ), clone_into=clone_into)
+        kind, request = jax_wheels, wheels
+        if isinstance(flags, ReleaseFlags):
+            from jaxwright.release.release import ToRelease, earlier_releases
+            from jaxwright.release.request import ReleaseRequest
 
-        index = ReleaseRequest.of(flags).index
-        request = replace(
-            request, is_release=True, index=index, published=published_projects(index)
-        )
-    return jax_wheels, request
+            wanted = ReleaseRequest.of(flags)
+            earlier = earlier_releases(context, wanted)
+            published = frozenset(name for release in earlier for name in release.projects)
+            request = replace(wheels, is_release=True, index=wanted.index, published=published)
+            return Job(
+                kind, request, functools.partial(ToRelease, context, wanted, earlier=earlier)
+            )
+    delivery = ToEditableFolders if request.editable else ToOutputFolder
+    return Job(kind, request, functools.partial(delivery, context, kind))
 
 
-def _kernels_job(flags: KernelsFlags, held: contextlib.ExitStack) -> tuple[steps.AnyKind, Request]:
+def _of_kernels(flags: KernelsFlags, held: contextlib.ExitStack) -> tuple[steps.AnyKind, Request]:
     from jaxwright.kernels.request import FolderRequest, read_kernels_request
 
     if flags.name is None and (file := fields.path("DIR", flags.folder)).is_file():
@@ -152,13 +173,3 @@ def _kernels_job(flags: KernelsFlags, held: contextlib.ExitStack) -> tuple[steps
     from jaxwright.kernels.project import kind as project
 
     return project, request
-
-
-def _delivery(context: Context, flags: MakeFlags, kind: steps.AnyKind, plan: Any) -> steps.Delivery:
-    if isinstance(flags, ReleaseFlags):
-        from jaxwright.release.release import ToRelease
-        from jaxwright.release.request import ReleaseRequest
-
-        return ToRelease(context, ReleaseRequest.of(flags), plan)
-    is_editable = isinstance(flags, BuildFlags) and flags.editable
-    return (ToEditableFolders if is_editable else ToOutputFolder)(context, kind, plan)

@@ -79,7 +79,9 @@ def _joined(context: Context, bundles: set[Path]) -> Path:
     if len(files) == 1:
         return files[0]
     content = b"\n".join(file.read_bytes() for file in files)
-    write_if_changed(path := context.cache / "uv" / f"{short_digest(content)}.pem", content)
+    write_if_changed(
+        path := context.cache / "jaxwright-uv" / f"{short_digest(content)}.pem", content
+    )
     return path
 
 

@@ -102,12 +102,15 @@ def dump_document(schema: int, fields: Mapping[str, Any]) -> str:
 
 
 def load_document(text: bytes, schema: int, name: object) -> dict[str, Any]:
-    """Reads what `dump_document` wrote. Raises ValueError if it is damaged."""
+    """Reads what `dump_document` wrote with `schema` or an earlier one.
+
+    Raises ValueError if it is damaged.
+    """
     document = json.loads(text)
     if not isinstance(document, dict) or not isinstance(document.get("schema"), int):
         raise ValueError("it has no schema number")
     found = document.pop("schema")
-    if found != schema:
+    if not 1 <= found <= schema:
         raise JaxwrightError(
             f"{name} has schema {found}, and this jaxwright reads schema {schema}.",
             "Upgrade jaxwright.",

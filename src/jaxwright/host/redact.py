@@ -16,3 +16,8 @@ def redact(text: str) -> str:
     for pattern, replacement in _RULES:
         text = pattern.sub(replacement, text)
     return text
+
+
+def without_credentials(url: str) -> str:
+    """For a URL that is to be stored. An SSH user is part of the address."""
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)

@@ -1,5 +1,8 @@
 """Opens the bases whose files have to be read before the build, and pins a release if need be."""
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 from packaging.version import Version
 
 from jaxwright.downloads import offline, pins, wheels
@@ -8,8 +11,14 @@ from jaxwright.host.context import Context
 from jaxwright.jax_wheels.bases import Base, NoBaseError
 from jaxwright.pipeline.local import Local
 from jaxwright.wheel.archive import Archive, read_wheel
-from jaxwright.wheel.distributions import JAX, Distribution
+from jaxwright.wheel.distributions import DISTRIBUTIONS, JAX, Distribution
 from jaxwright.wheel.machines import NATIVE
+
+if TYPE_CHECKING:  # A build with only an overlay does without them.
+    from jaxwright.jax_wheels.patches.applying import Elsewhere
+    from jaxwright.jax_wheels.patches.reading import FileDiff, Patch
+
+_RELEASES_TRIED = 8
 
 
 class Archives:
@@ -18,6 +27,8 @@ class Archives:
     def __init__(self, context: Context, downloads: Context, local: Local, dry_run: bool) -> None:
         self.context, self.download_context, self.dry_run = context, downloads, dry_run
         self.locks, self._lock_folders = local.locks, local.lock_folders
+        self.python = local.python  # Its wheels are preferred, since a build may need them.
+        self._opened: dict[wheels.Source, Archive] = {}
         self.unread: list[Base] = []
         self.notes: list[str] = []
 
@@ -28,14 +39,46 @@ class Archives:
         return archive
 
     def of_release(self, project: Distribution, version: Version) -> Archive | None:
-        """Return a wheel of another release, for its Python files. They are the same in each."""
-        lock = self.lock_with_jax(version, is_base=False)
-        listed = [w for w in lock.wheels if w.project == project and NATIVE.runs(w.tags)]
-        if project == JAX and lock.jax:
-            listed = [lock.jax]
-        if not listed:
+        """Return a wheel of any release, for its Python files. They are the same in each."""
+        wheel = self._wheel(project, self.lock_with_jax(version, is_base=False))
+        if wheel is None:
             raise NoBaseError(f"JAX {version} has no {project.name} wheel.")
-        return self._open(max(listed, key=lambda wheel: wheels.is_here(self.context, wheel)))
+        return self._open(wheel)
+
+    def other_releases(self, base: Version) -> list[Version]:
+        """List the pinned releases but `base`: the earlier ones, latest first, then the later."""
+        versions = [*map(Version, self.locks.release_versions())]
+        earlier = sorted((version for version in versions if version < base), reverse=True)
+        return [*earlier, *(version for version in versions if version > base)]
+
+    def elsewhere(self, base: Version, may_download: bool) -> "Elsewhere":
+        """Return what finds a patch's file in the releases that it may have been written for."""
+        from jaxwright.jax_wheels.patches.shipped import file_in, kind_of
+
+        def find(patch: "Patch", diff: "FileDiff") -> Iterator[tuple[str, bytes]]:
+            path, named = diff.paths[0], patch.base_version
+            project = next(p for p in (JAX, *DISTRIBUTIONS) if p.kind is kind_of(diff.path))
+            others = self.other_releases(Version(base.public))[:_RELEASES_TRIED]
+            for version in dict.fromkeys([named, *others] if named and named != base else others):
+                lock = self.locks.find_release(version)
+                wheel = self._wheel(project, lock) if lock else None
+                # A release's jax is small. Its other wheels are fetched only for a known reason.
+                is_wanted = version == named or (may_download and bool(wheel and wheel.is_jax))
+                is_here = wheel and wheels.is_here(self.context, wheel)
+                if not (is_here or (is_wanted and not self.context.offline)):
+                    continue
+                if file := file_in({project: self.of_release(project, version)}, path):
+                    yield f"JAX {version}", file.content
+
+        return find
+
+    def _wheel(self, project: Distribution, lock: ReleaseLock) -> LockedWheel | None:
+        listed = [w for w in lock.wheels if w.project == project and NATIVE.runs(w.tags)]
+        return max(
+            filter(None, [lock.jax]) if project == JAX else listed,
+            key=lambda wheel: (wheels.is_here(self.context, wheel), self.python.runs(wheel.tags)),
+            default=None,
+        )
 
     def lock_with_jax(self, version: Version, *, is_base: bool = True) -> ReleaseLock:
         """A lock with no `jax` takes it from a lock that it hides, or from the index."""
@@ -65,9 +108,11 @@ class Archives:
         return lock
 
     def _open(self, source: wheels.Source) -> Archive | None:
+        if source in self._opened:
+            return self._opened[source]
         context = self.context
         if isinstance(source, LockedWheel) and not wheels.is_ready(context, source):
             if self.dry_run and not source.is_jax:  # That one is small.
                 return None
             wheels.prepare(context := self.download_context, source)
-        return read_wheel(wheels.path_of(context, source))
+        return self._opened.setdefault(source, read_wheel(wheels.path_of(context, source)))

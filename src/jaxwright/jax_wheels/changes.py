@@ -7,7 +7,7 @@ from packaging.version import Version
 from jaxwright.errors import BadWheelError
 from jaxwright.jax_wheels import jax_base, patching
 from jaxwright.jax_wheels.archives import Archives
-from jaxwright.jax_wheels.bases import Base, NoBaseError, default_version
+from jaxwright.jax_wheels.bases import Base, NoBaseError, Released, default_version
 from jaxwright.jax_wheels.checkout.comparison import Comparison
 from jaxwright.jax_wheels.checkout.git import CannotCompare
 from jaxwright.jax_wheels.facts import Facts, SetFacts
@@ -30,6 +30,7 @@ def with_patches(
             release = next((Version(b.version.public) for b in one.prebuilt.values()), default)
             one = replace(one, jax=_jax(facts, release, archives, comparison))
         if comparison:
+            patches.check_wheels_are_built([project.kind for project in one.projects])
             one = replace(one, patched=_from_the_copy(one, patches, comparison))
         elif patches.patches and not one.no_base:  # No patch is to be blamed for a missing base.
             one = replace(one, patched=_on_the_bases(one, patches, archives))
@@ -83,8 +84,10 @@ def _from_the_copy(one: SetFacts, patches: Patching, comparison: Comparison) -> 
 
 def _on_the_bases(one: SetFacts, patches: Patching, archives: Archives) -> Overlays:
     wanted = {p: archives.of_base(base) for p, base in one.prebuilt.items() if patches.changes(p)}
-    versions = [base.version for base in one.prebuilt.values()]
-    return patches.on_bases(wanted, f"JAX {versions[0]}" if versions else "the base")
+    base = next(iter(one.prebuilt.values()), None)
+    version = base.version if base else default_version(one.python)
+    may_download = bool(base and isinstance(base.origin, Released))
+    return patches.on_bases(wanted, version, archives.elsewhere(version, may_download))
 
 
 def _checkouts_jax(comparison: Comparison, base: Base) -> list[str] | None:

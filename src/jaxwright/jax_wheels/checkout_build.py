@@ -78,6 +78,7 @@ class CheckoutBuilder:
 
     def prepare(self) -> Bazel:
         """Check the compiler and the machine, and configure the checkout."""
+        bazel_run.check_machine(self.context)
         checkout = self.build.checkout
         startup = [*checkout.rc.startup, *self._startup_defaults(), *checkout.user_rc.startup]
         given = rcfile.last_values([*startup, *self.build.startup_options])

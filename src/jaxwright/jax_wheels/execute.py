@@ -15,7 +15,7 @@ from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, write_if_changed
 from jaxwright.jax_wheels.bases import Base, Compiled
 from jaxwright.jax_wheels.bazel_inputs import inputs_of
-from jaxwright.jax_wheels.plan import JaxPlan, JaxWheel, Layered, PassedThrough, SetPlan
+from jaxwright.jax_wheels.plan import JaxPlan, Layered, PassedThrough, SetPlan, Unlayered
 from jaxwright.kernels.workspace_build import WorkspaceBuilder
 from jaxwright.pipeline.built import Built, BuiltWheel, MatchingJax
 from jaxwright.wheel.contents import Contents
@@ -69,7 +69,7 @@ class _SetBuilder:
 
     def build(self, one: SetPlan, workspace_held: contextlib.ExitStack, built: JaxBuilt) -> None:
         context, plan = self.context, self.plan
-        overlay = [file for recipe in one.layered for file in recipe.overlay]
+        overlay = [file for recipe in one.on_bases for file in recipe.overlay]
         if overlay and plan.machine == NATIVE:
             from jaxwright.plugins.library import check_overlaid
 
@@ -101,10 +101,10 @@ class _SetBuilder:
                 built.wheels[recipe.key] = BuiltWheel(files[".whl"], origin, files.get(".zip"))
                 continue
             folder = Path(tempfile.mkdtemp(dir=self.scratch))
-            if isinstance(recipe, JaxWheel):
-                from jaxwright.jax_wheels import jax_wheel
+            if isinstance(recipe, Unlayered):
+                from jaxwright.jax_wheels import unlayered
 
-                path = jax_wheel.write(context, plan, one, recipe, folder)
+                path = unlayered.write(context, plan, one, recipe, paths[recipe.base], folder)
             elif isinstance(recipe, PassedThrough):
                 path = _with_whole_version(compiled[recipe.target], folder, plan.timestamp)
             else:
@@ -132,7 +132,7 @@ def _matching_jax(context: Context, plan: JaxPlan) -> MatchingJax:
         mark_used(nightly.parent)
     return MatchingJax(
         one.accepted_by_jax,
-        None if any(isinstance(recipe, JaxWheel) for recipe in one.wheels) else nightly,
+        None if any(recipe.key.name == "jax" for recipe in one.wheels) else nightly,
         (checkout.copied_from or checkout.root) if checkout else None,
         checkout.oldest_jaxlib if checkout else None,
     )

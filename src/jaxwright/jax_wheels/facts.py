@@ -31,7 +31,8 @@ from jaxwright.kernels import architectures, conda_packages
 from jaxwright.kernels.folder import CPU, CUDA, KernelFolder
 from jaxwright.kernels.option_files import OptionFiles
 from jaxwright.pipeline.local import Local
-from jaxwright.wheel.distributions import JAX, Distribution
+from jaxwright.wheel import provenance
+from jaxwright.wheel.distributions import DISTRIBUTIONS, JAX, Distribution
 from jaxwright.wheel.info import WheelInfo, wheel_paths
 from jaxwright.wheel.overlay import OverlayFile
 from jaxwright.wheel.provenance import PatchRecord
@@ -77,6 +78,7 @@ class Facts:
     our_kernels: Mapping[str, KernelFolder]  # By platform.
     users_kernels: tuple[KernelFolder, ...]
     link_files: OptionFiles
+    replaced: frozenset[str]  # The projects of which users or the environment have a build of ours.
     why_jax: str  # Why the jax wheel is built, though no checkout is asked for its own.
     sets: tuple[SetFacts, ...]
 
@@ -96,7 +98,7 @@ class Facts:
 @contextlib.contextmanager
 def gather(context: Context, request: JaxRequest) -> Iterator[Facts]:
     """Read the facts, and hold the JAX checkout for as long as they are in use."""
-    if request.kinds or request.pass_through:
+    if request.kinds and request.layer:
         bazel_run.check_machine(context)
     local = Local.read(context, request.install, request.python_bin_path)
     request.check_fits(local.install_into)
@@ -161,7 +163,7 @@ class _Reader:
             for major in majors
         )
         is_patched = bool(self.patching and self.patching.changes(JAX))
-        ours = _OUR_KERNELS if request.kinds else {}
+        ours = _OUR_KERNELS if request.kinds and request.layer else {}
         return Facts(
             local=local,
             options=options,
@@ -173,6 +175,7 @@ class _Reader:
             our_kernels={p: KernelFolder.read(SOURCE / path, copts) for p, path in ours.items()},
             users_kernels=folders,
             link_files=OptionFiles.read(options.workspace.values_of("--linkopt")),
+            replaced=request.published if request.layer else _replaced(request, local),
             why_jax=jax_base.why_built(request, overlay_files, is_patched, bool(checkout)),
             sets=sets,
         )
@@ -246,6 +249,17 @@ class _Reader:
             overlay_records=overlay.records,
             notes=(*facts.notes, *archives.notes, *overlay.notes),
         )
+
+
+def _replaced(request: JaxRequest, local: Local) -> frozenset[str]:
+    """Name the wheels that must be built even if unchanged, or an earlier build would stay."""
+    names = set(request.published)
+    for project in DISTRIBUTIONS:
+        installed = local.install_into.installed(project.name) if local.install_into else []
+        is_editable = request.editable and jax_base.was_built(request.output_path / project.stem)
+        if is_editable or any(package.read_text(provenance.FILE_NAME) for package in installed):
+            names.add(project.name)
+    return frozenset(names)
 
 
 def _own_paths(context: Context, request: JaxRequest, local: Local) -> list[Path]:

@@ -27,12 +27,12 @@ def why_built(
     # Whoever has the earlier one would keep it, with changes that are no longer wanted.
     if request.kinds and "jax" in request.published:
         return "the index has an earlier one"
-    if request.kinds and request.editable and _was_layered(request.output_path / "jax"):
+    if request.kinds and request.editable and was_built(request.output_path / "jax"):
         return "its editable folder may be in use"
     return ""
 
 
-def _was_layered(folder: Path) -> bool:
+def was_built(folder: Path) -> bool:
     return (folder / ".jaxwright/info/jaxwright.json").is_file()
 
 

@@ -1,4 +1,4 @@
-"""Runs Git on loose files: no repository around them, and no setting of the user's, counts."""
+"""Merges a change into another version of its file, as Git does."""
 
 import os
 import shutil
@@ -7,16 +7,15 @@ from pathlib import Path
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
-from jaxwright.host.process import Command, ProcessResult
 
-_GIT = ("git", "-c", f"core.attributesFile={os.devnull}", "-c", "core.autocrlf=false")
-_ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+#: With these, no setting of the user's or the machine's changes what Git does.
+GIT = ("git", "-c", f"core.attributesFile={os.devnull}", "-c", "core.autocrlf=false")
+ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
 
 
-def git(context: Context, arguments: Command, folder: Path) -> ProcessResult:
+def check_git(context: Context) -> None:
     if not shutil.which("git", path=context.environ.get("PATH")):
-        raise UsageError("Patches and merges need git, which is not on PATH.")
-    return context.run([*_GIT, *arguments], cwd=folder, env={**_ALONE, "GIT_DIR": os.devnull})
+        raise UsageError("Merging a change needs git, which is not on PATH.")
 
 
 def merge(context: Context, original: bytes, mine: bytes, theirs: bytes) -> bytes | None:
@@ -24,10 +23,15 @@ def merge(context: Context, original: bytes, mine: bytes, theirs: bytes) -> byte
     texts = {"mine": mine, "original": original, "theirs": theirs}
     if any(b"\0" in text for text in texts.values()):
         return None
+    check_git(context)
     with context.scratch() as scratch:
         for name, text in texts.items():  # An editor, or a wheel for Windows, may have CRLF.
             (scratch / name).write_bytes(text.replace(b"\r\n", b"\n"))
-        result = git(context, ["merge-file", "--quiet", *texts], scratch)
+        result = context.run(
+            [*GIT, "merge-file", "--quiet", *texts],
+            cwd=scratch,
+            env={**ALONE, "GIT_DIR": os.devnull},
+        )
         return None if result.status else (scratch / "mine").read_bytes()
 
 

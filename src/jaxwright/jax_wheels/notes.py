@@ -21,7 +21,9 @@ def notes_on(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> Iter
     yield from _idle_version_settings(request, facts)
     if request.configure_only and facts.sets[0].jax:
         yield "The jax wheel is made without Bazel, so no target has the changes to jax/."
-    if request.machine != NATIVE and set(request.kinds) - {Kind.PJRT}:
+    if names := ", ".join(dict.fromkeys(b.project.name for one in sets for b in one.official)):
+        yield f"Nothing changes {names}, so the official wheels serve."
+    if request.layer and request.machine != NATIVE and set(request.kinds) - {Kind.PJRT}:
         title = request.machine.title
         yield f"Our compiled kernels are left out: there is no toolchain for {title}."
     yield from compile_plan.parts_left_out(facts.users_kernels, sets[0].kernels.destinations)
@@ -54,7 +56,7 @@ def _idle_flags(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> I
         yield from idle("no GPU code is compiled here", "cuda_compute_capabilities")
     if not any(recipe.base.prebuilt for one in sets for recipe in one.on_bases):
         yield from idle("no wheel is built on a prebuilt base", "base_version")
-    if not any(one.layered for one in sets):
+    if not request.kinds:
         flags = "strip", "target_cpu", "python_bin_path"
         yield from idle("it applies only to jaxlib and the CUDA wheels", *flags)
     if not any(one.workspace or one.checkout_targets for one in sets):
@@ -67,7 +69,7 @@ def _idle_flags(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> I
         yield from idle("this wheel suits any Python", "python_version")
     if not facts.overlay_files:
         yield from idle("it holds no files", "overlay")
-    if not request.index:
+    if not (request.index or "upload_url" in request.given):
         yield from idle("there is no --index", "index_url")
     if request.configure_only:
         yield from idle("--configure_only makes no wheel", "output_path")

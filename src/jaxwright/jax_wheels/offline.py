@@ -11,7 +11,7 @@ from jaxwright.downloads import wheels
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.bases import Released
 from jaxwright.jax_wheels.checkout_build import CheckoutBuilder
-from jaxwright.jax_wheels.plan import JaxPlan, JaxWheel, Layered, SetPlan
+from jaxwright.jax_wheels.plan import JaxPlan, Layered, SetPlan, Unlayered
 from jaxwright.kernels.workspace_build import WorkspaceBuilder
 from jaxwright.pipeline.fetch import Downloads
 from jaxwright.wheel.distributions import Kind
@@ -34,6 +34,8 @@ def downloads(context: Context, plan: JaxPlan) -> Downloads:
 
     bases = [base for one in plan.sets for base in one.bases]
     pinned = [base.origin.wheel for base in bases if isinstance(base.origin, Released)]
+    official = [base.origin for one in plan.sets if plan.smoke for base in one.official]
+    pinned += [origin.wheel for origin in official if isinstance(origin, Released)]
     pinned += [one.nightly.jax for one in plan.sets if one.nightly and one.nightly.jax]
     versions = {Version(base.version.public) for base in bases}
     return Downloads(
@@ -51,7 +53,7 @@ def downloads(context: Context, plan: JaxPlan) -> Downloads:
 
 
 def _for_smoke(context: Context, one: SetPlan) -> Iterator[str]:
-    bases = [recipe.base for recipe in one.wheels if isinstance(recipe, Layered | JaxWheel)]
+    bases = [recipe.base for recipe in one.wheels if isinstance(recipe, Layered | Unlayered)]
     is_published = one.accepted_by_jax or any(base.project.kind is Kind.JAX for base in bases)
     pin = f"=={bases[0].version.base_version}" if bases and is_published and not one.nightly else ""
     yield (

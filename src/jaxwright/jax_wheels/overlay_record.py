@@ -65,7 +65,6 @@ class OverlayFitter:
     checkout: Checkout | None
     records: dict[Path, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    _opened: dict[Base, Archive | None] = field(default_factory=dict)
 
     def fit(
         self,
@@ -117,7 +116,7 @@ class OverlayFitter:
                 )
             return record
         for file, base in new.items():
-            if archive := self._archive(base):
+            if archive := self.archives.of_base(base):
                 member = _member(archive, base.project, file.installed_path)
                 record[file.installed_path] = Replaced(
                     base.version.public, member.digest if member else None
@@ -138,7 +137,7 @@ class OverlayFitter:
             if number and replaced.digest and Version(replaced.base).base_version != number:
                 raise _CannotFit(f"the wheel is compiled from JAX {number}")
             return file
-        if base.version.public == replaced.base or not (archive := self._archive(base)):
+        if base.version.public == replaced.base or not (archive := self.archives.of_base(base)):
             return file
         today = _member(archive, base.project, file.installed_path)
         if (today and today.digest) == replaced.digest:
@@ -171,11 +170,6 @@ class OverlayFitter:
         if member is None or member.digest != replaced.digest:
             raise _CannotFit("the file that it replaced is not the one in that release")
         return member.read()
-
-    def _archive(self, base: Base) -> Archive | None:
-        if base not in self._opened:
-            self._opened[base] = self.archives.of_base(base)
-        return self._opened[base]
 
 
 def _base_of(file: OverlayFile, bases: Mapping[Distribution, Base]) -> Base | None:

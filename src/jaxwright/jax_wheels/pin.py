@@ -15,6 +15,7 @@ from jaxwright.downloads.locks import Locks, ReleaseLock
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
+from jaxwright.wheel.distributions import DISTRIBUTIONS
 
 
 def pin_release(context: Context, version: Version | None) -> Path:
@@ -46,6 +47,9 @@ def _pin(context: Context, look_up: Callable[[Locks], ReleaseLock]) -> Path:
         f"Pinned {len(lock.wheels)} wheels in {path}",
         f"Build on them with --base_version={lock.version}",
     )
+    held = {wheel.project for wheel in lock.wheels}
+    if lacking := [project.name for project in DISTRIBUTIONS if project not in held]:
+        context.console.warn(f"The index has no {', '.join(lacking)} for JAX {lock.version}.")
     return path
 
 

@@ -42,8 +42,8 @@ class Layered:
 
 
 @dataclass(frozen=True)
-class JaxWheel:
-    """A prebuilt `jax` with files changed."""
+class Unlayered:
+    """A base with only the user's changes. `jax` is always so, since we add nothing to it."""
 
     key: WheelKey
     base: Base
@@ -65,11 +65,11 @@ class CacheWheel:
     key: WheelKey
 
 
-Recipe = Layered | JaxWheel | PassedThrough | CacheWheel
+Recipe = Layered | Unlayered | PassedThrough | CacheWheel
 
 
 def origin_of(recipe: Recipe) -> Origin:
-    if not isinstance(recipe, Layered | JaxWheel):
+    if not isinstance(recipe, Layered | Unlayered):
         return Origin(SOURCE) if isinstance(recipe, PassedThrough) else Origin()
     base = recipe.base
     commit = base.commit if isinstance(base.origin, Nightly) else None
@@ -90,12 +90,17 @@ class SetPlan:
     accepted_by_jax: bool
     nightly: ReleaseLock | None = None  # The one whose version the set has.
     guessed: tuple[Base, ...] = ()  # Those that a dry run did not download and read.
+    official: tuple[Base, ...] = ()  # With --nolayer: those that nothing changes.
     workspace: WorkspacePlan | None = None  # If our own Bazel has work to do.
 
     @property
     def label(self) -> str:
         """Such as cp312-cuda13."""
-        majors = {w.base.project.cuda_major for w in self.wheels if isinstance(w, Layered)}
+        bases = (
+            *(w.base for w in self.wheels if isinstance(w, Layered | Unlayered)),
+            *self.official,
+        )
+        majors = {base.project.cuda_major for base in bases}
         return "-".join([self.python.abi, *(f"cuda{major}" for major in majors if major)])
 
     @property
@@ -103,8 +108,8 @@ class SetPlan:
         return [recipe for recipe in self.to_build if isinstance(recipe, Layered)]
 
     @property
-    def on_bases(self) -> list[Layered | JaxWheel]:
-        return [recipe for recipe in self.to_build if isinstance(recipe, Layered | JaxWheel)]
+    def on_bases(self) -> list[Layered | Unlayered]:
+        return [recipe for recipe in self.to_build if isinstance(recipe, Layered | Unlayered)]
 
     @property
     def bases(self) -> list[Base]:

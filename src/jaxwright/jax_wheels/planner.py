@@ -7,20 +7,20 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright.bazel import configuration
-from jaxwright.errors import NeedsSourceError
+from jaxwright.errors import NeedsSourceError, UsageError
 from jaxwright.jax_wheels import bases, origins, overlays
-from jaxwright.jax_wheels.bases import JAXLIB, Nightly, UsersFile
+from jaxwright.jax_wheels.bases import JAXLIB, Nightly, Released, UsersFile
 from jaxwright.jax_wheels.checkout_plan import pass_through_target, plan_checkout_build
 from jaxwright.jax_wheels.facts import Facts, SetFacts
 from jaxwright.jax_wheels.notes import notes_on
 from jaxwright.jax_wheels.plan import (
     CacheWheel,
     JaxPlan,
-    JaxWheel,
     Layered,
     PassedThrough,
     Recipe,
     SetPlan,
+    Unlayered,
     origin_of,
 )
 from jaxwright.jax_wheels.request import JaxRequest
@@ -46,6 +46,13 @@ def plan(request: JaxRequest, facts: Facts) -> JaxPlan:
             replace(one, workspace=_workspace(request, facts, one) if one.layered else None)
         )
 
+    if not any(one.wheels for one in sets):
+        raise UsageError(
+            "There is nothing to build: with --nolayer, the wheels are the official ones until a "
+            "patch or an overlay changes them.",
+            "To write a patch, run: jaxwright patch edit DIR",
+        )
+    official = dict.fromkeys(base.project.name for one in sets for base in one.official)
     stale = [
         f"{base.project.name} is not compiled, because of --from_source, although {base.reason}."
         for one in sets
@@ -65,6 +72,7 @@ def plan(request: JaxRequest, facts: Facts) -> JaxPlan:
         timestamp=versions.source_date_epoch(settings),
         base_files=tuple(origin.wheel for origin in base_origins if isinstance(origin, UsersFile)),
         packed_folders=(*request.overlays, *packages),
+        left_out=tuple(official),
         heading=tuple(_heading(facts, sets)),
         notes=tuple(dict.fromkeys(notes_on(request, facts, sets))),
         warnings=tuple(dict.fromkeys([*facts.warnings, *of_folders, *stale])),
@@ -150,7 +158,8 @@ def _jax_wheels(
             raise NeedsSourceError("The checkout's jax wheel", has_checkout=True)
         pass_through += ("jax",)
 
-    destinations = compile_plan.destinations_in(chosen) if request.machine == NATIVE else {}
+    has_kernels = request.layer and request.machine == NATIVE
+    destinations = compile_plan.destinations_in(chosen) if has_kernels else {}
     headers = None
     if destinations:
         headers = chosen.get(JAXLIB) or bases.for_headers(
@@ -163,12 +172,20 @@ def _jax_wheels(
     overlay = overlays.assign(facts.overlay_files, projects, edits, set_facts.patched, other_majors)
 
     recipes: list[Recipe] = []
+    official = []
+    keeps_number = version is None or version.public == release.public
     for project, base in chosen.items():
         key = WheelKey(project.name, None if project.kind is Kind.PJRT else python)
-        packages = compile_plan.packages(facts.users_kernels, project)
-        recipes.append(Layered(key, base, overlay[project], packages))
+        is_official = type(base.origin) is Released and not overlay[project] and keeps_number
+        if request.layer:
+            packages = compile_plan.packages(facts.users_kernels, project)
+            recipes.append(Layered(key, base, overlay[project], packages))
+        elif is_official and project.name not in facts.replaced and not set_facts.unread:
+            official.append(base)
+        else:
+            recipes.append(Unlayered(key, base, overlay[project]))
     if jax:
-        recipes.append(JaxWheel(WheelKey(JAX.name), jax, overlay[JAX]))
+        recipes.append(Unlayered(WheelKey(JAX.name), jax, overlay[JAX]))
     checkout_build = None
     compiled = [b.project for b in (*chosen.values(), headers) if b and not b.prebuilt]
     if checkout and (compiled or pass_through):
@@ -211,6 +228,7 @@ def _jax_wheels(
         ),
         headers=headers,
         checkout_build=checkout_build,
+        official=tuple(official),
         version=version,
         accepted_by_jax=is_accepted,
         nightly=facts.local.locks.find_release(public) if public.is_devrelease else None,

@@ -41,6 +41,7 @@ class JaxRequest(CompileRequest):
     kernels: tuple[Path, ...]
     version_suffix: str | None  # Empty for the bare version.
     strip: bool
+    layer: bool
 
     # How they are built.
     jax_source: str | None
@@ -52,7 +53,7 @@ class JaxRequest(CompileRequest):
 
     # What `release` and `fetch` add.
     is_release: bool = False
-    index: Path | None = None
+    index: Path | None = None  # The folder, if it is one.
     published: frozenset[str] = frozenset()  # The projects that the index has wheels of.
     clone_into: Path | None = None  # By default, the offline folder or the cache folder.
 
@@ -64,6 +65,9 @@ def read_jax_request(flags: JaxWheelFlags, environ: Mapping[str, str]) -> JaxReq
     common = read_compile_request(flags)
     if flags.requirements_update or flags.requirements_nightly_update:
         raise RequirementsUpdateError
+    for name in ("kernels", "strip") if flags.layer is False else ():
+        if getattr(flags, name):
+            raise UsageError(f"--{name} needs Bazel and a compiler, which --nolayer does without.")
     notes: list[str] = []
     wheels = selection.wheel_names(flags, notes)
     # An editable install keeps its metadata, so its version must not change with each build.
@@ -84,6 +88,7 @@ def read_jax_request(flags: JaxWheelFlags, environ: Mapping[str, str]) -> JaxReq
         kernels=paths("--kernels", flags.kernels),
         version_suffix="" if flags.release else suffix,
         strip=bool(flags.strip),
+        layer=flags.layer is not False,
         jax_source=text(flags.jax_source),
         from_source=_from_source(flags, wheels),
         native_flags=_native_flags(flags, environ),

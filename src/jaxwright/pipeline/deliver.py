@@ -43,7 +43,9 @@ class ToOutputFolder:
         context, folder = self.context, self.plan.output_path
         held.enter_context(publish.locked(context, folder))
         with context.console.step("Copying the wheels"):
-            self.published = publish.publish(context, [*staged.wheels.values()], folder)
+            self.published = publish.publish(
+                context, [*staged.wheels.values()], folder, left_out=self.plan.left_out
+            )
         lines = summary.contents(staged, self.published)
         context.console.say(f"Log: {context.console.log_path}", "", *lines)
         return [(entry, folder / entry.file) for entry in self.published.built]
@@ -51,7 +53,9 @@ class ToOutputFolder:
     def finish(self, staged: Built, report: Report | None) -> None:
         self.context.console.say()
         if not (environment := self.plan.install_into):
-            self.context.console.say(*summary.how_to_install(self.published, staged.jax))
+            self.context.console.say(
+                *summary.how_to_install(self.published, staged.jax, self.plan.left_out)
+            )
             return
         from jaxwright.pipeline import install
 
@@ -64,7 +68,9 @@ class ToOutputFolder:
     def _earlier_wheels(self, staged: Built) -> Mapping[str, Path]:
         """Return those in the output folder that will stay in one set with the new ones."""
         folder = self.plan.output_path
-        kept = publish.kept_beside(folder, [path.name for path in staged.paths.values()])
+        kept = publish.kept_beside(
+            folder, [path.name for path in staged.paths.values()], self.plan.left_out
+        )
         return {entry.name: folder / entry.file for entry in kept}
 
 

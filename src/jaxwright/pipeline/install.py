@@ -53,7 +53,7 @@ class _Trial:
     def missing(self) -> str | None:
         """A package that JAX needs and that the environment lacks."""
         found = re.search(
-            r"ModuleNotFoundError: No module named '(?!jax)(\w+)'", self.result.output
+            r"ModuleNotFoundError: No module named '(?!jax\b)(\w+)'", self.result.output
         )
         return found[1] if found and self.jax_folder else None
 

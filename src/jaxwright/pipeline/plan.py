@@ -43,6 +43,7 @@ class Plan:
     locks: Locks
     base_files: tuple[Path, ...] = ()  # The user's wheels, which the build must not replace.
     packed_folders: tuple[Path, ...] = ()  # The output folder must not be inside one of them.
+    left_out: tuple[str, ...] = ()  # Wheels of the set that are not built: official ones serve.
     heading: tuple[str, ...] = ()  # What is said before the work starts.
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -78,8 +78,12 @@ def publish(
     wheels: Sequence[BuiltWheel],
     folder: Path,
     release: Mapping[str, Path] | None = None,
+    left_out: Collection[str] = (),
 ) -> Published:
-    """`release` has the files that describe exactly these wheels, by name."""
+    """`release` has the files that describe exactly these wheels, by name.
+
+    `left_out` are the projects whose official wheels complete the set.
+    """
     managed = {entry.file: entry for entry in manifest.read(folder) if entry.is_in(folder)}
     described = _described(folder) if CHECKSUMS in managed else None
     incoming = {wheel.output.path.name: wheel for wheel in wheels}
@@ -90,7 +94,8 @@ def publish(
     changed = [entry for entry in built if entry.pending]
 
     earlier = [managed[name] for name in sorted(managed.keys() - incoming.keys())]
-    staying, kept = _staying(earlier, [entry.file for entry in built], is_release=bool(release))
+    files = [entry.file for entry in built]
+    staying, kept = _staying(earlier, files, left_out, is_release=bool(release))
     for entry in (entry for entry in earlier if entry.is_wheel and entry not in staying):
         if entry.name not in (other.name for other in built):
             context.console.note(
@@ -112,18 +117,18 @@ def publish(
     return Published(folder, built, changed, kept, archives)
 
 
-def kept_beside(folder: Path, files: Sequence[str]) -> list[Entry]:
+def kept_beside(folder: Path, files: Sequence[str], left_out: Collection[str]) -> list[Entry]:
     """Return the earlier wheels that would be in one set with `files`, once those are published."""
     earlier = [e for e in manifest.read(folder) if e.file not in files and e.is_in(folder)]
-    return _staying(earlier, files, is_release=False)[1]
+    return _staying(earlier, files, left_out, is_release=False)[1]
 
 
 def _staying(
-    earlier: Iterable[Entry], files: Sequence[str], *, is_release: bool
+    earlier: Iterable[Entry], files: Sequence[str], left_out: Collection[str], *, is_release: bool
 ) -> tuple[list[Entry], list[Entry]]:
     """Return the earlier wheels that stay, and those of them that join the set of `files`."""
     is_of_jax, staying = any(map(_is_of_jax, files)), []
-    for entry in (entry for entry in earlier if entry.is_wheel):
+    for entry in (entry for entry in earlier if entry.is_wheel and entry.name not in left_out):
         # A release is whole: it does not take in JAX's wheels from an earlier build. The changes in
         # an earlier jax are no longer asked for, and it would bring them back.
         is_changed_jax = entry.name == "jax" and bool(entry.contents)

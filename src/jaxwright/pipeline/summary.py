@@ -54,12 +54,14 @@ def _of_the_set(published: Published) -> Iterator[str]:
         yield f"  Symbols: {entry.file} ({readable_size(entry.size)})"
 
 
-def how_to_install(published: Published, jax: MatchingJax) -> Iterator[str]:
+def how_to_install(
+    published: Published, jax: MatchingJax, left_out: Sequence[str] = ()
+) -> Iterator[str]:
     entries = [*published.built, *published.kept]
     if len({entry.name for entry in entries}) < len(entries):
         yield "Install the one for your Python and CUDA beside JAX, with pip install."
         return
-    yield from _first_install(published.folder, entries, jax)
+    yield from _first_install(published.folder, entries, jax, left_out)
     if published.changed:
         # Without --no-deps, pip would swap our PJRT wheel for the index's.
         again = _arguments(published.folder, published.changed, with_cuda=False)
@@ -100,7 +102,9 @@ def _details(entry: Entry) -> Iterator[str]:
         yield f"{entry.contents.base.name} has {count} overlay file{'s' * (count > 1)}."
 
 
-def _first_install(folder: Path, entries: Sequence[Entry], jax: MatchingJax) -> Iterator[str]:
+def _first_install(
+    folder: Path, entries: Sequence[Entry], jax: MatchingJax, left_out: Sequence[str]
+) -> Iterator[str]:
     of_jax = [entry for entry in entries if entry.origin.name != NO_BASE]
     files = list(_arguments(folder, entries, with_cuda=True))
     if not of_jax:
@@ -128,6 +132,11 @@ def _first_install(folder: Path, entries: Sequence[Entry], jax: MatchingJax) -> 
     elif len(cuda) == 1 and cuda[0].kind is Kind.PJRT:
         kernels = Distribution(Kind.KERNELS, cuda[0].cuda_major)
         words.append(f"{kernels.name}[with-cuda]=={version.public}")
+    elif not cuda:
+        official = filter(None, map(Distribution.named, left_out))
+        words += [
+            f"{p.name}[with-cuda]=={version.public}" for p in official if p.kind is Kind.KERNELS
+        ]
     yield "First install:"
     yield "  " + shlex.join(["pip", "install", *words])
 

@@ -12,6 +12,8 @@ from jaxwright.host.context import Context
 from jaxwright.jax_wheels.plan import JaxPlan, SetPlan
 from jaxwright.pipeline.built import Built, BuiltWheel
 from jaxwright.pipeline.plan import WheelKey
+from jaxwright.pipeline.request import TestCommand
+from jaxwright.release import gate
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.machines import NATIVE
@@ -25,10 +27,14 @@ def smoke_python(context: Context, plan: JaxPlan, one: SetPlan, device: str) -> 
         if device == "gpu":
             raise UsageError(f"--device=gpu cannot be met: {one.label} would not be run ({why}).")
         return f"audited but not run: {why}"
+    return _python_for(context, plan, one)
+
+
+def _python_for(context: Context, plan: JaxPlan, one: SetPlan) -> Path:
     if found := pythons.find(context, one.python, plan.tools):
         return found.executable
     raise UsageError(
-        f"There is no Python {one.python} here to smoke-test its wheels with.",
+        f"There is no Python {one.python} here to test its wheels with.",
         f"Put python{one.python} on PATH. --nosmoke releases wheels that were never run.",
     )
 
@@ -47,6 +53,24 @@ def smoke(
     paths = tuple(wheels[recipe.key].output.path for recipe in one.wheels)
     report = run_smoke(context, SmokeRequest(paths, str(python), device))
     return [replace(result, id=f"{one.label}.{result.id}") for result in report.checks]
+
+
+def own_tests(
+    context: Context,
+    plan: JaxPlan,
+    one: SetPlan,
+    wheels: Mapping[WheelKey, BuiltWheel],
+    command: TestCommand,
+    device: str,
+) -> list[CheckResult]:
+    """They run even with --nosmoke, which is about our checks."""
+    result = CheckResult("tests", "skip", f"the wheels are for {plan.machine.title}")
+    if plan.machine == NATIVE:
+        paths = [wheels[recipe.key].output.path for recipe in one.wheels]
+        result = gate.run(context, paths, _python_for(context, plan, one), command, device)
+    report = Report((replace(result, id=f"{one.label}.tests"),))
+    report.show(context, "your tests")
+    return list(report.checks)
 
 
 def reproducible(context: Context, first: Built, second: Built) -> list[CheckResult]:

@@ -1,109 +1,108 @@
-"""The steps that `--index` adds to a release."""
+"""Adds a release to an index folder."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
+from jaxwright.downloads.failures import UnreachableError
+from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.host.context import Context
 from jaxwright.jax_wheels.plan import JaxPlan
 from jaxwright.pipeline.built import Built, BuiltWheel
 from jaxwright.pipeline.plan import WheelKey
-from jaxwright.release import stamp
-from jaxwright.release.index import labels, recipes, records, store
+from jaxwright.release import publishing, stamp
+from jaxwright.release.index import labels, recipes, records
 from jaxwright.release.index.records import PAGES, ListedWheel, Release
 from jaxwright.release.index.store import Index
 from jaxwright.wheel.archive import fingerprint_of
 from jaxwright.wheel.contents import Contents
 
 
-def published_projects(folder: Path | None) -> frozenset[str]:
-    return (
-        frozenset(page.parent.name for page in (folder / PAGES).glob("*/index.html"))
-        if folder
-        else frozenset()
-    )
-
-
-def check_destination(plan: JaxPlan, folder: Path) -> None:
-    """Refuse before the build whatever can be refused without the wheels."""
-    store.check_folder(folder, plan.output_path)
-    releases, one = records.read(folder), plan.sets[0]
-    if one.version and one.bases:
-        labels.check_order(releases, one.version, one.bases[0].version.public)
+def check_is_whole(context: Context, folder: Path, url: str) -> None:
+    """A runner that has lost the folder would give out numbers that users have already."""
+    try:
+        served = publishing.served_at(context, url, retries=0)
+    except UnreachableError:
+        return
+    except JaxwrightError as error:
+        context.console.warn(f"The index folder was not compared with {url}. {error.message}")
+        return
+    # Read afterwards, since another job may add a release to both meanwhile.
+    held = {wheel.version for release in records.read(folder) for wheel in release.wheels}
+    if lost := [str(r.version) for r in served if r.version not in map(Version, held)]:
+        raise UsageError(
+            f"{url} lists {', '.join(lost)}, which the index folder {folder} lacks. A release from "
+            "this folder could sort below those.",
+            "Restore the whole folder from the server. Or use --upload_url, which needs no folder.",
+        )
 
 
 @dataclass(frozen=True)
-class PendingRelease:
-    """A release that the index can take, or has."""
+class Addition:
+    """A `PendingRelease`."""
 
+    context: Context
     index: Index
+    url: str
     release: Release
     is_new: bool
     wheels: Mapping[WheelKey, BuiltWheel]
 
     @classmethod
     def of(
-        cls, index: Index, plan: JaxPlan, built: Built, found: stamp.Wheels, scratch: Path
-    ) -> "PendingRelease":
+        cls,
+        context: Context,
+        index: Index,
+        url: str | None,
+        plan: JaxPlan,
+        built: Built,
+        scratch: Path,
+    ) -> "Addition":
         """Label the wheels. One that is published already is taken from the index."""
+        found = stamp.read(built)
         prints = {
             key: fingerprint_of(Contents.of(w.archive).stamped(Version(w.base_version.public)))
             for key, w in found.items()
         }
-        chosen = {key: wheel.version for key, wheel in found.items()}
+        contents = set(prints.values())
+        labels.refuse_yanked(
+            [r for r in index.releases if {w.fingerprint for w in r.wheels} == contents]
+        )
+        label = None
         if plan.suffix is None:
-            label = labels.automatic(index.releases, prints.values(), stamp.label_of(found))
-            chosen = {key: Version(f"{v.public}+{label}") for key, v in chosen.items()}
-        first = next(iter(found))
-        version, base_version = chosen[first], found[first].base_version.public
-        if not found[first].provenance:  # Its only version is the one that was chosen.
-            base_version = version.base_version + ".dev0" * version.is_devrelease
+            label = labels.automatic(index.releases, contents, stamp.label_of(found))
+        chosen, base_version = publishing.versions_for(found, label)
+        version = next(iter(chosen.values()))
+        labels.refuse_yanked([release for release in index.releases if release.version == version])
         labels.check_order(index.releases, version, base_version)
 
-        wheels = stamp.stamp(plan, built, found, chosen, scratch, exact_pins=True)
+        wheels = stamp.stamp(plan, built, found, chosen, scratch)
         for key, wheel in wheels.items():
             wheels[key] = replace(
                 wheel, output=index.published(wheel.output.path.name) or wheel.output
             )
         listed = tuple(ListedWheel.of(wheel.output, prints[key]) for key, wheel in wheels.items())
-        release = Release(index.free_name(version), base_version, listed)
+        release = Release(index.free_name(version), base_version, listed, plan.left_out)
         labels.check_contents(index.releases, release)
         same_version = [other for other in index.releases if other.version == version]
         if set(listed) <= {wheel for other in same_version for wheel in other.wheels}:
             release = next(other for other in same_version if listed[0] in other.wheels)
-        return cls(index, release, release not in index.releases, wheels)
+        url = url or f"{index.folder.as_uri()}/{PAGES}/"
+        return cls(context, index, url, release, release not in index.releases, wheels)
 
     def warnings(self) -> Iterator[str]:
-        """Yield each way in which an upgrade would not lead to this release."""
-        releases = self.index.releases
-        version, base = self.release.version, self.release.base_version
-        newest = labels.newest_on(releases, base)
-        if newest and newest > version:
-            suffix = labels.suffix_above(releases, newest)
-            yield (
-                f"These contents are published as {version}, and upgrades take the later {newest}. "
-                f"To publish them again above it, add --version_suffix={suffix}"
-            )
-        elif newest and self.is_new and newest != version:
-            before = [release for release in releases if release.version == newest]
-            if gained := sorted(self.release.projects.difference(*(r.projects for r in before))):
-                yield (
-                    f"This release adds {', '.join(gained)}. Give uv projects the new recipe, so "
-                    "that they cannot take an official wheel instead."
-                )
-            if lost := labels.lacking(before, self.release):
-                yield (
-                    f"Unlike {newest}, this release has no wheel for {', '.join(lost)}. "
-                    "Whoever needs one cannot upgrade to it."
-                )
-        elif not newest and version < Version(f"{base}+jwz"):
-            yield (
-                f"{version} sorts below the +jw label of a build that was made without --index. "
-                "`pip install -U` would keep such a build; a suffix that starts with a number wins."
-            )
+        return labels.warnings(self.index.releases, self.release, self.is_new)
 
-    def recipes(self, url: str | None) -> list[recipes.Recipe]:
+    def recipes(self) -> Sequence[recipes.Recipe]:
         releases = records.in_order({*self.index.releases, self.release})
-        url = url or f"{self.index.folder.as_uri()}/{PAGES}/"
-        return recipes.for_release(releases, self.release, url)
+        return recipes.for_release(releases, self.release, self.url)
+
+    def add(self, files: Mapping[str, Path]) -> str:
+        version, folder = self.release.version, self.index.folder
+        if not self.is_new:
+            return f"The index in {folder} has these contents as {version}. Nothing was added."
+        with self.context.console.step("Adding the release to the index"):
+            self.index.add(replace(self.release, uploaded=records.timestamp()), files)
+        return f"Added {version} to the index in {folder}."

@@ -16,22 +16,38 @@ from jaxwright.jax_wheels.plan import JaxPlan
 from jaxwright.pipeline import publish
 from jaxwright.pipeline.built import Built
 from jaxwright.pipeline.steps import Delivered
-from jaxwright.release import attestation, checks, indexing, pages, stamp
-from jaxwright.release.index import store
+from jaxwright.release import attestation, checks, indexing, pages, publishing, stamp
+from jaxwright.release.index import labels, store
 from jaxwright.release.index.recipes import Recipe
-from jaxwright.release.indexing import PendingRelease
+from jaxwright.release.index.records import Release
+from jaxwright.release.publishing import PendingRelease
 from jaxwright.release.request import ReleaseRequest
-from jaxwright.wheel.info import WheelInfo
+from jaxwright.release.upload import HostedIndex, Upload
 
 _PROVENANCE, _JUNIT, _JSON = "provenance.intoto.json", "junit.xml", "report.json"
 _DESCRIPTIONS = (publish.CHECKSUMS, _PROVENANCE, _JUNIT, _JSON, "summary.md", "simple/index.html")
 
 
+def earlier_releases(context: Context, request: ReleaseRequest) -> list[Release]:
+    """Return what users have been given already. It decides which wheels a release must replace."""
+    if hosted := _hosted(context, request):
+        return hosted.releases()
+    return store.releases_in(request.index) if request.index else []
+
+
+def _hosted(context: Context, request: ReleaseRequest) -> HostedIndex | None:
+    if request.upload_url and request.index_url:
+        return HostedIndex(context, request.upload_url, request.index_url)
+    return None
+
+
 class ToRelease:
     """A `Delivery`. Each step leaves what the later ones need in an attribute."""
 
-    def __init__(self, context: Context, request: ReleaseRequest, plan: JaxPlan) -> None:
-        self.context, self.request, self.plan = context, request, plan
+    def __init__(
+        self, context: Context, request: ReleaseRequest, plan: JaxPlan, earlier: Sequence[Release]
+    ) -> None:
+        self.context, self.request, self.plan, self.earlier = context, request, plan, earlier
         self.pending: PendingRelease | None = None
         self.recipes: Sequence[Recipe] = []
 
@@ -39,7 +55,16 @@ class ToRelease:
         context, request, plan = self.context, self.request, self.plan
         publish.check_folder(plan.output_path, plan.base_files, plan.packed_folders)
         if request.index:
-            indexing.check_destination(plan, request.index)
+            store.check_folder(request.index, plan.output_path)
+        if request.index and request.index_url and not (context.offline or request.dry_run):
+            indexing.check_is_whole(context, request.index, request.index_url)
+        base_version = publishing.base_version_of(plan)
+        if base_version and (request.index or request.upload_url):
+            if version := plan.sets[0].version:
+                labels.check_order(self.earlier, version, base_version)
+            if plan.machine.has_cuda and not request.given.keys() & {"wheels", "enable_cuda"}:
+                names = [*(key.name for key in plan.wheels), *plan.left_out]
+                labels.refuse_dropping_cuda(self.earlier, base_version, names)
         publish.check_names_are_free(plan.output_path, _DESCRIPTIONS)
         check_each_is_used(request.budgets, (key.name for key in plan.wheels))
         self.pythons = {
@@ -52,6 +77,8 @@ class ToRelease:
         yield "\nEach wheel is built once. All are audited, and each set is smoke-tested."
         if self.request.index:
             yield f"\nThe release is then added to {self.request.index}, unless that has it."
+        if self.request.upload_url:
+            yield f"\nThe release is then uploaded to {self.request.upload_url}."
 
     def stage(self, built: Built, held: contextlib.ExitStack) -> Built:
         assert isinstance(built, JaxBuilt)
@@ -59,15 +86,20 @@ class ToRelease:
         self.built, self.scratch = built, held.enter_context(context.scratch())
         index = held.enter_context(store.opened(context, folder)) if folder else None
         with context.console.step("Labelling the wheels"):
-            found = {key: WheelInfo.of(path) for key, path in built.paths.items()}
-            if not index:
+            if index:
+                url = self.request.index_url
+                self.pending = indexing.Addition.of(context, index, url, plan, built, self.scratch)
+            elif hosted := _hosted(context, self.request):
+                self.pending = Upload.of(hosted, plan, built, self.scratch)
+            else:
+                found = stamp.read(built)
                 versions = stamp.plain_versions(plan, found)
-                wheels = stamp.stamp(plan, built, found, versions, self.scratch, exact_pins=False)
-                return replace(built, wheels=wheels)
-            self.pending = PendingRelease.of(index, plan, built, found, self.scratch)
+                return replace(
+                    built, wheels=stamp.stamp(plan, built, found, versions, self.scratch)
+                )
         for warning in self.pending.warnings():
             context.console.warn(warning)
-        self.recipes = self.pending.recipes(self.request.index_url)
+        self.recipes = self.pending.recipes()
         return replace(built, wheels=dict(self.pending.wheels))
 
     def check(self, staged: Built) -> Report:
@@ -84,6 +116,11 @@ class ToRelease:
         yield run_audit(context, [*staged.paths.values()], request.budgets).checks
         for one in self.plan.sets:
             yield checks.smoke(context, one, staged.wheels, self.pythons[one.label], request.device)
+        if request.tests:
+            for one in self.plan.sets:
+                yield checks.own_tests(
+                    context, self.plan, one, staged.wheels, request.tests, request.device
+                )
         if request.verify_reproducible:
             context.console.say("\nBuilding again, with every cache off:")
             with kind.build(context, self.plan, uncached=True) as again:
@@ -123,19 +160,7 @@ class ToRelease:
         return [(entry, folder / entry.file) for entry in published.built]
 
     def finish(self, staged: Built, report: Report | None) -> None:
-        if not (pending := self.pending):
-            return
-        if pending.is_new:
-            with self.context.console.step("Adding the release to the index"):
-                pending.index.add(pending.release, self.files)
-        self.context.console.say(*_outcome(pending, self.recipes))
-
-
-def _outcome(pending: PendingRelease, recipes: Sequence[Recipe]) -> Iterator[str]:
-    version, folder = pending.release.version, pending.index.folder
-    if pending.is_new:
-        yield f"\nAdded {version} to the index in {folder}."
-    else:
-        yield f"\nThe index in {folder} has these contents as {version}. Nothing was added."
-    for recipe in recipes:
-        yield from ("", f"{recipe.purpose}:", textwrap.indent(recipe.text, "  "))
+        if self.pending:
+            self.context.console.say("\n" + self.pending.add(self.files))
+        for recipe in self.recipes:
+            self.context.console.say("", f"{recipe.purpose}:", textwrap.indent(recipe.text, "  "))

@@ -20,6 +20,10 @@ from jaxwright.wheel.info import WheelInfo
 Wheels = Mapping[WheelKey, WheelInfo]
 
 
+def read(built: Built) -> Wheels:
+    return {key: WheelInfo.of(path) for key, path in built.paths.items()}
+
+
 def label_of(found: Wheels) -> str:
     """Return a label that depends on all of the wheels."""
     prints = sorted(fingerprint_of(wheel.archive.members.values()) for wheel in found.values())
@@ -44,8 +48,6 @@ def stamp(
     found: Wheels,
     chosen: Mapping[WheelKey, Version],
     folder: Path,
-    *,
-    exact_pins: bool,
 ) -> dict[WheelKey, BuiltWheel]:
     toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
     pins = {key.name: version for key, version in chosen.items()}
@@ -58,9 +60,7 @@ def stamp(
         document = sbom.describe(wheel, chosen[key], built.origin.name, toolchains, patches)
         contents = Contents.of(wheel.archive).with_info(provenance.SBOM_NAME, document)
         # Or an installer could put it beside an official wheel, or one of another release.
-        if exact_pins or (wheel.name == "jax" and wheel.provenance):
-            contents = replace(contents, pins=pins)
-        path = contents.write(folder, chosen[key], plan.timestamp)
+        path = replace(contents, pins=pins).write(folder, chosen[key], plan.timestamp)
         if built.symbols:
             moved = built.symbols.path.rename(folder / symbols.archive_name(path.name))
             built = replace(built, symbols=HashedFile(moved, built.symbols.sha256))

@@ -172,6 +172,9 @@ class _Contents:
         "DIR",
         "compile this folder's .cc files into jaxlib, and its .cu files into the CUDA kernels",
     )
+    layer: bool | None = switch(
+        "add our cache and kernels; --nolayer gives only your changes, and needs no Bazel"
+    )
     version_suffix: str | None = value("S", "such as +mybuild or .dev20270101")
     release: bool | None = switch("give the wheels the bare version")
     strip: bool | None = switch("move symbol tables into an archive beside each wheel")
@@ -204,12 +207,23 @@ class BuildFlags(JaxWheelFlags, _Install):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ReleaseFlags(JaxWheelFlags, _Budget, ReportFlags):
+class TestFlags:
+    """your own tests"""
+
+    test_command: str | None = value(
+        "COMMAND", "run it with the wheels installed; for kernels, on the oldest and newest JAX"
+    )
+    test_requires: Words = repeated("REQUIREMENT", "a package that it needs, such as pytest")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ReleaseFlags(JaxWheelFlags, TestFlags, _Budget, ReportFlags):
     """the release"""
 
     python_version: Words = repeated("LIST", "such as 3.12,3.13; default: this Python", "python")
     index: PathLike | None = value("DIR", "add the release to the lasting package index in DIR")
-    index_url: str | None = value("URL", "where DIR/simple is served, for the install recipes")
+    upload_url: str | None = value("URL", "upload the release to a hosted index instead")
+    index_url: str | None = value("URL", "where installers find that index")
     verify_reproducible: bool | None = switch("build again with every cache off, and compare")
     device: str = value("auto|cpu|gpu", "as for smoke", default="auto")
 
@@ -219,16 +233,6 @@ class _OwnWheel(MakeFlags, _Install):
     """the wheel"""
 
     version: str | None = value("V", "with --name; default: 0.0.0+<fingerprint>")
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class TestFlags:
-    """a kernel wheel's own tests"""
-
-    test_command: str | None = value(
-        "COMMAND", "run it on the oldest and the newest JAX that the wheel claims"
-    )
-    test_requires: Words = repeated("REQUIREMENT", "for that, besides the wheel's test extra")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -329,6 +333,39 @@ class LockFlags(NightlyFlags, CommonFlags):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class PatchFlags(_Offline, CommonFlags):
+    """the patches"""
+
+    action: str = Flag("argument", "edit|save|rebase", "what to do").field(MISSING)
+    target: PathLike = Flag(
+        "argument", "DIR|VERSION", "the Git repository, or for rebase the release"
+    ).field(MISSING)
+    patch: Paths = repeated("FILE", "default: those in the settings file")
+    base_version: str | None = value("V", "the release that they are for")
+    python_version: Words = repeated("X.Y", "whose jaxlib is downloaded; default: this Python")
+    enable_cuda: bool | None = switch("include the CUDA plugin's Python")
+    cuda_major_version: int | Words | Sequence[int] = repeated("12|13", "default: 12")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class YankFlags(CommonFlags):
+    """what to withdraw"""
+
+    version: str = Flag("argument", "VERSION", "such as 0.12.1+2").field(MISSING)
+    index: PathLike | None = value("DIR", "the index; default: that of `release` in the settings")
+    reason: str | None = value("TEXT", "what installers tell those who still ask for it")
+    undo: bool | None = switch("restore it")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InitFlags(CommonFlags):
+    """the project"""
+
+    template: str = Flag("argument", "kernels|release", "what it is for").field(MISSING)
+    folder: PathLike = Flag("argument", "DIR", "where to write it").field(MISSING)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class CleanFlags(CommonFlags):
     """what to remove"""
 
@@ -351,6 +388,9 @@ COMMANDS: dict[str, type[CommonFlags]] = {
     "doctor": DoctorFlags,
     "configure": ConfigureFlags,
     "lock": LockFlags,
+    "patch": PatchFlags,
+    "yank": YankFlags,
+    "init": InitFlags,
     "clean": CleanFlags,
 }
 CONTRADICTIONS = (
@@ -362,6 +402,7 @@ CONTRADICTIONS = (
     ("configure_only", "install"),
     ("editable", "smoke"),
     ("editable", "strip"),
+    ("index", "upload_url"),
 )
 #: Together they say which wheels to build.
 CHOOSING_WHEELS = frozenset(JaxWheelFlags.__annotations__.keys() - {"python_version", "target_cpu"})

@@ -31,6 +31,10 @@ _ARGUMENTS = {
     "audit": ("wheels", "output_path", ""),
     "lock": ("version", "base_version", "toolchains"),
 }
+#: These commands work on what others make, and so read their tables too, the weakest first.
+_ALSO_READS = {"patch": ("build", "release"), "yank": ("release",)}
+#: At the top, these keys are for a wheel of kernels.
+_ONLY_IN_ITS_TABLE = {"release": ("test_command", "test_requires")}
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,13 @@ def merge_settings(
         raise UsageError(f"{file}: {error}") from None
     known = _flags_of(command)
     values = {k: v for k, v in shared.items() if k in known and _is_shared(known[k], v)}
+    values = {k: v for k, v in values.items() if k not in _ONLY_IN_ITS_TABLE.get(command, ())}
     others = shared.keys() - values.keys()
     argument, key, unless = _ARGUMENTS.get(command, ("", "", ""))
     if key in shared and not (given.get(unless) or own.get(command, {}).get(unless)):
         values[argument], others = shared[key], others - {key}
     values = {key: _value(known[key], value, file.parent) for key, value in values.items()}
-    for name in _tables_for(command):
+    for name in (*_ALSO_READS.get(command, ()), command):
         values = _over(values, {k: v for k, v in own.get(name, {}).items() if k in known})
     typed = {key: value for key, value in given.items() if value is not None}
     merged = _over({k: v for k, v in values.items() if k not in leaving_out}, typed)
@@ -75,9 +80,20 @@ def merge_settings(
     for key in typed.keys() & values.keys():
         if listed(typed[key]) == [""] and key != "nightly_index":
             del merged[key]
+    if command == "release" and "patch" not in {*values, *typed}:
+        _refuse_patches_of_build(file, own.get("build", {}).get("patch"))
     beside = file.with_name(PYPROJECT)
     hides = beside if file.name == FILE_NAME and _table_in(beside) is not None else None
     return merged | {"settings": SettingsFile(file, tuple(sorted(others)), hides)}
+
+
+def _refuse_patches_of_build(file: Path, patches: object) -> None:
+    if names := ", ".join(Path(patch).name for patch in listed(patches)):
+        raise UsageError(
+            f"{file} lists {names} under [build] alone, so the release would go out unpatched.",
+            "Move `patch` to the top of the file. If that is what you want, put `patch = []` under "
+            "[release].",
+        )
 
 
 def _over(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:
@@ -199,12 +215,6 @@ def _nearest(name: str, known: Iterable[str]) -> str:
 def _flags_of(command: str) -> dict[str, Field]:
     fields = dataclasses.fields(all_flags.COMMANDS[command])
     return {field.name: field for field in fields if field.metadata and field.name != "settings"}
-
-
-def _tables_for(command: str) -> list[str]:
-    """Commands that have the same flags share their tables, and a command's own one wins."""
-    alike = (c for c, flags in all_flags.COMMANDS.items() if flags is all_flags.COMMANDS[command])
-    return [*(other for other in alike if other != command), command]
 
 
 def _is_shared(field: Field, value: object) -> bool:

@@ -13,6 +13,11 @@ class Machine:
     title: str
     platforms: str  # A pattern for its platform tags.
 
+    @property
+    def has_cuda(self) -> bool:
+        """Whether JAX has CUDA wheels for it."""
+        return self.name in ("x86_64", "aarch64")
+
     def runs(self, tags: Iterable[Tag]) -> bool:
         return any(re.fullmatch(f"any|{self.platforms}", tag.platform) for tag in tags)
 

@@ -43,7 +43,8 @@ def splice(
         name: m for pack in kernels for name, m in pack.members.items()
     }
     added |= {name: laid_over.pop(name) for name in (overlay.in_layer if overlay else ())}
-    payload, overlaid = _merge_payloads(project, base, added, laid_over, note.removed)
+    renames = project.renames if layer else {}
+    payload, overlaid = _merge_payloads(project, renames, base, added, laid_over, note.removed)
     compiled = [pack.library for pack in kernels if pack.library.path not in overlaid]
     stripped = Stripped.of(payload, strip)
     was_stripped = base.provenance.stripped if base.provenance else []
@@ -54,7 +55,7 @@ def splice(
         entry_points=_entry_points(layer) if layer else {},
         compiled=compiled,
         overlay=sorted(overlaid),
-        renamed=project.renames,
+        renamed=renames,
         stamped=[project.version_file],
         stripped=sorted(
             stripped.libraries.keys()
@@ -82,6 +83,7 @@ def splice(
 
 def _merge_payloads(
     project: Distribution,
+    renames: Mapping[str, str],
     base: WheelInfo,
     layer: dict[str, Member],
     overlay: dict[str, Member],
@@ -95,10 +97,11 @@ def _merge_payloads(
         # once. Its overlay stays, since what that replaced is gone.
         overlaid = {name: payload[name] for name in earlier.overlay if name in payload}
         payload = {name: m for name, m in payload.items() if name not in earlier.layer}
-    else:
-        payload = {project.renames.get(name, name): m for name, m in payload.items()}
+    moved = _moves(base, renames)
+    payload = {moved.get(name, name): member for name, member in payload.items()}
+    overlaid = {moved.get(name, name): member for name, member in overlaid.items()}
 
-    for name in (project.renames.get(name, name) for name in removed):
+    for name in (renames.get(name, name) for name in removed):
         payload.pop(name, None)
         overlaid.pop(name, None)
     if shared := sorted(payload.keys() & layer.keys()):
@@ -106,7 +109,7 @@ def _merge_payloads(
     payload |= layer
 
     for name, member in overlay.items():
-        name = project.renames.get(name, name)
+        name = renames.get(name, name)
         # A file that has to be executable stays so, however its replacement was saved.
         kept_mode = payload[name].mode if name in payload else 0
         overlaid[name] = replace(member, mode=member.mode | kept_mode) if kept_mode else member
@@ -117,6 +120,12 @@ def _merge_payloads(
     if clashes := sorted(folders & payload.keys()):
         raise UsageError(f"{clashes[0]} would be both a file and a folder in {project.name}.")
     return payload, set(overlaid)
+
+
+def _moves(base: WheelInfo, renames: Mapping[str, str]) -> dict[str, str]:
+    """Return where the base's files go. A base of ours may have moved them already."""
+    earlier = base.provenance.renamed if base.provenance else {}
+    return {} if earlier == renames else {**{new: old for old, new in earlier.items()}, **renames}
 
 
 def _merge_info(base: WheelInfo, record: Provenance, needs: Sequence[str]) -> dict[str, Member]:
@@ -148,18 +157,17 @@ def _merge_info(base: WheelInfo, record: Provenance, needs: Sequence[str]) -> di
     name = provenance.BASE_FILES_NAME
     # A base of ours has its own base's.
     had = provenance.base_files_in(info[name].text(), name) if name in info else None
-    files = set(had or _base_files(base, record)) - set(record.removed)
+    moved = _moves(base, record.renamed)
+    files = {moved.get(file, file) for file in had or _base_files(base)} - set(record.removed)
     info[name] = Member.from_bytes(name, provenance.dump_base_files(files).encode())
     return info
 
 
-def _base_files(base: WheelInfo, record: Provenance) -> set[str]:
+def _base_files(base: WheelInfo) -> set[str]:
     """Under the names that they are installed by, so without those in a .data folder."""
     data_folder = Contents.of(base.archive).data_folder
     names = {name for name in base.archive.payload() if not name.startswith(data_folder)}
-    if base.provenance:
-        return names - set(base.provenance.layer)
-    return {record.renamed.get(name, name) for name in names}
+    return names - set(base.provenance.layer if base.provenance else ())
 
 
 def _base_record(base: WheelInfo) -> BaseRecord:

@@ -4,7 +4,7 @@ import functools
 import json
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -175,24 +175,35 @@ def _jax(end: str, it: Range) -> str:
 def _tests(end: str, it: Range) -> str:
     if not it.tests:
         raise CheckSkipped("No --test_command is given.")
-    environment, folder = it.environment(end)[0], it.tests.folder
-    programs = environment.python.parent
-    program, *arguments = (word.replace("{project}", str(folder)) for word in it.tests.command)
+    return run_tests(it.context, it.environment(end)[0], it.tests, it.loads, on_gpu=it.on_gpu)
+
+
+def run_tests(
+    context: Context,
+    environment: Environment,
+    tests: Tests,
+    modules: Iterable[str],
+    *,
+    on_gpu: bool,
+) -> str:
+    """`modules` are those under test."""
+    programs, folder = environment.python.parent, tests.folder
+    program, *arguments = (word.replace("{project}", str(folder)) for word in tests.command)
     # One from elsewhere on PATH, such as another environment's pytest, would test that one.
     is_elsewhere = "/" in program or program in ("bash", "env", "make", "sh")
     if not (is_elsewhere or (programs / program).exists()):
         raise CheckFailed(f"The environment has no {program}.", "Name it in --test_requires.")
-    plain = without_settings(it.context)
+    plain = without_settings(context)
     path = f"{programs}:{plain.environ.get('PATH', '')}"
     if not shutil.which(folder / program if "/" in program else program, path=path):
         raise CheckFailed(f"{program} is not an executable file.")
     settings = {}
-    if any((folder / name.partition(".")[0]).exists() for name in it.loads):
+    if any((folder / name.partition(".")[0]).exists() for name in modules):
         settings["PYTHONSAFEPATH"] = "1"  # Or the sources would stand in for the wheel.
-    if not it.on_gpu:
+    if not on_gpu:
         settings["JAX_PLATFORMS"] = "cpu"
     # JAX's settings stay: the tests may need them.
-    kept = {n: v for n, v in it.context.environ.items() if n.startswith("JAX_")}
+    kept = {n: v for n, v in context.environ.items() if n.startswith("JAX_")}
     environment = replace(environment, context=replace(plain, environ={**plain.environ, **kept}))
     result = environment.run([program, *arguments], cwd=folder, env=settings)
     if result.status:

@@ -1,1 +1,1 @@
-"""Patch files: reading them, and having Git apply them."""
+"""Patch files: reading them, applying them, and editing them as Git commits."""

@@ -1,18 +1,16 @@
-"""Applies a patch to files in memory. `git apply` places every hunk."""
+"""Applies patches to files in memory. A hunk lands where it was written, or not at all."""
 
-import re
-from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
-from jaxwright.jax_wheels.merging import git
-from jaxwright.jax_wheels.patches.reading import FileDiff, Hunk, Patch
-
-_HEADER = b"diff --git a/file b/file\n--- a/file\n+++ b/file\n"
+from jaxwright.jax_wheels.merging import merge
+from jaxwright.jax_wheels.patches.placing import Edit, Text
+from jaxwright.jax_wheels.patches.reading import FileDiff, Patch
 
 
 class File(NamedTuple):
@@ -22,6 +20,21 @@ class File(NamedTuple):
 
 #: By path in the repository. None is a file that is gone.
 Changes = dict[str, File | None]
+#: Yields a diff's file as other versions of JAX have it, each with a title such as "JAX 0.11.2".
+Elsewhere = Callable[[Patch, FileDiff], Iterable[tuple[str, bytes]]]
+
+
+@dataclass
+class Outcome:
+    """What one patch did."""
+
+    changed: set[str] = field(default_factory=set)
+    present: list[str] = field(default_factory=list)  # Its parts that were there already.
+    merged_from: set[str] = field(default_factory=set)
+
+
+class _Misfit(Exception):
+    """It holds a line for each hunk or file that does not fit."""
 
 
 def _by_file(diffs: Sequence[FileDiff]) -> list[list[FileDiff]]:
@@ -35,42 +48,74 @@ def _by_file(diffs: Sequence[FileDiff]) -> list[list[FileDiff]]:
 
 @dataclass
 class Tree:
-    """Files that patches are applied to, one after another."""
+    """Files that patches are applied to, one after another. `misfits` gathers what does not fit."""
 
     context: Context
-    scratch: Path
     title: str  # What the files are, such as "JAX 0.12.1".
     original: Callable[[str], File | None]
+    elsewhere: Elsewhere = lambda patch, diff: ()
     changes: Changes = field(default_factory=dict)
+    misfits: list[str] = field(default_factory=list)
+    #: The hunks that each file has been given, and what they made of it in each other version.
+    _history: dict[str, list[Sequence[Edit]]] = field(default_factory=lambda: defaultdict(list))
+    _replayed: dict[tuple[str, str], tuple[int, Text]] = field(default_factory=dict)
 
-    def apply(self, patch: Patch, diffs: Sequence[FileDiff]) -> tuple[set[str], list[str]]:
-        """Return the paths that `diffs` changed, and the parts of them that were there already."""
-        before = {path: self._file(path, {}) for diff in diffs for path in diff.paths}
-        for diff in (diff for diff in diffs if diff.unusable):
-            place = f"{patch.file}, line {diff.line}"
-            raise UsageError(f"{place}: {diff.paths[0]} cannot be patched: {diff.unusable}.")
-        present = []
+    def apply(self, patch: Patch, diffs: Sequence[FileDiff]) -> Outcome:
+        if unusable := next((diff for diff in diffs if diff.unusable), None):
+            place = f"{patch.file}, line {unusable.line}"
+            raise UsageError(
+                f"{place}: {unusable.paths[0]} cannot be patched: {unusable.unusable}."
+            )
+        before = {path: self._file(path) for diff in diffs for path in diff.paths}
+        outcome = Outcome()
         for series in _by_file(diffs):
             while series:
-                if (changes := self._steps(series)) is not None:
-                    self.changes |= changes
-                    break
-                # A later commit may have rewritten or moved what an earlier one adds.
-                counts = range(len(series), 0, -1)
-                undone = (n for n in counts if self._steps(series[:n], reverse=True) is not None)
-                if count := next(undone, 0):
-                    present.append(series[count - 1].path)
-                else:
-                    present += self._hunk_by_hunk(patch, series[0])
-                series = series[count or 1 :]
-        changed = {path for path, file in before.items() if self._file(path, {}) != file}
-        return changed, list(dict.fromkeys(present))
+                series = series[self._take(patch, series, outcome) :]
+        outcome.changed = {path for path, file in before.items() if self._file(path) != file}
+        return outcome
 
-    def _file(self, path: str, trial: Changes) -> File | None:
-        known: Mapping[str, File | None] = ChainMap(trial, self.changes)
+    def _take(self, patch: Patch, series: Sequence[FileDiff], outcome: Outcome) -> int:
+        """Apply the first diff, or pass over those that are there. Return how many are done."""
+        diff, count = series[0], 1
+        if (changes := self._step(diff, {}, Text.exactly)) is not None:
+            self.changes |= changes
+        elif count := self._count_present(series):
+            outcome.present.append(series[count - 1].path)
+        else:
+            try:
+                self.changes |= self._moved(patch, diff, outcome)
+                count = 1
+            except _Misfit as misfit:
+                self.misfits += misfit.args
+                count = len(series)  # The later ones build on it.
+        for done in series[:count]:
+            self._history[done.path].append([*map(Edit.of, done.hunks)])
+        return count
+
+    def _count_present(self, series: Sequence[FileDiff]) -> int:
+        """A later commit may rewrite what an earlier one adds, so they are undone in turn."""
+        for count in range(len(series), 0, -1):
+            trial: Changes = {}
+            for diff in (series[number] for number in reversed(range(count))):
+                if (changes := self._step(diff, trial, _surely, reverse=True)) is None:
+                    break
+                trial |= changes
+            else:
+                return count
+        return 0
+
+    def _file(self, path: str, trial: Changes | None = None) -> File | None:
+        known: Mapping[str, File | None] = ChainMap(trial or {}, self.changes)
         return known[path] if path in known else self.original(path)
 
-    def _step(self, diff: FileDiff, trial: Changes, *, reverse: bool = False) -> Changes | None:
+    def _step(
+        self,
+        diff: FileDiff,
+        trial: Changes,
+        edit: Callable[[Text, Sequence[Edit]], bytes | None],
+        *,
+        reverse: bool = False,
+    ) -> Changes | None:
         """Return what the diff changes, or None if it does not fit."""
         old, new = (diff.new, diff.old) if reverse else (diff.old, diff.new)
         if reverse and diff.is_copy:
@@ -78,72 +123,105 @@ class Tree:
         source = self._file(old, trial) if old else File(b"")
         if source is None or (new and new != old and self._file(new, trial)):
             return None
-        content = self._patched(source.content, diff.hunks, reverse)
-        if content is None or (content and not new and (diff.hunks or reverse)):
+        edits = [one.reversed() if reverse else one for one in map(Edit.of, diff.hunks)]
+        content = edit(Text(source.content), edits) if edits else source.content
+        if content is None or (content and not new and (edits or reverse)):
             return None
         changes: Changes = {old: None} if old and not diff.is_copy else {}
         executable = source.executable if diff.executable is None else diff.executable
         return changes | {new: File(content, executable)} if new else changes
 
-    def _steps(self, series: Sequence[FileDiff], *, reverse: bool = False) -> Changes | None:
-        trial: Changes = {}
-        for diff in reversed(series) if reverse else series:
-            if (changes := self._step(diff, trial, reverse=reverse)) is None:
-                return None
-            trial |= changes
-        return trial
+    def _moved(self, patch: Patch, diff: FileDiff, outcome: Outcome) -> Changes:
+        """Apply a diff to a file that is not as it expects."""
 
-    def _hunk_by_hunk(self, patch: Patch, diff: FileDiff) -> list[str]:
-        """Apply the hunks that are not there yet, or say which one does not fit."""
-        if (whole := self._step(diff, {})) is not None:
-            self.changes |= whole
-            return []
-        moved = self._step(replace(diff, hunks=()), {}) if diff.old and diff.new else None
-        if moved is None:
-            is_missing = diff.old and not self._file(diff.old, {})
-            why = f"has no {diff.old}" if is_missing else f"has another {diff.path}"
-            raise self._misfit(f"{patch.file}, line {diff.line}: {self.title} {why}.")
-        self.changes |= moved
-        present = []
-        for hunk in diff.hunks:
-            one = replace(diff, old=diff.new, hunks=(hunk,), is_copy=False)
-            if (changes := self._step(one, {})) is not None:
-                self.changes |= changes
-            elif self._step(one, {}, reverse=True) is not None:
-                present.append(f"{diff.path}:{hunk.start}")
+        def edit(text: Text, edits: Sequence[Edit]) -> bytes | None:
+            return self._fitted(patch, diff, text, edits, outcome)
+
+        if diff.old and diff.new and (changes := self._step(diff, {}, edit)) is not None:
+            return changes
+        if diff.old and diff.new and not self._file(diff.old) and self._file(diff.new):
+            return self._moved(
+                patch, replace(diff, old=diff.new), outcome
+            )  # It is renamed already.
+        is_missing = diff.old and not self._file(diff.old)
+        why = f"has no {diff.old}" if is_missing else f"has another {diff.path}"
+        raise _Misfit(f"{patch.file}, line {diff.line}: {self.title} {why}.")
+
+    def _fitted(
+        self, patch: Patch, diff: FileDiff, text: Text, edits: Sequence[Edit], outcome: Outcome
+    ) -> bytes:
+        places, unsure, present, lost = {}, [], [], []
+        for hunk, edit in zip(diff.hunks, edits, strict=True):
+            undo = edit.reversed()
+            if text.has_at(edit, edit.start):
+                places[hunk] = edit.start, edit
+            elif text.has_at(undo, undo.start) or text.has_at(undo, edit.start):
+                present.append(hunk)
+            elif found := text.find(edit):
+                places[hunk] = found.line, edit
+                unsure += [] if found.is_sure else [hunk]
             else:
-                raise self._misfit(
-                    f"{patch.file}, line {hunk.line}: the hunk for {diff.path}:{hunk.start} does "
-                    f"not fit {self.title}."
-                )
-        return present
+                lost.append((hunk, edit))
 
-    def _misfit(self, message: str) -> UsageError:
-        hint = "Rebase the patch, or name the release that it was made for with --base_version."
-        return UsageError(message, hint)
+        witnesses = []
+        for title, other in self._other_versions(patch, diff) if unsure or lost else ():
+            if (patched := other.exactly(edits)) is None:
+                witnesses.append(other)
+                continue
+            if (merged := merge(self.context, other.content, patched, text.content)) is None:
+                witnesses = [other]
+                break
+            outcome.present += [diff.path] * (merged == text.content)
+            outcome.merged_from |= {title} - {self.title} if merged != text.content else set()
+            return merged
 
-    def _patched(self, content: bytes, hunks: Sequence[Hunk], reverse: bool) -> bytes | None:
-        if not hunks:
+        faults = {}
+        for hunk, edit in lost:
+            if text.matches(edit):
+                faults[hunk] = f"may belong in more than one place in {self.title}"
+            elif text.find(edit.reversed()) or text.has_nearly(edit):
+                present.append(hunk)
+            else:
+                faults[hunk] = f"does not fit {self.title}"
+        for hunk in unsure:
+            index, edit = places[hunk]
+            scopes = {
+                other.scope(at + edit.leading) for other in witnesses for at in other.matches(edit)
+            }
+            if scopes - {text.scope(index + edit.leading)}:
+                faults[hunk] = f"fits {self.title} in another function than in other releases"
+        if not faults and (content := text.edited(places.values())) is not None:
+            outcome.present += [f"{diff.path}:{hunk.start}" for hunk in present]
             return content
-        content = content.replace(b"\r\n", b"\n")  # As in the patch. Windows' wheels may have them.
-        result, distance = self._git_apply(content, hunks, reverse)
-        if result is not None and distance and not reverse:
-            # Git also fits a hunk that is there already, to similar lines further away.
-            undone, nearer = self._git_apply(content, hunks, reverse=True)
-            if undone is not None and nearer < distance and all(h.has_context for h in hunks):
-                return None
-        return result
+        raise _Misfit(
+            *(
+                f"{patch.file}, line {hunk.line}: the hunk for {diff.path}:{hunk.start} {why}."
+                for hunk, why in (faults or {diff.hunks[0]: "overlaps another"}).items()
+            )
+        )
 
-    def _git_apply(
-        self, content: bytes, hunks: Sequence[Hunk], reverse: bool
-    ) -> tuple[bytes | None, int]:
-        """Return the new content, and how many lines from their places the hunks were found."""
-        (self.scratch / "file").write_bytes(content)
-        (self.scratch / "patch").write_bytes(_HEADER + b"".join(hunk.text for hunk in hunks))
-        options = ["--verbose", "--whitespace=nowarn", *["--reverse"] * reverse]
-        options += [] if any(hunk.has_context for hunk in hunks) else ["--unidiff-zero"]
-        result = git(self.context, ["apply", *options, "patch"], self.scratch)
-        if result.status:
-            return None, 0
-        offsets = re.findall(r"(?m)^Hunk #\d+ succeeded .*offset -?(\d+)", result.output)
-        return (self.scratch / "file").read_bytes(), sum(map(int, offsets))
+    def _other_versions(self, patch: Patch, diff: FileDiff) -> Iterator[tuple[str, Text]]:
+        """Yield each file that the diff may be of: as released, and with the earlier patches."""
+        path, own = diff.paths[0], self.original(diff.paths[0])
+        versions = [(self.title, own.content)] if own and path in self.changes else []
+        for title, content in itertools.chain(versions, self.elsewhere(patch, diff)):
+            yield title, (released := Text(content))
+            count, text = self._replayed.get((title, path), (0, released))
+            for edits in self._history[path][count:]:
+                text = Text(text.exactly(edits) or _surely(text, edits) or text.content)
+            self._replayed[title, path] = len(self._history[path]), text
+            if text.content != released.content:
+                yield title, text
+
+
+def _surely(text: Text, edits: Sequence[Edit]) -> bytes | None:
+    """Return the edited text, if there is no doubt about the place of any hunk."""
+    places = []
+    for edit in edits:
+        if text.has_at(edit, edit.start):
+            places.append((edit.start, edit))
+        elif (found := text.find(edit)) and found.is_sure and not text.matches(edit.reversed()):
+            places.append((found.line, edit))
+        else:
+            return None
+    return text.edited(places)

@@ -1,26 +1,34 @@
 """Splits a patch file into what it does to each file. Mail headers and prose are passed over."""
 
 import codecs
+import contextlib
 import hashlib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
 
 from jaxwright.errors import UsageError
 from jaxwright.jax_wheels.patches import names
 from jaxwright.wheel.archive import is_safe_name
 from jaxwright.wheel.overlay import is_clutter
 
-MAX_SIZE = 64 << 20
+MAX_SIZE, _MAX_PROSE = 64 << 20, 64 << 10
 
 _HUNK = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _GIT_HEADER = re.compile(
     rb"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|index"
     rb"|(?:dis)?similarity index|Binary files|GIT binary) (.*)"
 )
-_COMMIT = re.compile(rb"(From|commit) [0-9a-f]{40}")
+_COMMIT = re.compile(rb"(From|commit) ([0-9a-f]{7,64})\b")
+_ONELINE_COMMIT = re.compile(rb"()([0-9a-f]{7,64}) \S")
+_BLOBS = re.compile(rb"([0-9a-f]+)\.\.([0-9a-f]+)")
+_BINARY_DATA = re.compile(rb"(literal|delta) \d+|[A-Za-z][!-~]+|")
+#: `patch save` ends a patch's message with it.
+BASE_TRAILER = "Base-Version"
 _NOT_SHOWN = re.compile(rb"Only in (.+?): (.+)|Binary files .+ and (.+) differ")
 _END_OF_HUNKS = re.compile(rb"(?![-+])|-- ?$|--- |--+=|-{8}")  # A signature, or a mail's boundary.
 _EPOCH = re.compile(rb"\b(1970|1969)\b")  # How `diff -N` dates a file that is not there.
@@ -32,10 +40,6 @@ class Hunk:
     start: int  # In the file, before the change.
     text: bytes
 
-    @property
-    def has_context(self) -> bool:
-        return b"\n " in self.text or b"\n\n" in self.text
-
 
 @dataclass(frozen=True)
 class FileDiff:
@@ -46,6 +50,8 @@ class FileDiff:
     is_copy: bool = False
     executable: bool | None = None  # None leaves the mode as it is.
     unusable: str = ""  # Why it cannot be applied. That matters only if the file does.
+    blobs: tuple[str, str] = ("", "")  # Git's names for the file before and after, if it made this.
+    text: bytes = b""  # As the patch has it.
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -61,6 +67,15 @@ class Patch:
     file: Path
     sha256: str
     diffs: tuple[FileDiff, ...]  # In order. A series of commits may have several for one file.
+    prose: tuple[bytes, ...] = ()  # What stands before each commit's diffs.
+
+    @property
+    def base_version(self) -> Version | None:
+        """The release that it says it was written for."""
+        for match in re.finditer(rb"(?m)^%b: (\S+)" % BASE_TRAILER.encode(), b"".join(self.prose)):
+            with contextlib.suppress(InvalidVersion):
+                return Version(match[1].decode("latin-1"))
+        return None
 
     @classmethod
     def read(cls, file: Path) -> "Patch":
@@ -72,24 +87,80 @@ class Patch:
         text = content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n")
         reader = _Reader([line.rstrip(b"\r") for line in text.split(b"\n")])
         try:
-            # A copy is of its source as it was before that commit.
-            found = [(reader.commit, not diff.is_copy, diff) for diff in reader.diffs()]
-            diffs = tuple(diff for *_, diff in sorted(found, key=lambda row: row[:2]))
+            for diff in reader.diffs():
+                reader.commits[-1].diffs.append(diff)
         except ValueError as error:
             raise UsageError(f"{file}, line {reader.at + 1}: {error}") from None
+        commits = _oldest_first(file, [commit for commit in reader.commits if commit.diffs])
+        # A copy is of its source as it was before that commit.
+        diffs = tuple(d for c in commits for d in sorted(c.diffs, key=lambda d: not d.is_copy))
         if not diffs:
             raise UsageError(
                 f"{file} holds no unified diff.",
                 "Make one with `git diff` or `diff -ruN`, and save it as UTF-8 with no colours.",
             )
-        return cls(file, hashlib.sha256(content).hexdigest(), diffs)
+        prose = tuple(commit.prose for commit in commits)
+        return cls(file, hashlib.sha256(content).hexdigest(), diffs, prose)
+
+
+@dataclass
+class _Commit:
+    name: bytes = b""
+    is_logged: bool = (
+        False  # From `git log`, which lists the newest first unless it is told not to.
+    )
+    prose: bytes = b""
+    diffs: list[FileDiff] = field(default_factory=list)
+
+
+def _oldest_first(file: Path, commits: list[_Commit]) -> list[_Commit]:
+    """Each diff begins with the blob that the one before it ended with, which gives the order."""
+    if not all(commit.is_logged for commit in commits):
+        return commits
+    orders = [order for order in (commits, commits[::-1]) if _is_chained(order)]
+    paths = [path for commit in commits for path in {p for d in commit.diffs for p in d.paths}]
+    if len(orders) == 1 or len(paths) == len(set(paths)):
+        return next(iter(orders), commits)
+    # A change and its revert chain both ways.
+    orders = [order for order in orders or (commits, commits[::-1]) if _may_be_history(order)]
+    if len(orders) != 1:
+        raise UsageError(
+            f"{file} is from `git log`, and does not show which of its commits came first.",
+            "Make the patch with `git format-patch --stdout`.",
+        )
+    return orders[0]
+
+
+def _is_chained(commits: list[_Commit]) -> bool:
+    last: dict[str, str] = {}
+    for diff in (diff for commit in commits for diff in commit.diffs if all(diff.blobs)):
+        if last.get(diff.paths[0], diff.blobs[0]) != diff.blobs[0]:
+            return False
+        last[diff.path] = diff.blobs[1]
+    return True
+
+
+def _may_be_history(commits: list[_Commit]) -> bool:
+    """Whether no commit names a later one, and the dates do not run backwards."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    position = {commit.name[:7]: number for number, commit in enumerate(commits)}
+    named = [
+        position[name] < number
+        for number, commit in enumerate(commits)
+        for name in re.findall(rb"This reverts commit (\w{7})", commit.prose)
+        if name in position
+    ]
+    texts = (date for c in commits for date in re.findall(rb"(?m)^Date: +(.*)", c.prose)[:1])
+    dates = [mktime_tz(date) for text in texts if (date := parsedate_tz(text.decode("latin-1")))]
+    return all(named) if named else dates == sorted(dates)
 
 
 @dataclass
 class _Reader:
     lines: list[bytes]
     at: int = 0
-    commit: int = 0  # How many have begun.
+    commits: list[_Commit] = field(default_factory=lambda: [_Commit()])
 
     def peek(self, ahead: int = 0) -> bytes:
         return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else b"end"
@@ -106,8 +177,7 @@ class _Reader:
             elif _HUNK.match(line):
                 raise ValueError("this hunk has no file. The lines before it are damaged.")
             else:
-                self.at += 1
-                self.commit += bool(_COMMIT.match(line))
+                self._take_prose(line)
                 if match := _NOT_SHOWN.fullmatch(line):
                     yield from _not_shown(self.at, match)
                 continue
@@ -115,7 +185,17 @@ class _Reader:
                 self.at = start
                 raise ValueError(f"{path!r} is not a path inside the repository.")
             if diff.old or not any(map(is_clutter, diff.path.split("/"))):
-                yield diff
+                yield replace(diff, text=b"\n".join([*self.lines[start : self.at], b""]))
+
+    def _take_prose(self, line: bytes) -> None:
+        self.at += 1
+        is_before_diff = self.peek().startswith(b"diff --git ")
+        if match := _COMMIT.match(line) or (
+            _ONELINE_COMMIT.match(line) if is_before_diff else None
+        ):
+            self.commits.append(_Commit(match[2], is_logged=match[1] != b"From"))
+        if not (commit := self.commits[-1]).diffs and len(commit.prose) < _MAX_PROSE:
+            commit.prose += line + b"\n"
 
     def _is_at_names(self) -> bool:
         has_names = self.peek().startswith(b"--- ") and self.peek(1).startswith(b"+++ ")
@@ -143,6 +223,12 @@ class _Reader:
         while match := _GIT_HEADER.fullmatch(self.peek()):
             headers[match[1].decode()] = match[2]
             self.at += 1
+        while (
+            "GIT binary" in headers
+            and self.at < len(self.lines)
+            and _BINARY_DATA.fullmatch(self.peek())
+        ):
+            self.at += 1
         words, hunks = both.split(b" "), tuple[Hunk, ...]()
         name = names.unquoted(b" ".join(words[len(words) // 2 :]))
         if self.peek().startswith(b"--- "):
@@ -163,8 +249,12 @@ class _Reader:
             diff = replace(diff, unusable="it is binary. Put such a file in an overlay")
         elif (mode or headers.get("index", b"")).endswith((b"120000", b"160000")):
             diff = replace(diff, unusable="it is a link or a submodule")
+        blobs = _BLOBS.match(headers.get("index", b""))
         return replace(
-            diff, is_copy="copy to" in headers, executable=mode.endswith(b"755") if mode else None
+            diff,
+            is_copy="copy to" in headers,
+            executable=mode.endswith(b"755") if mode else None,
+            blobs=(blobs[1].decode(), blobs[2].decode()) if blobs else ("", ""),
         )
 
     def _hunks(self) -> tuple[Hunk, ...]:

@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from jaxwright.errors import UsageError
 from jaxwright.host.abi import Python
-from jaxwright.release.index.records import Release
+from jaxwright.release.index.records import Release, in_service
 from jaxwright.wheel import machines
 
 _ADVICE = "Choose a higher --version_suffix, or give none and the release is numbered."
@@ -19,18 +19,18 @@ def automatic(releases: Sequence[Release], fingerprints: Collection[str], plain:
     `plain` is their label outside an index. A number sorts above any label that starts with a
     letter, and the fingerprint still tells two indexes' releases apart.
     """
-    for release in reversed(releases):
+    for release in reversed(in_service(releases)):
         is_same = {wheel.fingerprint for wheel in release.wheels} == {*fingerprints}
         if is_same and release.version.local:
             return release.version.local
-    return f"{_next_number(releases)}.{plain}"
+    return f"{next_number(releases)}.{plain}"
 
 
 def suffix_above(releases: Iterable[Release], newest: Version) -> str:
-    return f"{newest.public.removeprefix(newest.base_version)}+{_next_number(releases)}"
+    return f"{newest.public.removeprefix(newest.base_version)}+{next_number(releases)}"
 
 
-def _next_number(releases: Iterable[Release]) -> int:
+def next_number(releases: Iterable[Release]) -> int:
     firsts = ((release.version.local or "").partition(".")[0] for release in releases)
     return 1 + max(map(int, filter(str.isdigit, firsts)), default=0)
 
@@ -54,7 +54,72 @@ def check_order(releases: Sequence[Release], version: Version, base_version: str
 
 
 def newest_on(releases: Iterable[Release], base_version: str) -> Version | None:
-    return max((r.version for r in releases if r.base_version == base_version), default=None)
+    """Return the release of that JAX which an upgrade takes."""
+    versions = (r.version for r in in_service(releases) if r.base_version == base_version)
+    return max(versions, default=None)
+
+
+def refuse_yanked(same: Sequence[Release]) -> None:
+    """`same` are the releases that have the contents of a new one."""
+    if same and not in_service(same):
+        version, why = same[-1].version, f" ({same[-1].yanked})" if same[-1].yanked else ""
+        raise UsageError(
+            f"These contents were published as {version}, which was yanked{why}.",
+            f"Change the patches. To restore that release, run: jaxwright yank {version} --undo",
+        )
+
+
+def refuse_dropping_cuda(
+    releases: Sequence[Release], base_version: str, names: Iterable[str]
+) -> None:
+    """An upgrade would put a newer jaxlib beside the old plugins, which JAX then does not load."""
+    if not (good := in_service(releases)) or Version(base_version) <= Version(
+        good[-1].base_version
+    ):
+        return
+    parts = [release for release in good if release.version == good[-1].version]
+    had = {name for part in parts for name in (*part.projects, *part.official) if "cuda" in name}
+    if had and not any("cuda" in name for name in names):
+        raise UsageError(
+            f"{good[-1].version} has CUDA wheels, and this release of JAX {base_version} has none. "
+            "Whoever upgrades to it would fall back to the CPU.",
+            "Add --enable_cuda. To release without CUDA all the same, pass --noenable_cuda.",
+        )
+
+
+def warnings(
+    releases: Sequence[Release], new: Release, is_new: bool, *, can_yank: bool = True
+) -> Iterator[str]:
+    """Yield each way in which an upgrade would not lead to the new release."""
+    version, newest = new.version, newest_on(releases, new.base_version)
+    if newest and newest > version:
+        later = {r.version for r in in_service(releases) if version < r.version <= newest}
+        commands = "".join(f"\n  jaxwright yank {other}" for other in sorted(later))
+        withdraw = (
+            f"To withdraw what came after them:{commands}" if can_yank else "Yank it on the server."
+        )
+        yield (
+            f"These contents are published as {version}, but users still get the later {newest}. "
+            f"{withdraw}\nOr, to publish them again above it, add "
+            f"--version_suffix={suffix_above(releases, newest)}"
+        )
+    elif newest and is_new and newest != version:
+        before = [release for release in releases if release.version == newest]
+        if gained := sorted(new.projects.difference(*(r.projects for r in before))):
+            yield (
+                f"This release adds {', '.join(gained)}. Give uv projects the new recipe, so "
+                "that they cannot take an official wheel instead."
+            )
+        if lost := lacking(before, new):
+            yield (
+                f"Unlike {newest}, this release has no wheel for {', '.join(lost)}. "
+                "Whoever needs one cannot upgrade to it."
+            )
+    elif not newest and version < Version(f"{new.base_version}+jwz"):
+        yield (
+            f"{version} sorts below the +jw label of a build that was made without an index. "
+            "`pip install -U` would keep such a build; a suffix that starts with a number wins."
+        )
 
 
 def check_contents(releases: Sequence[Release], new: Release) -> None:

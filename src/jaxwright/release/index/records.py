@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from jaxwright.host.files import HashedFile, dump_document, load_document
 from jaxwright.pipeline.publish import INDEX_MARKER
 from jaxwright.wheel.info import WheelInfo
 
-SCHEMA = 1
+#: Version 2 added the upload times, the official wheels of a set, and what is yanked.
+SCHEMA = 2
 RECORD = "release.json"
 PAGES, RELEASES = "simple", "releases"
 
@@ -48,6 +50,9 @@ class Release:
     folder: str  # In releases/. It is named after the version.
     base_version: str  # The version of JAX that it is built on.
     wheels: tuple[ListedWheel, ...]
+    official: tuple[str, ...] = ()  # The projects whose official wheels complete its sets.
+    uploaded: str = field(default="", compare=False)  # In UTC, as ISO 8601.
+    yanked: str | None = field(default=None, compare=False)  # Why, if it is withdrawn.
 
     @cached_property
     def version(self) -> Version:
@@ -59,7 +64,22 @@ class Release:
 
     def dumps(self) -> str:
         wheels = [asdict(wheel) for wheel in self.wheels]
-        return dump_document(SCHEMA, {"base_version": self.base_version, "wheels": wheels})
+        fields = {"base_version": self.base_version, "uploaded": self.uploaded}
+        return dump_document(SCHEMA, {**fields, "wheels": wheels, "official": self.official})
+
+
+def timestamp(seconds: float | None = None) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def dump_marker(releases: Iterable[Release]) -> str:
+    """A release's own folder never changes, so what is yanked stands at the top of the index."""
+    yanked = {str(r.version): r.yanked for r in releases if r.yanked is not None}
+    return dump_document(SCHEMA, {"yanked": yanked})
+
+
+def in_service(releases: Iterable[Release]) -> list[Release]:
+    return [release for release in releases if release.yanked is None]
 
 
 def read(index: Path) -> list[Release]:
@@ -68,9 +88,10 @@ def read(index: Path) -> list[Release]:
         return []
     path, releases = marker, []
     try:
-        load_document(marker.read_bytes(), SCHEMA, marker)
+        yanked = dict(load_document(marker.read_bytes(), SCHEMA, marker).get("yanked", {}))
         for path in index.glob(f"{RELEASES}/*/{RECORD}"):
-            releases.append(_release(path))
+            release = _release(path)
+            releases.append(replace(release, yanked=yanked.get(str(release.version))))
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(
             f"{path} is damaged ({error}), so we cannot tell what is published.",
@@ -89,4 +110,10 @@ def _release(path: Path) -> Release:
     if not (wheels and all(re.fullmatch(r"[\w.+!-]+", wheel.file) for wheel in wheels)):
         raise ValueError("it does not list wheels by name")
     parse_wheel_filename(wheels[0].file)
-    return Release(path.parent.name, str(Version(document["base_version"])), wheels)
+    return Release(
+        path.parent.name,
+        str(Version(document["base_version"])),
+        wheels,
+        tuple(document.get("official", ())),
+        document.get("uploaded") or timestamp(path.stat().st_mtime),
+    )

@@ -4,14 +4,14 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.context import Context
-from jaxwright.host.files import HashedFile, dump_document, naming, sha256_of, write_if_changed
+from jaxwright.host.files import HashedFile, naming, sha256_of, write_if_changed
 from jaxwright.host.swap import swap_in
 from jaxwright.pipeline import manifest
 from jaxwright.pipeline.publish import INDEX_MARKER
@@ -39,6 +39,15 @@ def check_folder(folder: Path, output: Path) -> None:
                     f"{folder / name} was not made by jaxwright, and --index would write into it.",
                     "Choose another folder. The pages go in its simple/.",
                 )
+
+
+def releases_in(folder: Path) -> list[Release]:
+    """Return those that the folder has, with one that `release` once wrote there as its output."""
+    releases = records.read(folder)
+    if not releases and (wheels := [entry for entry in _earlier_output(folder) if entry.is_wheel]):
+        listed = tuple(ListedWheel(entry.file, entry.sha256, "", "", "") for entry in wheels)
+        return [Release("", wheels[0].version.public, listed)]
+    return releases
 
 
 @contextlib.contextmanager
@@ -82,7 +91,10 @@ class Index:
         final, incoming = self.folder_of(release), self.folder / _WORK / "incoming"
         if os.path.lexists(final):
             raise UsageError(f"{final} has no {RECORD}.", "Restore that, or move the folder away.")
-        texts = {RECORD: release.dumps(), pages.CONSTRAINTS: pages.constraints([release])}
+        texts = {
+            RECORD: release.dumps(),
+            pages.CONSTRAINTS: pages.constraints([release], self.releases),
+        }
         with _filling(incoming):
             for name, source in files.items():
                 with naming(final / name):
@@ -93,10 +105,18 @@ class Index:
             for name, text in texts.items():
                 write_if_changed(incoming / name, text)
             _flush(incoming.iterdir())
-            write_if_changed(self.folder / INDEX_MARKER, dump_document(records.SCHEMA, {}))
+            write_if_changed(self.folder / INDEX_MARKER, records.dump_marker(self.releases))
             final.parent.mkdir(exist_ok=True)
             incoming.rename(final)
         self.releases = records.in_order([*self.releases, release])
+        self.write_pages()
+
+    def set_yanked(self, version: Version, reason: str | None) -> None:
+        """With no `reason`, restore the release. After a kill, the next run writes the pages."""
+        self.releases = [
+            replace(r, yanked=reason) if r.version == version else r for r in self.releases
+        ]
+        write_if_changed(self.folder / INDEX_MARKER, records.dump_marker(self.releases))
         self.write_pages()
 
     def write_pages(self) -> None:
@@ -131,7 +151,8 @@ class Index:
         listed = (ListedWheel.of(HashedFile(self.folder / e.file, e.sha256), "") for e in wheels)
         base = WheelInfo.of(self.folder / wheels[0].file).base_version.public
         files = {entry.file: self.folder / entry.file for entry in entries if "/" not in entry.file}
-        self.add(Release(str(wheels[0].version), base, tuple(listed)), files)
+        uploaded = records.timestamp(wheels[0].mtime_ns / 1e9)
+        self.add(Release(str(wheels[0].version), base, tuple(listed), uploaded=uploaded), files)
         context.console.note(f"{wheels[0].version}, which {self.folder} held, stays in the index.")
 
 
