@@ -2,8 +2,8 @@
 
     python benchmarks/bazel.py [--repeats N] [--json FILE]
 
-The folder is built with no cache, against the first release, and then from a remote cache on
-loopback, against that first time. Its sources are small, so that the cost of each action shows.
+The folder is built from a remote cache on loopback, against a build with no cache.
+Its sources are small, so that the cost of each action shows.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import shutil
 import threading
 from collections.abc import Iterator
 
-from common import FIRST_RELEASE, Figures, Sandbox, main
+from common import Figures, Sandbox, in_turn, main
 
 SOURCES = 50
 SOURCE = (
@@ -66,17 +66,17 @@ def new_server(sandbox: Sandbox) -> float:
 
 
 def measure(current: Sandbox) -> Figures:
-    with current.another("earlier", FIRST_RELEASE) as earlier:
-        cold = current.compare(earlier, fifty_sources, min(current.repeats, 3))
     with remote_cache() as url:
         fifty_sources(current, f"--remote_cache={url}")
-        seconds = current.median(lambda: fifty_sources(current, f"--remote_cache={url}"))
-    cached = {"seconds": seconds, "baseline": cold["seconds"], "ratio": seconds / cold["seconds"]}
+        cached = in_turn(
+            lambda: fifty_sources(current, f"--remote_cache={url}"),
+            lambda: fifty_sources(current),
+            current.repeats,
+        )
 
     with current.another("nine") as nine:
         (nine.checkout / ".bazelversion").write_text("9.0.0\n")
         return {
-            "50 sources, no cache": cold,
             "50 sources, a remote cache": cached,
             "Bazel 9, from an empty cache": nine.compare(current, Sandbox.build_from_nothing, 3),
             "Bazel 9, a new server": nine.compare(current, new_server, current.repeats),

@@ -17,7 +17,6 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 
-FIRST_RELEASE = "9235a72"
 _NOT_COPIED = shutil.ignore_patterns(
     *(".git", ".venv", ".*_cache", ".jax_*", ".*.user", "bazel-*", "dist", "inputs")
 )
@@ -74,6 +73,7 @@ def peak_python_memory(scratch: Path) -> Iterator[list[float]]:
 class Sandbox:
     scratch: Path
     repeats: int
+    baseline: str | None = None  # The commit to compare with.
 
     @property
     def checkout(self) -> Path:
@@ -132,11 +132,12 @@ def main(description: str | None, measure: Callable[[Sandbox], Figures]) -> None
         description=description, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--baseline", metavar="COMMIT")
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        sandbox = Sandbox(Path(folder), args.repeats)
+        sandbox = Sandbox(Path(folder), args.repeats, args.baseline)
         shutil.copytree(REPOSITORY, sandbox.checkout, symlinks=True, ignore=_NOT_COPIED)
         try:
             results = measure(sandbox)

@@ -1,10 +1,11 @@
 """Times a changed patch against a changed overlay, and an index's 200th release against its first.
 
-    python benchmarks/patches.py [--repeats N] [--json FILE]
+    python benchmarks/patches.py [--repeats N] [--baseline COMMIT] [--json FILE]
 
 The two sides take turns, on the official wheels. Releases are made with --nosmoke, since the smoke
 test costs the same for each and would hide a difference. The 199 earlier releases are the first
-one's files, linked under other versions.
+one's files, linked under other versions. A first release with --nolayer is timed against one with
+the layer, by the commit that --baseline names or else by this checkout.
 """
 
 import difflib
@@ -69,11 +70,24 @@ def releases(sandbox: Sandbox) -> dict[str, float]:
     return in_turn(lambda: release("full"), first, sandbox.repeats)
 
 
+def from_nothing(sandbox: Sandbox) -> dict[str, float]:
+    """Release one patch to jax from an empty cache folder, with --nolayer and without."""
+    new_edit(sandbox, "jax/_src/api.py")
+    flags = "release", "--nosmoke", f"--patch={sandbox.scratch / 'fix.patch'}"
+    with sandbox.another("new") as new, sandbox.another("baseline", sandbox.baseline) as old:
+        return in_turn(
+            lambda: new.build_from_nothing(*flags, "--nolayer"),
+            lambda: old.build_from_nothing(*flags),
+            min(sandbox.repeats, 3),
+        )
+
+
 def measure(sandbox: Sandbox) -> Figures:
     sandbox.build("--wheels=jaxlib,jax")
     return {
         "a changed patch to jaxlib": rebuilds(sandbox, "jaxlib/xla_client.py"),
         "a changed patch to jax": rebuilds(sandbox, "jax/_src/api.py"),
+        "a first release with --nolayer": from_nothing(sandbox),
         "the 200th release": releases(sandbox),
     }
 

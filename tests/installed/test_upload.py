@@ -51,16 +51,16 @@ def pypiserver(stock_jax, folder):
 @contextlib.contextmanager
 def devpi(stock_jax, folder):
     programs, data = stock_jax.new("devpi-server>=6.14,<7").parent, f"--serverdir={folder / 'data'}"
-    subprocess.run([programs / "devpi-init", data, "--no-root-pypi"], check=True)
+    options = ["--no-root-pypi", f"--root-passwd={PASSWORD}"]
+    subprocess.run([programs / "devpi-init", data, *options], check=True)
     with serving(programs / "devpi-server", data, "--offline-mode") as url:
-        login = base64.b64encode(f"team:{PASSWORD}".encode()).decode()
         headers = dict.fromkeys(("Accept", "Content-Type"), "application/json")
+        headers["X-Devpi-Auth"] = base64.b64encode(f"root:{PASSWORD}".encode()).decode()
         for path, body in (("team", {"password": PASSWORD}), ("team/jax", {"volatile": False})):
             data = json.dumps(body).encode()
             urllib.request.urlopen(
                 urllib.request.Request(f"{url}/{path}", data, headers, method="PUT")
             ).close()
-            headers["X-Devpi-Auth"] = login
         yield {"upload_url": f"{url}/team/jax/", "index_url": f"{url}/team/jax/+simple/"}
 
 

@@ -13,7 +13,14 @@ SHOWN = {" ".join(words): words for page in PAGES for words in commands(page)}
 @pytest.mark.parametrize("words", SHOWN.values(), ids=SHOWN)
 def test_each_command_is_understood(words, tmp_path, capsys):
     command, keywords = parse(words)
-    needs_more = {"jax_source", "install", "offline", "kernels", "patch"} & keywords.keys()
+    needs_more = {
+        "jax_source",
+        "install",
+        "offline",
+        "kernels",
+        "patch",
+        "upload_url",
+    } & keywords.keys()
     needs_more |= {"nightly"} & {keywords.get("base_version")}
     if command in ("build", "release") and not needs_more:
         assert main([*words, "--dry_run"]) == 0

@@ -105,3 +105,8 @@ def test_whatever_upstream_does_the_twin_is_never_patched(upstream, step, option
     text, present = applied(new, options, OLD, function("twin") + fixed, [OLD] * is_known)
     assert not present
     assert text.startswith("p, line") or "FIX" in text.partition("def mine")[2]
+
+
+def test_a_hunk_that_moves_with_its_neighbour_is_in_no_doubt():
+    before, after = OLD + ABOVE + "end = 1\n", FIXED + ABOVE + "end = 2\n"
+    assert applied("\n" + before, "-u", before, after) == ("\n" + after, [])

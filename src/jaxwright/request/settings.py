@@ -67,7 +67,7 @@ def merge_settings(
     known = _flags_of(command)
     values = {k: v for k, v in shared.items() if k in known and _is_shared(known[k], v)}
     values = {k: v for k, v in values.items() if k not in _ONLY_IN_ITS_TABLE.get(command, ())}
-    others = shared.keys() - values.keys()
+    others = set() if command in _ALSO_READS else shared.keys() - values.keys()
     argument, key, unless = _ARGUMENTS.get(command, ("", "", ""))
     if key in shared and not (given.get(unless) or own.get(command, {}).get(unless)):
         values[argument], others = shared[key], others - {key}

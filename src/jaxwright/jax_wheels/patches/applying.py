@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.merging import merge
-from jaxwright.jax_wheels.patches.placing import Edit, Text
+from jaxwright.jax_wheels.patches.placing import Edit, Place, Text
 from jaxwright.jax_wheels.patches.reading import FileDiff, Patch
 
 
@@ -31,6 +31,9 @@ class Outcome:
     changed: set[str] = field(default_factory=set)
     present: list[str] = field(default_factory=list)  # Its parts that were there already.
     merged_from: set[str] = field(default_factory=set)
+
+
+_LOST = Place(0, is_sure=False)
 
 
 class _Misfit(Exception):
@@ -150,55 +153,51 @@ class Tree:
     def _fitted(
         self, patch: Patch, diff: FileDiff, text: Text, edits: Sequence[Edit], outcome: Outcome
     ) -> bytes:
-        places, unsure, present, lost = {}, [], [], []
-        for hunk, edit in zip(diff.hunks, edits, strict=True):
-            undo = edit.reversed()
-            if text.has_at(edit, edit.start):
-                places[hunk] = edit.start, edit
-            elif text.has_at(undo, undo.start) or text.has_at(undo, edit.start):
-                present.append(hunk)
-            elif found := text.find(edit):
-                places[hunk] = found.line, edit
-                unsure += [] if found.is_sure else [hunk]
-            else:
-                lost.append((hunk, edit))
+        present = {n for n, edit in enumerate(edits) if _is_done(text, edit)}
+        places = text.places({n: edit for n, edit in enumerate(edits) if n not in present})
+        doubtful = [
+            n for n in range(len(edits)) if n not in present and not places.get(n, _LOST).is_sure
+        ]
 
         witnesses = []
-        for title, other in self._other_versions(patch, diff) if unsure or lost else ():
+        for title, other in self._other_versions(patch, diff) if doubtful else ():
             if (patched := other.exactly(edits)) is None:
                 witnesses.append(other)
                 continue
-            if (merged := merge(self.context, other.content, patched, text.content)) is None:
+            merged = merge(self.context, other.content, patched, text.content)
+            if merged is None:
                 witnesses = [other]
                 break
-            outcome.present += [diff.path] * (merged == text.content)
-            outcome.merged_from |= {title} - {self.title} if merged != text.content else set()
+            if merged == text.content:
+                outcome.present.append(diff.path)
+            elif title != self.title:
+                outcome.merged_from.add(title)
             return merged
 
         faults = {}
-        for hunk, edit in lost:
-            if text.matches(edit):
-                faults[hunk] = f"may belong in more than one place in {self.title}"
+        for number, edit in ((number, edits[number]) for number in doubtful):
+            if number in places:
+                here = text.scope(places[number].line + edit.leading)
+                there = {w.scope(at + edit.leading) for w in witnesses for at in w.matches(edit)}
+                if there - {here}:
+                    faults[number] = f"fits {self.title} in another function than in other releases"
+            elif text.matches(edit):
+                faults[number] = f"may belong in more than one place in {self.title}"
             elif text.find(edit.reversed()) or text.has_nearly(edit):
-                present.append(hunk)
+                present.add(number)
             else:
-                faults[hunk] = f"does not fit {self.title}"
-        for hunk in unsure:
-            index, edit = places[hunk]
-            scopes = {
-                other.scope(at + edit.leading) for other in witnesses for at in other.matches(edit)
-            }
-            if scopes - {text.scope(index + edit.leading)}:
-                faults[hunk] = f"fits {self.title} in another function than in other releases"
-        if not faults and (content := text.edited(places.values())) is not None:
-            outcome.present += [f"{diff.path}:{hunk.start}" for hunk in present]
-            return content
-        raise _Misfit(
-            *(
-                f"{patch.file}, line {hunk.line}: the hunk for {diff.path}:{hunk.start} {why}."
-                for hunk, why in (faults or {diff.hunks[0]: "overlaps another"}).items()
+                faults[number] = f"does not fit {self.title}"
+        content = text.edited((place.line, edits[number]) for number, place in places.items())
+        if faults or content is None:
+            hunks = {diff.hunks[n]: why for n, why in (faults or {0: "overlaps another"}).items()}
+            raise _Misfit(
+                *(
+                    f"{patch.file}, line {hunk.line}: the hunk for {diff.path}:{hunk.start} {why}."
+                    for hunk, why in hunks.items()
+                )
             )
-        )
+        outcome.present += [f"{diff.path}:{diff.hunks[number].start}" for number in sorted(present)]
+        return content
 
     def _other_versions(self, patch: Patch, diff: FileDiff) -> Iterator[tuple[str, Text]]:
         """Yield each file that the diff may be of: as released, and with the earlier patches."""
@@ -212,6 +211,13 @@ class Tree:
             self._replayed[title, path] = len(self._history[path]), text
             if text.content != released.content:
                 yield title, text
+
+
+def _is_done(text: Text, edit: Edit) -> bool:
+    """Whether the change is at the very lines that the hunk gives."""
+    undo = edit.reversed()
+    is_there = text.has_at(undo, undo.start) or text.has_at(undo, edit.start)
+    return is_there and not text.has_at(edit, edit.start)
 
 
 def _surely(text: Text, edits: Sequence[Edit]) -> bytes | None:

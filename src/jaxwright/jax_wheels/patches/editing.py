@@ -55,8 +55,8 @@ class Editor:
         with _new_folder(folder):
             self._fill(folder, base, applied)
         self.context.console.say(
-            f"{folder} has the Python of JAX {base}, and a commit for each of {len(applied)} "
-            "patches. Change it with Git: add, amend, reorder or drop commits. Then run:",
+            f"{folder} has the Python of JAX {base}, and a commit for each of your patches.",
+            "Add, amend, reorder or drop commits there with Git. Then run:",
             f"  {shlex.join(['jaxwright', 'patch', 'save', os.path.relpath(folder)])}",
         )
 

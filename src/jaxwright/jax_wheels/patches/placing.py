@@ -5,9 +5,10 @@ one that a hunk was written for has changed, only its twin still matches.
 """
 
 import bisect
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -110,6 +111,21 @@ class Text:
             return Place(matches[0], True)
         others = (n for n in self._resembling(edit) if abs(n - matches[0]) >= len(edit.before))
         return None if any(True for _ in others) else Place(matches[0], False)
+
+    def places(self, edits: Mapping[int, Edit]) -> dict[int, Place]:
+        """Place the hunks of one diff. One that has moved just as far as its neighbour is sure."""
+        found = {}
+        for number, edit in edits.items():
+            is_at_home = self.has_at(edit, edit.start)
+            if place := Place(edit.start, True) if is_at_home else self.find(edit):
+                found[number] = place
+        order = list(edits)
+        for known, number in (*itertools.pairwise(order), *itertools.pairwise(reversed(order))):
+            if known in found and not (number in found and found[number].is_sure):
+                line = edits[number].start + found[known].line - edits[known].start
+                if self.has_at(edits[number], line):
+                    found[number] = Place(line, True)
+        return found
 
     def has_nearly(self, edit: Edit) -> bool:
         """Whether the change is here, in one place only, though a line of its context differs."""
