@@ -22,6 +22,7 @@ from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.request import flags as all_flags
 
 if TYPE_CHECKING:
+    from jaxwright.bisect.findings import Findings
     from jaxwright.commands.cleaning import CacheItem
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "UsageError",
     "Wheel",
     "audit",
+    "bisect",
     "build",
     "clean",
     "configure",
@@ -114,6 +116,14 @@ def doctor(flags: all_flags.DoctorFlags) -> Report:
     from jaxwright.commands import checking
 
     return checking.doctor(flags)
+
+
+@command(all_flags.BisectFlags)
+def bisect(flags: all_flags.BisectFlags) -> "Findings":
+    """Find the JAX release that broke a command, what is at fault, and a way past it."""
+    from jaxwright.commands import bisecting
+
+    return bisecting.bisect(flags)
 
 
 @command(all_flags.ConfigureFlags)

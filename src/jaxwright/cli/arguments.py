@@ -23,6 +23,7 @@ commands (each has its own --help):
   smoke      install wheels into a new environment and check them
   audit      check wheels without running them
   doctor     say why an installed JAX is broken
+  bisect     find the JAX release that broke a command, and a way past it
   cache      look after a compilation cache
   configure  let a Bazel project of your own load our rules
   fetch      download all that an offline build needs
@@ -60,6 +61,12 @@ _COMMANDS = {
     "smoke": (flags.SmokeFlags, "Installs wheels into a new environment and checks them."),
     "audit": (flags.AuditFlags, "Checks any wheels, without running their code."),
     "doctor": (flags.DoctorFlags, "Says why an installed JAX is broken, and how to mend it."),
+    "bisect": (
+        flags.BisectFlags,
+        "Finds the JAX release that broke a command, what is at fault, and a way past it.\n\n"
+        "Put the command last, after two dashes:\n"
+        "  jaxwright bisect --good 0.9.2 --bad 0.10.2 -- python my_script.py",
+    ),
     "configure": (
         flags.ConfigureFlags,
         "Fetches the compilers, and tells a Bazel project where they and our rules are.",
@@ -99,6 +106,12 @@ def parse(argv: Sequence[str]) -> Call:
     parser = Parser(f"jaxwright {command}".removesuffix(" build"), *_COMMANDS[command])
     if command == "build":
         parser.add_argument("--version", action="version", version=f"jaxwright {__version__}")
+    if command == "bisect" and "--" in rest:  # What follows is the user's, whatever it looks like.
+        end = rest.index("--")
+        keywords = parser.read(command, rest[:end])
+        if "command" in keywords:
+            parser.error(f"unknown argument {keywords['command'][0]} before the two dashes")
+        return Call(command, keywords | {"command": list(rest[end + 1 :]) or None})
     refused = _NOT_FOR_RELEASE if command == "release" else ()
     for name in refused:  # A script that serves both commands may turn them off.
         parser.add_flag(parser, name, flags_of(flags.BuildFlags)[name].hidden())

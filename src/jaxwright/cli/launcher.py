@@ -60,7 +60,8 @@ def _set_up(folder: Path, argv: list[str]) -> int | None:
 
     command, keywords = parse(argv)  # Help and mistyped flags need no downloads.
     if command != "cache":
-        keywords = settings.merge_settings(keywords.pop("command", command), keywords)
+        named = keywords.pop("command") if command == "fetch" else command
+        keywords = settings.merge_settings(named, keywords)
     context = Context(Console(verbose=keywords.get("verbose", False)))
     if keywords.get("offline") and command != "fetch":
         context = offline.using(context, offline.folder_named(keywords["offline"]))

@@ -13,7 +13,7 @@ from pathlib import Path
 from jaxwright.bazel import placeholders, rcfile, servers
 from jaxwright.bazel.workspace import ORIGIN_FILE
 from jaxwright.errors import JaxwrightError
-from jaxwright.host.cache import FAILED, FOLDERS, MARKER, SCRATCH
+from jaxwright.host.cache import BISECT, FAILED, FOLDERS, MARKER, SCRATCH
 from jaxwright.host.files import load_document, sha256_of, short_digest
 
 Proof = Callable[[Path], object]
@@ -99,6 +99,8 @@ KINDS: dict[str, dict[str, Proof]] = {
     "JAX clones": {f"sources/{_DIGEST}": _has_lock, rf"sources/{_DIGEST}\.lock": _is_lock},
     "projects' wheels": {f"projects/{_DIGEST}": _has_lock, rf"projects/{_DIGEST}\.lock": _is_lock},
     "packages for smoke": {"jaxwright-uv/.*": _by_name},
+    "packages for bisect": {f"{BISECT}/(packages-{_DIGEST}|lock)": _by_name},
+    "reports of bisect": {f"{BISECT}/records": _by_name},
     "wheels that failed a check": {f"{FAILED}/.*": _by_name},
     "scratch": {
         f"(tools/)?{SCRATCH}{_TEMPORARY}": _by_name,

@@ -117,7 +117,7 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
         if kind == "Bazel's output":
             return _is_orphan(path)
         if kind not in ("tools", "toolchains", "bases", "projects' wheels"):
-            return kind in ("scratch", "wheels that failed a check")
+            return kind in ("scratch", "packages for bisect", "wheels that failed a check")
         folder = path.with_name(re.sub(r"\.(lock|json)$", "", path.name))
         # Each use sets the folder's date.
         age = time.time() - folder.stat().st_mtime if folder.exists() else float("inf")

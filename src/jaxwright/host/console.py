@@ -57,6 +57,10 @@ class Console:
     def say(self, *lines: str) -> None:
         self._show("\n".join(lines), sys.stdout)
 
+    def progress(self, text: str) -> None:
+        """For a command whose standard output is its result."""
+        self._show(text, sys.stderr)
+
     def note(self, text: str) -> None:
         self.notes.append(redact(text))
         self.say(f"note: {text}")

@@ -23,9 +23,8 @@ class ProcessResult:
     status: int
     output: str  # The end of stdout and stderr together.
     timed_out: bool = False
-    # These two are measured only for a process that leads its own group.
     seconds: float = 0.0
-    peak_memory: int = 0  # In bytes, of its largest process.
+    peak_memory: int = 0  # In bytes, of its largest process. Only for one that leads a group.
 
     @property
     def ending(self) -> str:
@@ -65,7 +64,9 @@ class Child:
     def wait(self) -> int:
         if self._leads_group:
             self._watcher.join()
-        return self.process.wait()
+        status = self.process.wait()
+        self.seconds = self.seconds or time.monotonic() - self._started
+        return status
 
     def stop(self) -> None:
         if not self._leads_group:

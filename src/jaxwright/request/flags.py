@@ -324,6 +324,48 @@ class DoctorFlags(ReportFlags):
     timeout: float | str | None = value("SECONDS", "how long each process may take; default: 60")
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _BisectResults(CommonFlags):
+    """results"""
+
+    json: PathLike | None = value("FILE", "write the results as JSON")
+    report: PathLike | None = value("FILE", "the Markdown report; default: in the cache folder")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _Trials:
+    """each trial"""
+
+    requires: Words = repeated("REQUIREMENT", "install this too; or a folder, wheel or .txt file")
+    python_version: str | None = value("X.Y", "default: one that runs the range and the newest JAX")
+    enable_cuda: bool | None = switch("install the CUDA plugin too")
+    cuda_major_version: int | str | None = value("12|13", "the same, for this CUDA; default: 12")
+    timeout: float | str | None = value(
+        "SECONDS", "a longer run is a hang; default: ten times the longest run, and at least 30"
+    )
+    max_disk_gb: float | str = value("GB", "for downloaded packages; default: 10", default=10)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BisectFlags(_Trials, NightlyFlags, _BisectResults):
+    """the search"""
+
+    command: Words = Flag(
+        "arguments", "COMMAND", "its python and scripts are those of the release on trial"
+    ).field(())
+    good: str | None = value("V", "a release on which it works; default: search backwards")
+    bad: str | None = value("V", "default: the active environment's JAX, or else the newest")
+    measure: str | None = value(
+        "time|memory|REGEX", "find where this got higher; REGEX's group is a number in the output"
+    )
+    match: str | None = value("REGEX", "a failure is bad only if a line of its output has this")
+    every_release: bool | None = switch("try all from --good to --bad, and print the requirement")
+    jax_source: PathLike | None = value("PATH", "a JAX checkout, in which to find the commit")
+    workaround_seconds: float | str = value(
+        "SECONDS", "how long to look for a workaround; 0 for not at all; default: 120", default=120
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class LockFlags(NightlyFlags, CommonFlags):
     """what to pin"""
@@ -386,6 +428,7 @@ COMMANDS: dict[str, type[CommonFlags]] = {
     "smoke": SmokeFlags,
     "audit": AuditFlags,
     "doctor": DoctorFlags,
+    "bisect": BisectFlags,
     "configure": ConfigureFlags,
     "lock": LockFlags,
     "patch": PatchFlags,

@@ -33,8 +33,11 @@ _ARGUMENTS = {
 }
 #: These commands work on what others make, and so read their tables too, the weakest first.
 _ALSO_READS = {"patch": ("build", "release"), "yank": ("release",)}
-#: At the top, these keys are for a wheel of kernels.
-_ONLY_IN_ITS_TABLE = {"release": ("test_command", "test_requires")}
+#: At the top of the file, these keys were written for other commands.
+_ONLY_IN_ITS_TABLE = {
+    "release": ("test_command", "test_requires"),
+    "bisect": ("cuda_major_version", "enable_cuda", "jax_source", "json", "python_version", "timeout"),
+}
 
 
 @dataclass(frozen=True)

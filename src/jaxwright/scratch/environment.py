@@ -3,6 +3,7 @@
 import datetime
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +48,9 @@ class Environment:
 
     @property
     def site_packages(self) -> Path:
-        return next(self.folder.glob("lib/python*/site-packages"))
+        return next(
+            self.folder.glob("lib/python*/site-packages"), self.folder / "Lib/site-packages"
+        )
 
     def resolve(
         self,
@@ -106,6 +109,8 @@ class Environment:
             "VIRTUAL_ENV": str(self.folder),
             **env,
         }
+        if os.path.basename(command[0]) == command[0]:  # noqa: PTH119 (Windows would search our PATH)
+            command = [shutil.which(command[0], path=variables["PATH"]) or command[0], *command[1:]]
         return self.context.run(
             command, cwd=cwd, env=variables, timeout=timeout, on_line=on_line, as_group=True
         )
