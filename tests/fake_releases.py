@@ -73,6 +73,9 @@ def publish(index):
     for version, month in NUMBERS.items():
         add(wheel(index.folder, "fakenum", version, {"fakenum.py": f"CODE = {version!r}\n"}), month)
     add(wheel(index.folder, "jax", "0.2.2+1", {"jax/__init__.py": "raise OSError"}), 6)
+    for version in ("1.0", "2.0"):
+        files = {"addon.py": f"import fakenum\nassert fakenum.CODE[0] == {version[0]!r}\n"}
+        add(wheel(index.folder, "addon", version, files, ["fakenum"]), NUMBERS[version])
     add(wheel(index.folder, "library", "1.0", {"library.py": ""}, ["jax>=0.3"]), 12)
     for name, files in pages.items():
         page = {"meta": {"api-version": "1.1"}, "name": name, "files": files}

@@ -154,6 +154,13 @@ def test_a_dependency_of_the_active_environment_is_named(tmp_path):
 
 
 @thorough
+def test_of_two_packages_that_change_together_the_one_below_is_named(tmp_path):
+    activate(tmp_path, "jax===0.1.1", "jaxlib==0.1.1", "fakenum==2.2", "addon==2.0")
+    found = bisect("import addon", "assert fakenum.CODE < '2'", requires="addon")
+    assert (found.component, found.requirement) == ("fakenum", "fakenum<2.0")
+
+
+@thorough
 def test_a_dependency_that_came_with_a_release_is_named():
     found = bisect("assert fakenum.CODE < '2'", good="0.1.0")
     assert answer(found) == ("0.2.2", "0.3.0", None, "fakenum", "fakenum<2.0")

@@ -1,13 +1,16 @@
 """Says whether jax, jaxlib or a dependency is at fault, by swapping them one at a time."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib import metadata
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxwright.bisect import releases, requirement
 from jaxwright.bisect.builds import Build, is_native
-from jaxwright.bisect.judge import Judge
+from jaxwright.bisect.judge import FailureJudge, Judge
 from jaxwright.bisect.outcome import Verdict
 from jaxwright.bisect.search import boundary_in, smallest
 from jaxwright.downloads import index
@@ -82,18 +85,13 @@ def _only(versions: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
 def _dependency(
     judge: Judge, names: Sequence[str], good: Build, bad: Build, python: Python
 ) -> Culprit:
+    """`good` and `bad` differ in the packages that are named, and in nothing else."""
     of_good, of_bad = judge.trials.installed(good), judge.trials.installed(bad)
-    if len(names) > 1:  # As with NumPy and SciPy, one may only be there because the other needs it.
-        alone = (n for n in names if judge.verdict(good.swapping({n: of_bad[n]})) == Verdict.BAD)
-        cures = (n for n in names if n in of_good and judge.holds(bad.swapping({n: of_good[n]})))
-        if not (name := next(alone, None) or next(cures, None)):
-            name = names[0]
-        pins = " ".join(f"{n}=={of_good[n]}" for n in names if n in of_good)
-        evidence = f"it is bad with {' and '.join(f'{n} {of_bad[n]}' for n in names)}"
-        return Culprit(name, f"JAX {bad.release.version} is good with {pins}, and {evidence}")
-    (name,) = names
+    name, jax = _most_required(judge, names, bad), f"JAX {bad.release.version}"
     if name not in of_good:
-        return Culprit(name, f"JAX {bad.release.version} is good without {name} {of_bad[name]}")
+        return Culprit(name, f"{jax} is good without {name} {of_bad[name]}")
+    if len(names) > 1 and isinstance(judge, FailureJudge):
+        judge = FailureJudge(judge.trials)  # With no other package changed, it fails in other ways.
 
     ends = Version(of_bad[name]), Version(of_good[name])
     listed = releases.by_version(index.list_files(judge.trials.context, [name])[name])
@@ -104,13 +102,25 @@ def _dependency(
         and any(releases.fits(file, python) and not file.is_yanked for file in files)
     ]
     versions = [ends[0], *sorted(versions, reverse=ends[0] > ends[1]), ends[1]]
-    row = [bad, *(bad.swapping({name: str(version)}) for version in versions[1:-1]), good]
+    row = [bad, *(good.swapping({name: str(version)}) for version in versions[1:-1]), good]
     last_bad, first_good = 0, len(row) - 1
     if (found := boundary_in(judge, row)) and found.is_confirmed:
         last_bad, first_good = row.index(found.bad), row.index(found.good)
+    beside = "".join(f" and {n} {of_good[n]}" for n in names if n != name and n in of_good)
     return Culprit(
         name,
-        f"JAX {bad.release.version} is good with {name} {versions[first_good]}, and bad with "
-        f"{name} {versions[last_bad]}",
+        f"{jax} is good with {name} {versions[first_good]}{beside}, and bad with {name} "
+        f"{versions[last_bad]}",
         requirement.avoiding(name, versions[:first_good], sorted(versions)),
     )
+
+
+def _most_required(judge: Judge, names: Sequence[str], build: Build) -> str:
+    """Packages that are built on NumPy can only change together with it, so NumPy is named."""
+    if len(names) == 1:
+        return names[0]
+    site = str(judge.trials.environment(build).site_packages)
+    found = (one for name in names for one in metadata.distributions(name=name, path=[site]))
+    lines = [line for one in found for line in one.requires or () if "extra" not in line]
+    required = {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
+    return max(names, key=lambda name: name in required)

@@ -54,7 +54,9 @@ def markdown(findings: Findings, request: BisectRequest, environ: Mapping[str, s
     repeats = []
     # A folder or a URL has no version that could be pinned.
     unpinned = [scrub(_as_typed(line)) for line in request.requires if "://" in line]
-    run_it = " ".join([*(f"--with {shlex.quote(u)}" for u in unpinned if u[-4:] != ".txt"), command])
+    run_it = " ".join(
+        [*(f"--with {shlex.quote(u)}" for u in unpinned if u[-4:] != ".txt"), command]
+    )
     for build in dict.fromkeys([findings.last_good, findings.first_bad, findings.diagnosed]):
         if build in first:
             repeats += [f"# JAX {build}", _by_hand(first[build], findings, variables, run_it)]

@@ -13,7 +13,7 @@ from jaxwright.errors import UsageError
 if sys.version_info >= (3, 11, 4):
     import tarfile
 else:  # Debian 12's Python has no filter that keeps members inside the folder.
-    from backports import tarfile  # type: ignore[no-redef]
+    from backports import tarfile  # type: ignore[no-redef, attr-defined, unused-ignore]
 
 
 @contextlib.contextmanager
