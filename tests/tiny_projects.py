@@ -1,5 +1,7 @@
 """Kernel projects and folders that are as small as they can be."""
 
+import subprocess
+
 HANDLER = """\
 #include "xla/ffi/api/ffi.h"
 {before}
@@ -43,6 +45,18 @@ def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+    return folder
+
+
+def git(folder, *words):
+    command = ["git", "-c", "user.name=x", "-c", "user.email=x@example.invalid", *words]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def commit(folder, tag=None):
+    """Commit all that is in the folder, which becomes a repository if it is none."""
+    for words in (["init"], ["add", "."], ["commit", "-m", "More"], *[["tag", tag]] * bool(tag)):
+        git(folder, *words)
     return folder
 
 

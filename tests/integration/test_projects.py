@@ -96,8 +96,6 @@ def test_setuptools_with_a_library_from_conda_forge(kernels, store, tmp_path):
         assert not [name for name, content in members.items() if os.fsencode(path) in content]
 
     first = hashes_in(tmp_path / "out")
-    output = kernels(folder, *flags)
-    assert "is unchanged, so it is not built again" in output
     assert "requirement is raised" in output
     write(folder, {"answer.cc": "#warning first\nint answer = oops;\n"})
     error = one_error(kernels(folder, *flags, status=1))

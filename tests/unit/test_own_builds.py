@@ -1,7 +1,6 @@
 """Projects with their own build: all that is decided without running one."""
 
 import io
-import os
 import shutil
 import struct
 import tarfile
@@ -17,8 +16,7 @@ from jaxwright.downloads import conda
 from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host import pythons
-from jaxwright.host.context import Context
-from jaxwright.kernels.project import failures, nvcc, results
+from jaxwright.kernels.project import failures, nvcc
 from jaxwright.wheel import jax_requirements, machine_paths, metadata, tags
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.contents import Contents
@@ -107,36 +105,6 @@ def test_the_first_real_error_is_shown(first, hint):
     assert hint in failures.hint_for(found) if hint else not failures.hint_for(found)
 
 
-def test_what_makes_a_project_be_built_again(build_of, project, tmp_path):
-    def key(*flags, **variables):
-        return results.key_of(Context(environ=variables), build_of(*flags), 0)
-
-    write(project, {"CMakeLists.txt": "if($ENV{TINY_FAST})"})
-    first = key()
-    outputs = {".venv/pyvenv.cfg": "", "build/x/CMakeCache.txt": "", "dist/a.whl": ""}
-    write(project, {**outputs, "tiny/__pycache__/a.pyc": "", ".pytest_cache/CACHEDIR.TAG": ""})
-    os.utime(project / "answer.cc", (0, 0))
-    assert key("--smoke", OTHER="1", PWD="/") == first
-
-    others = [key("--min_jaxlib=0.7.2"), key("--config_setting=a=b"), key("--enable_cuda")]
-    others += [key(TINY_FAST="1"), key(CXXFLAGS="-O0"), key("--exclude=libmpi*")]
-    (project / "answer.cc").chmod(0o755)
-    others.append(key())
-    (project / "linked").symlink_to(write(tmp_path / "outside", {"a.h": "1"}))
-    others.append(key())
-    write(tmp_path / "outside", {"a.h": "2"})
-    assert len({first, *others, key()}) == len(others) + 2
-
-
-def test_a_stored_result_is_found_only_while_its_wheel_is_whole(tmp_path):
-    shutil.copy(Path(__file__).parent / "stored/schema-1/result.json", tmp_path)
-    (wheel := tmp_path / "tiny-1.0-cp311-cp311-manylinux_2_17_x86_64.whl").touch()
-    assert results.find(tmp_path, "0123456789ab").details == ["It needs jaxlib>=0.6.0."]
-    assert not results.find(tmp_path, "another")
-    wheel.write_text("damaged")
-    assert not results.find(tmp_path, "0123456789ab")
-
-
 def test_a_projects_own_headers_are_noticed(build_of, project):
     assert build_of().source.own_ffi_api is None
     write(project, {"vendor/xla/ffi/api/c_api.h": "#define XLA_FFI_API_MINOR 3\n"})
@@ -145,7 +113,7 @@ def test_a_projects_own_headers_are_noticed(build_of, project):
 
 def test_cuda_is_supplied_where_there_are_cu_files(plan, project):
     made = plan("kernels", project, "--cuda_major_version=12,13", "--version=2")
-    assert [list(one.toolchains) for one in made.builds.values()] == [["cxx"]]
+    assert [list(one.toolchains) for one in made.builds.values()] == [["cxx", "ccache"]]
     assert [note.split()[0] for note in made.notes] == ["--version", "--cuda_major_version"]
     write(project, {"a.cu": ""})
     made = plan("kernels", project, "--cuda_major_version=12,13")

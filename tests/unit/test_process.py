@@ -85,6 +85,18 @@ def test_an_interrupt_stops_the_whole_group():
     assert_ends(stopped.value.args[0])
 
 
+def test_an_interrupt_reaches_compilers_that_have_groups_of_their_own():
+    def interrupt(line):
+        raise KeyboardInterrupt(line)
+
+    ninja = "import subprocess as s; c = s.Popen(['sleep', '60'], process_group=0); print(c.pid)"
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        Context().run(
+            [sys.executable, "-uc", f"{ninja}; c.wait()"], on_line=interrupt, as_group=True
+        )
+    assert_ends(stopped.value.args[0])
+
+
 def test_a_failure_names_the_last_exception_and_its_line(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("try:\n  {}[1]\nexcept KeyError:\n  int('x')\n")

@@ -12,7 +12,7 @@ from jaxwright.host.files import write_if_changed
 from jaxwright.kernels import compile_commands
 from jaxwright.kernels.folder import KernelFolder
 from jaxwright.kernels.folder_metadata import KernelProject
-from jaxwright.kernels.project.source import sources_in
+from jaxwright.kernels.source_tree import SourceTree
 from jaxwright.wheel import metadata, names, versions
 from jaxwright.wheel.overlay import is_clutter
 
@@ -36,7 +36,9 @@ def write(project: KernelProject, folder: Path, output: Path) -> Path:
     files = {str(path.relative_to(kernels.path)) for path in needed}
     files |= {
         name
-        for name in sources_in(kernels.path, [output, folder / "dist", context.cache])
+        for name in SourceTree.read(
+            folder, [output, folder / "dist", context.cache], alone=True
+        ).files
         if name not in left_out
         and not any(part.startswith(".") or is_clutter(part) for part in name.split("/"))
     }

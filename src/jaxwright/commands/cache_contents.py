@@ -13,7 +13,7 @@ from pathlib import Path
 from jaxwright.bazel import placeholders, rcfile, servers
 from jaxwright.bazel.workspace import ORIGIN_FILE
 from jaxwright.errors import JaxwrightError
-from jaxwright.host.cache import BISECT, FAILED, FOLDERS, MARKER, SCRATCH
+from jaxwright.host.cache import BISECT, CCACHE, FAILED, FOLDERS, MARKER, SCRATCH
 from jaxwright.host.files import load_document, sha256_of, short_digest
 
 Proof = Callable[[Path], object]
@@ -97,6 +97,8 @@ KINDS: dict[str, dict[str, Proof]] = {
     },
     "Bazel's caches": {"bazel/(cache|install)|disk-cache/(ac|cas|gc|tmp)": _serves_only_us},
     "JAX clones": {f"sources/{_DIGEST}": _has_lock, rf"sources/{_DIGEST}\.lock": _is_lock},
+    "projects' objects": {f"{CCACHE}/objects": _by_name},
+    # Release 0.2.0 kept them.
     "projects' wheels": {f"projects/{_DIGEST}": _has_lock, rf"projects/{_DIGEST}\.lock": _is_lock},
     "packages for smoke": {"jaxwright-uv/.*": _by_name},
     "packages for bisect": {f"{BISECT}/(packages-{_DIGEST}|lock)": _by_name},

@@ -24,6 +24,7 @@ from jaxwright.request.flags import CleanFlags
 
 UNUSED_AFTER_DAYS, NIGHTLY_UNUSED_AFTER_DAYS = 30, 7
 _OTHERS_NAMED = 20
+_NEVER_NEEDED = ("scratch", "packages for bisect", "projects' wheels", "wheels that failed a check")
 
 
 @dataclass(frozen=True)
@@ -116,14 +117,14 @@ def _unused(context: Context, output_bases: list[Path]) -> Callable[[Path, str],
     def is_unused(path: Path, kind: str) -> bool:
         if kind == "Bazel's output":
             return _is_orphan(path)
-        if kind not in ("tools", "toolchains", "bases", "projects' wheels"):
-            return kind in ("scratch", "packages for bisect", "wheels that failed a check")
+        if kind not in ("tools", "toolchains", "bases", "projects' objects"):
+            return kind in _NEVER_NEEDED
         folder = path.with_name(re.sub(r"\.(lock|json)$", "", path.name))
         # Each use sets the folder's date.
         age = time.time() - folder.stat().st_mtime if folder.exists() else float("inf")
         # The lock of a project's packages may lie where we cannot see it.
         is_pinned = folder.name in pinned or folder.name.startswith(("bazel-release-", "packages-"))
-        is_pinned |= kind == "projects' wheels"
+        is_pinned |= kind == "projects' objects"
         days = NIGHTLY_UNUSED_AFTER_DAYS if any(folder.glob("*.dev*.whl")) else UNUSED_AFTER_DAYS
         is_current = is_pinned and age < days * 24 * 3600
         return not (is_current or folder.name in configured)

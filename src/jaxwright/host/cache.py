@@ -23,11 +23,12 @@ LISTING_SCHEMA = 1
 SCRATCH = "scratch-jaxwright-"  # How our temporary folders begin, and no user's.
 FAILED = "jaxwright-failed"  # Where wheels that failed a check are kept.
 BISECT = "jaxwright-bisect"
+CCACHE = "jaxwright-ccache"
 #: What we make at the top of the cache folder. That may be shared, with such names already in it.
 FOLDERS = (
     *("bases", "bazel", "checked", "checks", "disk-cache", "installs", "jaxwright-ffi-headers"),
     *("jaxwright-uv", "locks", "logs", "patched", "placeholders", "projects", "repodata"),
-    *("sources", "toolchains", "tools", "workspaces", BISECT, FAILED),
+    *("sources", "toolchains", "tools", "workspaces", BISECT, CCACHE, FAILED),
 )
 MARKER = ".made-by-jaxwright"  # In each of those that a run of ours created.
 #: The pins of the tool environment. Only a checkout has them.

@@ -72,7 +72,7 @@ class Child:
         if not self._leads_group:
             self.process.terminate()
         elif self.process.returncode is None:
-            self._kill_group()
+            self._kill_group(*_groups_under(self.process.pid))
 
     def time_out(self) -> None:
         self.timed_out = self.process.returncode is None
@@ -87,9 +87,27 @@ class Child:
             self.process.returncode = os.waitstatus_to_exitcode(status)
         self._kill_group()
 
-    def _kill_group(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+    def _kill_group(self, *others: int) -> None:
+        for group in (self.process.pid, *others):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, signal.SIGKILL)
+
+
+def _groups_under(leader: int) -> set[int]:
+    """Pause a group, and list the groups that it has started. Ninja makes one for each compiler."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGSTOP)
+    children: dict[int, list[tuple[int, int]]] = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, ValueError):
+            _, parent, group, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            children.setdefault(int(parent), []).append((int(folder.name), int(group)))
+    groups, waiting = set(), [leader]
+    while waiting:
+        for pid, group_id in children.pop(waiting.pop(), ()):
+            groups.add(group_id)
+            waiting.append(pid)
+    return groups - {os.getpgrp()}
 
 
 class Children:

@@ -57,7 +57,7 @@ def pin_toolchains(context: Context) -> list[Path]:
     workspace = Workspace.find(context)
     locks, version = Locks.read(workspace.lock_folders), workspace.bazel_version
     bazel = replace(locks.toolchain("bazel"), version=version, specs=(f"bazel=={version}",))
-    names = [locate.FOR_GRPC, "gcc"]
+    names = [locate.FOR_GRPC, "ccache", "gcc"]
     names += [f"cuda{major}{part}" for major in cuda.MAJORS for part in ("", "-libraries")]
     paths = []
     for lock in [conda.solve(context, lock) for lock in (bazel, *map(locks.toolchain, names))]:

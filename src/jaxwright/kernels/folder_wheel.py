@@ -204,12 +204,10 @@ def check(
     if not plan.smoke:
         return None
     from jaxwright.kernels import testing
-    from jaxwright.kernels.project.source import copy_folder
+    from jaxwright.kernels.source_tree import SourceTree
 
-    def copy_to(folder: Path) -> Path:
-        return copy_folder(plan.folder.path, folder, [plan.output_path, context.cache])
-
-    return testing.smoke(context, built.paths[WheelKey(plan.name)], None, plan.tests, copy_to)
+    tree = SourceTree.read(plan.folder.path, [plan.output_path, context.cache], alone=True)
+    return testing.smoke(context, built.paths[WheelKey(plan.name)], None, plan.tests, tree)
 
 
 def downloads(context: Context, plan: FolderPlan) -> "Downloads":

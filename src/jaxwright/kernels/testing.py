@@ -1,13 +1,15 @@
 """Smoke-tests a wheel of kernels, and runs its own tests."""
 
+import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from jaxwright.checks.report import Report
 from jaxwright.checks.smoke import kernel_wheels
 from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
 from jaxwright.host.context import Context
+from jaxwright.kernels.source_tree import SourceTree
 from jaxwright.pipeline.fetch import Packages
 from jaxwright.pipeline.request import TestCommand
 from jaxwright.scratch import Environment
@@ -21,14 +23,14 @@ def smoke(
     wheel: Path,
     python: Path | None,
     command: TestCommand | None,
-    copy_sources: Callable[[Path], Path],
+    sources: SourceTree,
 ) -> Report:
     context.console.say()
     with context.scratch() as scratch:
         tests = None
         if command:
-            folder = copy_sources(scratch / "project")  # Tests write beside themselves.
-            _remove_packages(folder, wheel)
+            folder = sources.copy_to(scratch / "project")  # Tests write beside themselves.
+            remove_shipped(scratch / "project", folder, wheel)
             tests = kernel_wheels.Tests(command.words, command.requires, folder)
         request = SmokeRequest(
             (wheel,), str(python) if python else None, tests=tests, are_kernels=True
@@ -50,12 +52,21 @@ def packages(
             yield f"the {end} JAX for --smoke", python, ["--no-deps", *exact.values()]
 
 
-def _remove_packages(folder: Path, wheel: Path) -> None:
-    """Or the tests could import the sources, and not the wheel."""
-    tops = {installed_name(name).partition("/")[0] for name in read_wheel(wheel).payload()}
-    for parent in (folder, folder / "src", folder / "python"):
-        for path in (parent / top for top in tops - {"test", "tests"}):
-            if (path / "__init__.py").is_file():
-                shutil.rmtree(path)
-            elif path.is_file():
+def remove_shipped(copy: Path, project: Path, wheel: Path) -> None:
+    """Delete the wheel's modules wherever they lie in `copy`, so that tests import the wheel's."""
+    names = [installed_name(name) for name in read_wheel(wheel).payload()]
+    modules: dict[str, list[str]] = {}
+    for name in (name for name in names if name.endswith(".py")):
+        modules.setdefault(name.partition("/")[0], []).append(name)
+    for parent, folders, files in os.walk(copy):
+        # A folder of tests may mirror the package's names.
+        folders[:] = [name for name in folders if name not in (".git", "test", "tests")]
+        for top in modules.keys() & {*folders, *files}:
+            path = Path(parent, top)
+            is_shipped = any(Path(parent, name).is_file() for name in modules[top])
+            if not is_shipped or project.is_relative_to(path):
+                continue
+            if path.is_symlink() or path.is_file():
                 path.unlink()
+            else:
+                shutil.rmtree(path)

@@ -36,7 +36,14 @@ _ALSO_READS = {"patch": ("build", "release"), "yank": ("release",)}
 #: At the top of the file, these keys were written for other commands.
 _ONLY_IN_ITS_TABLE = {
     "release": ("test_command", "test_requires"),
-    "bisect": ("cuda_major_version", "enable_cuda", "jax_source", "json", "python_version", "timeout"),
+    "bisect": (
+        "cuda_major_version",
+        "enable_cuda",
+        "jax_source",
+        "json",
+        "python_version",
+        "timeout",
+    ),
 }
 
 

@@ -51,11 +51,12 @@ class Backend:
     def __init__(self, context: Context, project: ProjectBuild, work: Path) -> None:
         self.context, self.project, self.work = context, project, work
         self.installed: dict[str, str] = {}
+        self._resolved: dict[tuple[tuple[str, ...], bool], dict[str, str]] = {}
         self._lines: list[str] = []
         self._report: ReportProgress = lambda *_: None
         python = conda_pins.program_of(context, project.interpreter)
         self.environment = Environment.create(context, python, work / "env")
-        self.folder = project.source.copy_to(context, work / "source")
+        self.folder = project.source.tree.copy_to(work / "source")
         home = self.environment.python.resolve().parents[1]
         #: Folders of this machine that the build sees, and a name for each. The last match wins.
         self.neutral = {context.cache / "toolchains": "toolchains", work: "build", self.folder: "."}
@@ -87,10 +88,10 @@ class Backend:
             self.project.source.pyproject.dependencies,
         )
         with self.context.console.step("Installing the build's requirements"), self._explaining():
-            self._install(needed, runs_with or ())
+            self._install(needed, runs_with)
             more = builder.get_requires_for_build("wheel", settings) - needed
             if more:
-                self._install(needed | more, runs_with or ())
+                self._install(needed | more, runs_with)
             if runs_with is None and self.jaxlib:
                 info = builder.prepare("wheel", self.work / "metadata", settings)
                 core = metadata.read(Path(info, "METADATA").read_text("utf-8")) if info else {}
@@ -101,14 +102,30 @@ class Backend:
             settings = self.project.config_settings
             return Path(self._builder.build("wheel", self.work / "built", settings))
 
-    def _install(self, needed: set[str], runs_with: Sequence[Requirement]) -> None:
-        lines = sorted(needed)
-        exact = self.environment.resolve(lines)
-        if "jaxlib" in exact:
-            exact = self.environment.resolve([*lines, *self._oldest_jax(lines, runs_with)])
+    def _install(self, needed: set[str], runs_with: Sequence[Requirement] | None) -> None:
+        """`runs_with` is None until the backend has said what the wheel requires."""
+        lines, project = sorted(needed), self.project
+        exact = self._resolve(*lines)
+        if "jaxlib" in exact or project.min_jaxlib:
+            exact = self._resolve(*lines, *self._oldest_jax(lines, runs_with or ()))
+        elif not project.source.own_ffi_api and (
+            runs_with is None or jax_requirements.among(runs_with)
+        ):
+            # Many builds take the headers from a jaxlib that they do not declare. If there is none
+            # that fits, a build that does need it says so.
+            with contextlib.suppress(UnresolvableError, UsageError):
+                exact = self._resolve(*lines, *self._oldest_jax(lines, runs_with or ()))
         if exact != self.installed:
-            self.environment.install(exact)
+            (self.environment.folder / "exact.txt").write_text("\n".join(exact.values()))
+            # uv would reuse its earlier build of a local folder, whatever has changed in it.
+            local = [f"--refresh-package={n}" for n, line in exact.items() if "file:" in line]
+            self.environment.pip("sync", "--allow-empty-requirements", *local, "exact.txt")
         self.installed = exact
+
+    def _resolve(self, *lines: str, oldest: bool = False) -> dict[str, str]:
+        if (key := (lines, oldest)) not in self._resolved:
+            self._resolved[key] = self.environment.resolve(lines, oldest=oldest)
+        return self._resolved[key]
 
     def _oldest_jax(self, needed: Sequence[str], runs_with: Sequence[Requirement]) -> list[str]:
         def of_jax(requirements: Sequence[Requirement]) -> list[Requirement]:
@@ -127,7 +144,7 @@ class Backend:
             wanted = [f"{name}>={ffi.OLDEST_JAXLIB}" for name in jax_requirements.NAMES]
         limits = list(dict.fromkeys(f"{one.name}{one.specifier}" for one in own))
         try:
-            exact = self.environment.resolve([*wanted, *limits], oldest=True)
+            exact = self._resolve(*wanted, *limits, oldest=True)
         except UnresolvableError as error:
             what = f"--min_jaxlib={asked}" if asked else " and ".join(wanted)
             raise UsageError(
@@ -154,7 +171,7 @@ class Backend:
         kept = {name: v for name, v in inherited if not toolchain.OVERRIDDEN.fullmatch(name)}
         variables = {**self._variables, **(extra_environ or {})}
         result = replace(self.context, environ=kept).run(
-            cmd, cwd=Path(cwd or self.folder), env=variables, on_line=on_line
+            cmd, cwd=Path(cwd or self.folder), env=variables, on_line=on_line, as_group=True
         )
         if result.status:
             self._lines.append(f"The backend {result.ending}.")

@@ -1,7 +1,6 @@
 """The wheels of a project that has a build of its own. It is a `WheelKind`."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,7 +70,7 @@ def gather(context: Context, request: Pep517Request) -> Iterator[Facts]:
                 else conda_pins.python(download_context, local.locks, python)
             )
         outputs = [request.output_path, context.offline or Path(offline.DEFAULT), context.cache]
-        source = ProjectSource.read(context, request.pyproject, outputs)
+        source = ProjectSource.read(request.pyproject, outputs)
         has_cuda = source.has_cuda if request.with_cuda is None else request.with_cuda
         majors = (request.cuda_majors or (cuda.DEFAULT_MAJOR,))[: None if has_cuda else 1]
         gpus = request.compute_capabilities if has_cuda else None
@@ -112,6 +111,7 @@ def plan(request: Pep517Request, facts: Facts) -> ProjectPlan:
             cuda_major = major if has_cuda else None
             toolchains = toolchains_for(facts.local.locks, cuda_major, with_libraries=has_cuda)
             toolchains |= {"packages": facts.packages[major]} if facts.packages else {}
+            toolchains["ccache"] = facts.local.locks.toolchain("ccache")
             label = cuda.label(major) if len(facts.gpus) > 1 else ""
             key = WheelKey("+".join(filter(None, [request.pyproject.name, label])), python)
             builds[key] = ProjectBuild(
@@ -151,7 +151,8 @@ def describe(context: Context, plan: ProjectPlan) -> Iterator[str]:
         yield from [""] * (number > 0)
         yield from summary.plan_table(project.python, plan.output_path, [row])
         which = f"conda-forge's {python.version}" if isinstance(python, CondaLock) else python
-        yield f"  {source.pyproject.backend} builds a copy of its {len(source.files)} files."
+        count = len(source.tree.files)
+        yield f"  {source.pyproject.backend} builds a copy of its {count} files."
         yield f"  Python: {which}"
         oldest = f"the project's pin, or else the oldest that it allows from {ffi.OLDEST_JAXLIB}"
         yield f"  jaxlib: {project.min_jaxlib or oldest}"
@@ -192,8 +193,8 @@ def check(context: Context, plan: ProjectPlan, built: Built, beside: Sequence[Pa
 
         context.console.say(f"\n{project.title}:")
         python = conda_pins.program_of(context, project.interpreter)
-        copy = functools.partial(project.source.copy_to, context)
-        results += testing.smoke(context, built.paths[key], python, plan.tests, copy).checks
+        tree = project.source.tree
+        results += testing.smoke(context, built.paths[key], python, plan.tests, tree).checks
     return Report(tuple(results))
 
 

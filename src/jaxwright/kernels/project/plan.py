@@ -19,7 +19,7 @@ class ProjectBuild:
     cuda_major: int | None
     architectures: tuple[str, ...]
     has_asked_architectures: bool  # If not, they are only a default.
-    toolchains: Mapping[str, CondaLock]  # By role: cxx, nvcc, nvidia, and the user's packages.
+    toolchains: Mapping[str, CondaLock]  # By role: cxx, ccache, nvcc, nvidia and packages.
     min_jaxlib: Version | None
     config_settings: Mapping[str, str | list[str]]
     exclude: tuple[str, ...]

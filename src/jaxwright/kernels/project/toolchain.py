@@ -13,16 +13,17 @@ from pathlib import Path
 from jaxwright import cuda
 from jaxwright.downloads import conda
 from jaxwright.errors import JaxwrightError
-from jaxwright.host.cache import is_complete, mark_complete
+from jaxwright.host.cache import CCACHE, is_complete, mark_complete, mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
+from jaxwright.kernels import git
 from jaxwright.kernels.project import nvcc
 from jaxwright.kernels.project.plan import ProjectBuild
 
-#: They would choose another compiler, toolkit or Python.
+#: They would choose another compiler, toolkit, Python or repository, or make ccache careless.
 OVERRIDDEN = re.compile(
     r"CC|CXX|AR|LD|LD(CXX)?SHARED|CUDA(CXX|HOSTCXX|_HOME|_PATH|_ROOT|Toolkit_ROOT)|NVCC_CCBIN"
-    r"|PYTHON(PATH|HOME)"
+    rf"|PYTHON(PATH|HOME)|CCACHE_(?!DISABLE)\w+|{git.REDIRECTING.pattern}"
 )
 
 _TARGET = "x86_64-conda-linux-gnu"
@@ -58,8 +59,12 @@ def lay_out(
             "PKG_CONFIG_PATH": [packages / "lib/pkgconfig", packages / "share/pkgconfig"],
         }
         variables |= {name: _before(context, name, folders) for name, folders in found.items()}
+        variables["CONDA_PREFIX"] = str(packages)
+        for name in ("include", "lib", "share"):  # In a conda environment they are in sys.prefix.
+            _link_all(work / "env" / name, packages.glob(f"{name}/*"))
+    ccache = _ccache(context, build, work)
     for name, real in _COMPILERS.items():
-        _script(programs / name, [gcc / f"bin/{_TARGET}-{real}", *before], after)
+        _script(programs / name, [*ccache, gcc / f"bin/{_TARGET}-{real}", *before], after)
         (programs / f"{_TARGET}-{name}").symlink_to(name)  # As conda's mpicc calls it.
     for name in _TOOLS.split():
         _script(programs / name, [gcc / f"bin/{_TARGET}-{name}"])
@@ -69,6 +74,25 @@ def lay_out(
     else:  # Or a build that looks for nvcc would take the machine's.
         _script(programs / "nvcc", ["sh", "-c", "echo nvcc: error: CUDA is turned off >&2; exit 1"])
     return variables | {"PATH": _before(context, "PATH", path)}
+
+
+def _ccache(context: Context, build: ProjectBuild, work: Path) -> list[str | Path]:
+    """Return the words that run a compiler through ccache."""
+    (folder := context.cache / CCACHE / "objects").mkdir(parents=True, exist_ok=True)
+    mark_used(folder)
+    settings = {
+        "DIR": folder,
+        "TEMPDIR": work / "tmp",
+        "CONFIGPATH": os.devnull,
+        "MAXSIZE": "2G",
+        # Each build has a new folder.
+        "BASEDIR": work,
+        "NOHASHDIR": 1,
+        # Always preprocess. The direct mode misses a new header that hides one it has seen.
+        "NODIRECT": 1,
+    }
+    program = conda.prefix_of(context, build.toolchains["ccache"]) / "bin/ccache"
+    return ["env", *(f"CCACHE_{name}={value}" for name, value in settings.items()), program]
 
 
 def _runtime(context: Context, gcc: Path) -> Path:
@@ -121,7 +145,7 @@ def _cuda(context: Context, build: ProjectBuild, root: Path, programs: Path) -> 
 
 def _link_all(folder: Path, paths: Iterable[Path]) -> None:
     """The first of each name wins."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for path in paths:
         if path.exists() and not (folder / path.name).exists():
             (folder / path.name).symlink_to(path)

@@ -1,44 +1,23 @@
 """Makes the wheel of a project: its own build, then the repair, then claims that are true."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright import cuda
+from jaxwright.errors import JaxwrightError
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
-from jaxwright.kernels.project import results
 from jaxwright.kernels.project.plan import ProjectBuild
-from jaxwright.kernels.project.results import Result
 from jaxwright.pipeline.built import BuiltWheel
 from jaxwright.wheel import ffi, jax_requirements, machine_paths, metadata
 from jaxwright.wheel.info import WheelInfo
 
 
 def make(context: Context, project: ProjectBuild, timestamp: int, scratch: Path) -> BuiltWheel:
-    folder, key = results.folder_of(context, project), results.key_of(context, project, timestamp)
-    output = Path(tempfile.mkdtemp(dir=scratch))
-    with context.locked(folder.with_suffix(".lock"), project.source.pyproject.name):
-        if result := results.find(folder, key):
-            context.console.say(f"{project.title} is unchanged, so it is not built again.")
-            shutil.copyfile(folder / result.file, output / result.file)
-        else:
-            result = _build(context, project, key, timestamp, output)
-            results.keep(folder, result, output / result.file)
-    for note in result.notes:
-        context.console.note(note)
-    for warning in result.warnings:
-        context.console.warn(warning)
-    return BuiltWheel(HashedFile(output / result.file, result.sha256), details=(*result.details,))
-
-
-def _build(context: Context, project: ProjectBuild, key: str, timestamp: int, to: Path) -> Result:
-    from jaxwright.kernels.project import (
-        backend,
-        repair,  # An unchanged project needs neither.
-    )
+    """The build always runs, because it may read anything. ccache makes a repeat quick."""
+    from jaxwright.kernels.project import backend, repair  # A dry run needs neither.
 
     for name in ("CC", "CXX", "CUDACXX"):
         if context.environ.get(name):
@@ -73,9 +52,10 @@ def _build(context: Context, project: ProjectBuild, key: str, timestamp: int, to
         if repaired.architectures:
             details.append(f"GPU code: {' '.join(repaired.architectures)}.")
         elif project.has_asked_architectures:
-            warnings.append(
-                f"The build of {built.name} made no GPU code. If it has an option for that, pass "
-                "it in --config_setting."
+            raise JaxwrightError(
+                f"You asked for {' '.join(project.architectures)}, but the build of {built.name} "
+                "made no GPU code.",
+                "If the project has an option that turns CUDA on, pass it in --config_setting.",
             )
         lines = metadata.read(contents.info["METADATA"].text()).get("requires_dist", [])
         if added := [n for n in lines if cuda.EXTRA in n and n not in built.requirements]:
@@ -83,8 +63,12 @@ def _build(context: Context, project: ProjectBuild, key: str, timestamp: int, to
             details.append(f"Its {cuda.EXTRA} extra brings {names}.")
         label = ".".join(filter(None, [built.version.local, project.label]))
         version = Version(f"{built.version.public}+{label}".removesuffix("+"))
-        path = contents.write(to, version, timestamp)
-    return Result(key, path.name, HashedFile.of(path).sha256, details, notes, warnings)
+        path = contents.write(Path(tempfile.mkdtemp(dir=scratch)), version, timestamp)
+    for note in notes:
+        context.console.note(note)
+    for warning in warnings:
+        context.console.warn(warning)
+    return BuiltWheel(HashedFile.of(path), details=(*details,))
 
 
 def _oldest_jaxlib(
