@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxwright.bazel import locate
 from jaxwright.bazel.program import Bazel, BazelRelease
-from jaxwright.downloads import conda
+from jaxwright.downloads import conda, conda_parts
 from jaxwright.downloads.locks import Locks
 from jaxwright.host.context import Context, temporary_cache
 from jaxwright.host.process import pasteable
@@ -36,9 +36,9 @@ def commands(
         bazel = _downloadable(context, locks, version, release)
         if bazel.release and not bazel.executable.exists():
             yield f"  # Bazel {version} would be downloaded from {bazel.release.source(context)}"
-        elif bazel.lock and not conda.is_ready(context, bazel.lock):
+        elif bazel.lock and not conda.is_ready(context, bazel.lock, conda_parts.BAZEL):
             yield f"  # Bazel {version} would be conda-forge's."
-            yield f"  {pasteable(conda.install_command(context, bazel.lock))}"
+            yield f"  {pasteable(conda.install_command(context, bazel.lock, conda_parts.BAZEL))}"
     if build:
         yield f"  {pasteable(build(bazel), root)}"
 

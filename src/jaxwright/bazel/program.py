@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxwright.downloads import conda, offline
+from jaxwright.downloads import conda, conda_parts, offline
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host.cache import mark_used
@@ -83,7 +83,7 @@ class Bazel:
             self.release.install(context)
         if self.lock is None:
             return
-        conda.install(context, self.lock)
+        conda.install(context, self.lock, conda_parts.BAZEL)
         prefix = conda.prefix_of(context, self.lock)
         mark_used(prefix)
         # Resolved, since cache folders that share their toolchains by a link share the script.

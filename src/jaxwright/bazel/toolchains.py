@@ -17,6 +17,7 @@ from jaxwright import cuda
 from jaxwright.bazel import starlark
 from jaxwright.downloads import conda
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.downloads.conda_parts import COMPLETE, FOR_BAZEL
 from jaxwright.downloads.relocation import replace_in_c_strings
 from jaxwright.host.cache import is_complete, mark_complete
 from jaxwright.host.context import Context
@@ -36,14 +37,16 @@ def repository(context: Context, lock: CondaLock) -> Path:
 
 
 def is_ready(context: Context, lock: CondaLock) -> bool:
-    return conda.is_ready(context, lock) and is_complete(repository(context, lock) / conda.COMPLETE)
+    return conda.is_ready(context, lock, FOR_BAZEL) and is_complete(
+        repository(context, lock) / COMPLETE
+    )
 
 
 def install(context: Context, lock: CondaLock) -> None:
-    conda.install(context, lock)
+    conda.install(context, lock, FOR_BAZEL)
     prefix, folder = conda.prefix_of(context, lock), repository(context, lock)
     with context.locked(prefix.with_name(f"{prefix.name}.lock"), prefix):
-        if is_complete(folder / conda.COMPLETE):
+        if is_complete(folder / COMPLETE):
             return
         shutil.rmtree(folder, ignore_errors=True)
         if lock.name == "gcc":
@@ -52,7 +55,7 @@ def install(context: Context, lock: CondaLock) -> None:
             layout = _nvidia(prefix, lock) if lock.name.endswith("-libraries") else _nvcc(prefix)
         for name, content in {"name.txt": lock.folder_name.encode(), **dict(layout)}.items():
             _place(content, folder / name)
-        mark_complete(folder / conda.COMPLETE)
+        mark_complete(folder / COMPLETE)
 
 
 def _place(content: Path | bytes, path: Path) -> None:

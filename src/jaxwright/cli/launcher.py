@@ -8,6 +8,7 @@ from jaxwright import LAUNCHED_FROM, PACKAGE
 from jaxwright.cli import main
 from jaxwright.errors import exit_status_of
 from jaxwright.host.cache import (
+    TOOLS_MARKER,
     cache_folder,
     in_use,
     is_complete,
@@ -17,7 +18,6 @@ from jaxwright.host.cache import (
 )
 from jaxwright.host.redact import redact
 
-_COMPLETE = "complete"
 _START_DRIVER = (
     "import sys; sys.path.append(sys.argv.pop(1)); from jaxwright.cli import main; sys.exit(main())"
 )
@@ -33,7 +33,7 @@ def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
     os.environ[LAUNCHED_FROM] = sys.prefix if sys.prefix != sys.base_prefix else ""
     cache = cache_folder()
     folder = tools_folder(cache)
-    if not (is_complete(folder / _COMPLETE) and python_in(folder).exists()):
+    if not (is_complete(folder / TOOLS_MARKER) and python_in(folder).exists()):
         status = _set_up(folder, argv)
         if status is not None:
             return status
@@ -67,10 +67,10 @@ def _set_up(folder: Path, argv: list[str]) -> int | None:
         context = offline.using(context, offline.folder_named(keywords["offline"]))
     if command == "fetch" or not keywords.get("dry_run"):
         with in_use(context.cache):
-            tools.install(context, folder / _COMPLETE)
+            tools.install(context, folder)
         return None
     with tempfile.TemporaryDirectory(prefix="jaxwright-") as scratch:
-        tools.install(context, Path(scratch, "tools", _COMPLETE))
+        tools.install(context, Path(scratch, "tools"))
         environment = os.environ | {"JAXWRIGHT_PLANNED_PYTHON": str(python_in(folder))}
         return subprocess.call(_driver_command(Path(scratch, "tools"), argv, "-B"), env=environment)
 

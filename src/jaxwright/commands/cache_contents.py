@@ -12,6 +12,7 @@ from pathlib import Path
 
 from jaxwright.bazel import placeholders, rcfile, servers
 from jaxwright.bazel.workspace import ORIGIN_FILE
+from jaxwright.downloads import conda_parts
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import BISECT, CCACHE, FAILED, FOLDERS, MARKER, SCRATCH
 from jaxwright.host.files import load_document, sha256_of, short_digest
@@ -29,7 +30,7 @@ def _is_document(path: Path) -> bool:
 
 def _is_unpacked(path: Path) -> bool:
     """An empty marker is from a jaxwright that did not list the files in it."""
-    markers = [marker for name in ("complete", ".complete") if (marker := path / name).is_file()]
+    markers = filter(Path.is_file, [path / "complete", *conda_parts.markers_in(path)])
     return any(marker.stat().st_size == 0 or _is_document(marker) for marker in markers)
 
 

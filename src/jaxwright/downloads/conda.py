@@ -8,13 +8,12 @@ from pathlib import Path
 from jaxwright import PACKAGE
 from jaxwright.downloads import offline, pip
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.downloads.conda_parts import WHOLE, is_unpacked
 from jaxwright.downloads.failures import download_failure
 from jaxwright.errors import UsageError
-from jaxwright.host.cache import is_complete
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
 
-COMPLETE = ".complete"
 _SETTINGS = ".condarc"
 _START_WORKER = (
     f"import sys; sys.path.append({str(PACKAGE.parent)!r}); "
@@ -26,19 +25,19 @@ def prefix_of(context: Context, lock: CondaLock) -> Path:
     return context.cache / "toolchains" / lock.folder_name
 
 
-def is_ready(context: Context, lock: CondaLock) -> bool:
-    return is_complete(prefix_of(context, lock) / COMPLETE)
+def is_ready(context: Context, lock: CondaLock, part: str = WHOLE) -> bool:
+    return is_unpacked(prefix_of(context, lock), part)
 
 
-def install_command(context: Context, lock: CondaLock) -> list[str | Path]:
+def install_command(context: Context, lock: CondaLock, part: str = WHOLE) -> list[str | Path]:
     channel = [context.offline / offline.CHANNEL] if context.offline else []
-    return _worker("install", _lock_copy(context, lock), prefix_of(context, lock), *channel)
+    return _worker("install", _lock_copy(context, lock), prefix_of(context, lock), part, *channel)
 
 
-def install(context: Context, lock: CondaLock) -> None:
-    """Unpack the packages into the cache folder, unless all of their files are there."""
-    if not is_ready(context, lock):
-        command = install_command(context, lock)
+def install(context: Context, lock: CondaLock, part: str = WHOLE) -> None:
+    """Unpack the packages into the cache folder, unless all files of that part are there."""
+    if not is_ready(context, lock, part):
+        command = install_command(context, lock, part)
         _transfer(context, "Installing", lock, prefix_of(context, lock), command)
 
 
@@ -94,6 +93,6 @@ def _lock_copy(context: Context, lock: CondaLock) -> Path:
     return context.cache / "toolchains" / f"{lock.folder_name}.json"
 
 
-def _worker(action: str, lock: Path, *folders: Path) -> list[str | Path]:
+def _worker(action: str, lock: Path, *rest: str | Path) -> list[str | Path]:
     # A process of its own can be stopped at once, and gives its memory back.
-    return [sys.executable, "-I", "-c", _START_WORKER, action, lock, *folders]
+    return [sys.executable, "-I", "-c", _START_WORKER, action, lock, *rest]

@@ -1,11 +1,12 @@
 """The child process that talks to py-rattler.
 
-It takes `install LOCK PREFIX [CHANNEL]`, `download LOCK CHANNEL` or `solve LOCK REPODATA`.
+It takes `install LOCK PREFIX PART [CHANNEL]`, `download LOCK CHANNEL` or `solve LOCK REPODATA`.
 """
 
 import asyncio
 import dataclasses
 import os
+import re
 import shutil
 import sys
 import time
@@ -15,19 +16,19 @@ from typing import NoReturn, TypeVar
 from urllib.parse import urlsplit
 
 import rattler
-from rattler.package_streaming import download_to_path, extract
+from rattler.package_streaming import download_to_path
 
-from jaxwright.downloads import condarc
-from jaxwright.downloads.conda import COMPLETE
+from jaxwright.downloads import conda_parts, condarc
 from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
-from jaxwright.downloads.relocation import relocate
-from jaxwright.host.cache import is_complete, mark_complete
+from jaxwright.downloads.conda_unpacking import unpack
+from jaxwright.host.cache import mark_complete
 from jaxwright.host.context import Context
 from jaxwright.host.files import sha256_of
 
 # What the locks assume of the machine. CUDA 13 needs this glibc.
 _MACHINE = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 _DOWNLOADS_AT_ONCE = 6
+_FOR_ANY_JAVA = ("libgcc", "libstdcxx", "libzlib")
 _T = TypeVar("_T")
 
 
@@ -84,10 +85,10 @@ def _check(package: CondaPackage, sha256: str) -> None:
         raise ValueError(f"hash mismatch: {package.file}")
 
 
-def _install(lock: CondaLock, prefix: Path, channel: Path | None = None) -> None:
+def _install(lock: CondaLock, prefix: Path, part: str, channel: Path | None = None) -> None:
     # Held here and not by the driver, so that it lasts as long as the writing does.
     with Context(cache=prefix.parent).locked(prefix.with_name(f"{prefix.name}.lock"), lock.title):
-        if is_complete(prefix / COMPLETE):
+        if conda_parts.is_unpacked(prefix, part):
             return
         downloads = prefix.with_name(f"{prefix.name}.download")
         if channel:
@@ -95,25 +96,22 @@ def _install(lock: CondaLock, prefix: Path, channel: Path | None = None) -> None
                 _check(package, sha256_of(channel / package.subdir / package.file))
         else:
             asyncio.run(_download(lock, channel := downloads))
-        (prefix / COMPLETE).unlink(missing_ok=True)
-        shutil.rmtree(prefix, ignore_errors=True)
-        unpacked = downloads / "unpacked"
+        # A build may be using the part that is there, so that stays. A killed run that was
+        # adding to it may have left half a file, so that cannot be carried on.
+        adding = prefix / ".adding"
+        is_adding = conda_parts.has_any_part(prefix) and not adding.exists()
+        if is_adding:
+            adding.touch()
+        else:
+            for marker in conda_parts.markers_in(prefix):
+                marker.unlink()
+            shutil.rmtree(prefix, ignore_errors=True)
         for package in lock.packages:
-            shutil.rmtree(unpacked, ignore_errors=True)
-            extract(channel / package.subdir / package.file, unpacked)
-            info = (unpacked / "info").rename(downloads / f"info-{os.urandom(4).hex()}")
-            _merge(unpacked, prefix)
-            relocate(prefix, info / "paths.json")
-        shutil.rmtree(downloads)
-        mark_complete(prefix / COMPLETE)
-
-
-def _merge(source: Path, destination: Path) -> None:
-    if source.is_dir() and not source.is_symlink() and destination.is_dir():
-        for child in list(source.iterdir()):
-            _merge(child, destination / child.name)
-    else:
-        source.replace(destination)
+            file = channel / package.subdir / package.file
+            unpack(file, prefix, conda_parts.LEFT_OUT[part], only_new=is_adding)
+        shutil.rmtree(downloads, ignore_errors=True)
+        adding.unlink(missing_ok=True)
+        mark_complete(conda_parts.marker_of(prefix, part))
 
 
 def _solve(lock: CondaLock, repodata: Path) -> CondaLock:
@@ -132,14 +130,27 @@ def _solve(lock: CondaLock, repodata: Path) -> CondaLock:
     solving = rattler.solve(
         [channel], specs, gateway, ["linux-64", "noarch"], virtual_packages=machine
     )
+    records = asyncio.run(_while_alive(solving, repodata, timeout))
+    if lock.name.startswith("bazel"):
+        records = _loaded_by_bazel(records)
     packages = [
-        CondaPackage(r.file_name, (r.sha256 or b"").hex(), r.subdir, r.size or 0)
-        for r in asyncio.run(_while_alive(solving, repodata, timeout))
+        CondaPackage(r.file_name, (r.sha256 or b"").hex(), r.subdir, r.size or 0) for r in records
     ]
     if not lock.with_dependencies:
         named = {spec.partition("=")[0] for spec in lock.specs}
         packages = [package for package in packages if package.name in named]
     return dataclasses.replace(lock, packages=tuple(sorted(packages, key=lambda p: p.file)))
+
+
+def _loaded_by_bazel(records: list[rattler.RepoDataRecord]) -> list[rattler.RepoDataRecord]:
+    """Java needs fonts, X11, sound and printing only for a program that has windows."""
+    by_name, kept, wanted = {record.name.normalized: record for record in records}, {}, ["bazel"]
+    while wanted:
+        if (name := wanted.pop()) in by_name and name not in kept:
+            kept[name] = by_name[name]
+            needed = [re.split("[ <>=]", spec)[0] for spec in kept[name].depends]
+            wanted += [n for n in needed if name != "openjdk" or n.startswith(_FOR_ANY_JAVA)]
+    return list(kept.values())
 
 
 def main() -> NoReturn:
@@ -148,7 +159,7 @@ def main() -> NoReturn:
     try:
         lock = CondaLock.read(Path(lock_file))
         if action == "install":
-            _install(lock, *map(Path, rest))
+            _install(lock, Path(rest[0]), rest[1], *map(Path, rest[2:]))
         elif action == "download":
             asyncio.run(_download(lock, Path(rest[0])))
         else:

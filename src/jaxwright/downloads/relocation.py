@@ -3,7 +3,6 @@
 rattler's installer does this too, but maps each file whole, and one of the JVM's is 144 MB.
 """
 
-import json
 import os
 import stat
 from collections.abc import Iterator
@@ -14,19 +13,16 @@ CHUNK = 1 << 20
 _LONGEST_STRING = 1 << 16
 
 
-def relocate(prefix: Path, listing: Path) -> None:
-    """`listing` is the info/paths.json of a package that has been unpacked into `prefix`."""
-    for entry in json.loads(listing.read_bytes())["paths"]:
-        path = prefix / entry["_path"]
-        if "prefix_placeholder" not in entry or path.is_symlink():
-            continue
-        old, new = entry["prefix_placeholder"].encode(), os.fsencode(prefix)
-        path.chmod(path.stat().st_mode | stat.S_IWUSR)
-        if entry.get("file_mode") == "binary":
-            with path.open("r+b") as file:
-                replace_in_c_strings(file, old, new)
-        else:
-            path.write_bytes(path.read_bytes().replace(old, new))
+def relocate(path: Path, placeholder: str, prefix: Path, is_binary: bool) -> None:
+    if path.is_symlink():
+        return
+    old, new = placeholder.encode(), os.fsencode(prefix)
+    path.chmod(path.stat().st_mode | stat.S_IWUSR)
+    if is_binary:
+        with path.open("r+b") as file:
+            replace_in_c_strings(file, old, new)
+    else:
+        path.write_bytes(path.read_bytes().replace(old, new))
 
 
 def replace_in_c_strings(file: BinaryIO, old: bytes, new: bytes) -> None:

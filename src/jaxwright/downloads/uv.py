@@ -1,16 +1,30 @@
 """Runs uv with pip's settings, which it does not read by itself."""
 
+import threading
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from uv import find_uv_bin
-
+from jaxwright.downloads import tools
 from jaxwright.downloads.pip import Settings
 from jaxwright.host.context import Context
 from jaxwright.host.process import ProcessResult
 
-UV = (find_uv_bin(), "--color=never", "--no-progress")
+_installing = threading.Lock()
+
+
+def program(context: Context) -> Path:
+    """An installed jaxwright has uv. A checkout gets it on first use."""
+    try:
+        from uv import find_uv_bin
+    except ModuleNotFoundError:
+        with _installing:
+            return tools.program(context, "uv")
+    return Path(find_uv_bin())
+
+
+def command(context: Context) -> list[str | Path]:
+    return [program(context), "--color=never", "--no-progress"]
 
 
 def variables(context: Context) -> dict[str, str]:
@@ -34,8 +48,9 @@ def variables(context: Context) -> dict[str, str]:
 
 def run(context: Context, *arguments: str | Path, cwd: Path) -> ProcessResult:
     """`cwd` should be an empty folder, so that no project's settings apply."""
+    words = [*command(context), *arguments]
     context = replace(context, environ={**context.environ, **variables(context)})
-    return context.run([*UV, *arguments], cwd=cwd)
+    return context.run(words, cwd=cwd)
 
 
 def pip(context: Context, verb: str, *arguments: str | Path, cwd: Path) -> ProcessResult:

@@ -31,6 +31,7 @@ FOLDERS = (
     *("sources", "toolchains", "tools", "workspaces", BISECT, CCACHE, FAILED),
 )
 MARKER = ".made-by-jaxwright"  # In each of those that a run of ours created.
+TOOLS_MARKER = "complete"
 #: The pins of the tool environment. Only a checkout has them.
 REQUIREMENTS = PACKAGE.parents[1] / "build/requirements.txt"
 

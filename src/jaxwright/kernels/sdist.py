@@ -10,10 +10,10 @@ from pathlib import Path
 
 from jaxwright.errors import UsageError
 
-if sys.version_info >= (3, 11, 4):
+if sys.version_info >= (3, 14):
     import tarfile
 else:  # Debian 12's Python has no filter that keeps members inside the folder.
-    from backports import tarfile  # type: ignore[no-redef, attr-defined, unused-ignore]
+    from backports.zstd import tarfile
 
 
 @contextlib.contextmanager

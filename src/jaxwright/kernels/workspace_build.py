@@ -11,6 +11,7 @@ from jaxwright.bazel import run as bazel_run
 from jaxwright.bazel.program import Bazel
 from jaxwright.bazel.request import BazelRequest, WorkspaceOptions
 from jaxwright.downloads import conda, wheels
+from jaxwright.downloads.conda_parts import FOR_BAZEL, WHOLE
 from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import mark_used
@@ -116,8 +117,9 @@ class WorkspaceBuilder:
                 command = wheels.download_command(wheel, wheels.path_of(context, wheel).parent)
                 yield f"  {pasteable(command, env=wheels.index_for(context, wheel))}"
         for lock in self.plan.kernels.locks:
-            if not conda.is_ready(context, lock):
-                yield f"  {pasteable(conda.install_command(context, lock))}"
+            part = WHOLE if lock == self.plan.kernels.packages else FOR_BAZEL
+            if not conda.is_ready(context, lock, part):
+                yield f"  {pasteable(conda.install_command(context, lock, part))}"
 
     def bazel_commands(self) -> Iterator[str]:
         """For a dry run."""

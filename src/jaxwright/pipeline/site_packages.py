@@ -143,11 +143,11 @@ def _has_files_elsewhere(wheel: Archive) -> bool:
 
 
 def _by_uv(context: Context, environment: Interpreter, *what: str | Path) -> None:
-    from jaxwright.downloads.uv import UV
+    from jaxwright.downloads import uv
 
     options = [f"--python={environment.executable}", "--no-deps", "--reinstall", "--no-cache"]
     with context.scratch() as scratch:
-        command = [*UV, "pip", "install", "--offline", *options, *what]
+        command = [*uv.command(context), "pip", "install", "--offline", *options, *what]
         result = context.run(command, cwd=scratch, env={"TMPDIR": str(scratch)})
     if result.status:
         raise JaxwrightError(f"{what[-1]} could not be installed:\n{result.last_lines(6)}")

@@ -1,5 +1,6 @@
 """The commands that change packages, each with the tool that owns them."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -12,7 +13,6 @@ from urllib.parse import unquote, urlparse
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from uv import find_uv_bin
 
 from jaxwright.checks.inspection import conda
 from jaxwright.checks.inspection.findings import (
@@ -23,6 +23,10 @@ from jaxwright.checks.inspection.findings import (
     unused_name,
 )
 from jaxwright.checks.inspection.installation import Installation, Package
+from jaxwright.downloads import uv
+from jaxwright.errors import JaxwrightError
+from jaxwright.host.console import Console
+from jaxwright.host.context import Context
 from jaxwright.host.redact import redact
 
 #: "user" is pip in the user site.
@@ -174,6 +178,13 @@ def _by_conda(
         yield _line([*install, *dict.fromkeys(specs)])
 
 
+def _uv(environ: Mapping[str, str]) -> str | Path:
+    if not shutil.which("uv", path=environ.get("PATH")):
+        with contextlib.suppress(JaxwrightError):  # With no network, a checkout cannot get it.
+            return uv.program(Context(Console(quiet=True), environ=environ))
+    return "uv"
+
+
 def _by_pip(
     installation: Installation, environ: Mapping[str, str], to_do: _Changes, tool: Tool
 ) -> Iterator[list[str | Path]]:
@@ -184,9 +195,8 @@ def _by_pip(
         install = [python, "-m", "pip", "install", *["--user"] * (tool == "user")]
         uninstall = [python, "-m", "pip", "uninstall", "-y"]
     else:
-        uv = "uv" if shutil.which("uv", path=environ.get("PATH")) else find_uv_bin()
-        install = [uv, "pip", "install", f"--python={python}"]
-        uninstall = [uv, "pip", "uninstall", f"--python={python}"]
+        install = [program := _uv(environ), "pip", "install", f"--python={python}"]
+        uninstall = [program, "pip", "uninstall", f"--python={python}"]
     if to_do.uninstall:
         yield [*uninstall, *(package.name for package in to_do.uninstall)]
     # Before the install, which may move any version on. With --no-deps, or the installer would

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from jaxwright import cuda
-from jaxwright.downloads import conda
+from jaxwright.downloads import conda, conda_parts
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import CCACHE, is_complete, mark_complete, mark_used
 from jaxwright.host.context import Context
@@ -99,7 +99,7 @@ def _runtime(context: Context, gcc: Path) -> Path:
     """Return a folder of gcc's runtimes, less the megabytes of their debug information."""
     folder = gcc / "runtime"
     with context.locked(gcc.with_name(f"{gcc.name}.lock"), gcc):
-        if not is_complete(folder / conda.COMPLETE):
+        if not is_complete(folder / conda_parts.COMPLETE):
             write_if_changed(
                 folder / "libstdc++.so", "INPUT(libstdc++.a)\n"
             )  # If a build names it.
@@ -109,7 +109,7 @@ def _runtime(context: Context, gcc: Path) -> Path:
                 result = context.run([objcopy, "--strip-debug", path, folder / path.name])
                 if result.status:
                     raise JaxwrightError(f"{path} cannot be copied: {result.last_lines(2)}")
-            mark_complete(folder / conda.COMPLETE)
+            mark_complete(folder / conda_parts.COMPLETE)
     return folder
 
 

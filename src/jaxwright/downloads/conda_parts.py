@@ -1,0 +1,53 @@
+"""The part of a toolchain that each use needs. Half of what the packages hold is never read.
+
+A project's own build may use anything, so it asks for the whole, which is added to the same folder.
+"""
+
+from pathlib import Path
+
+from jaxwright.host.cache import is_complete
+from jaxwright.host.files import short_digest
+
+COMPLETE = ".complete"
+WHOLE, BAZEL, FOR_BAZEL = "whole", "bazel", "for-bazel"
+
+#: A pattern of the files that each part does without.
+LEFT_OUT = {
+    WHOLE: "",
+    BAZEL: "|".join(
+        (
+            r"(include|share/(?!bazel/)[^/]+)/.*",
+            r"bin/(grpc_.*|protoc.*)",
+            r"lib/lib(grpc_unsecure|grpc_authorization_provider|grpc_plugin_support|protoc)\..*",
+            r"lib/jvm/(jmods/.*|lib/(src\.zip|fonts/.*|server/classes_nocoops.*))",
+        )
+    ),
+    # Of a compiler. bazel/toolchains.py lays out what Bazel's actions get.
+    FOR_BAZEL: "|".join(
+        (
+            r"libexec/gcc/.*/(cc1obj|cc1objplus|lto1)",
+            r"lib/gcc/.*/plugin/.*",
+            r"lib/lib(bfd|ctf.*|opcodes)\.a",
+            r"lib/(gcc/.*/)?libstdc\+\+\.so.*",
+            r"share/.*|[^/]+/sysroot/usr/(share|lib64/(locale|gconv))/.*",
+            r"bin/nvlink|nvvm/lib64/libnvvm\..*|.*/libnvptxcompiler_static\.a",
+        )
+    ),
+}
+
+
+def marker_of(prefix: Path, part: str) -> Path:
+    """Checkouts that leave out different files may share a cache folder."""
+    return prefix / (COMPLETE if part == WHOLE else f"{COMPLETE}-{short_digest(LEFT_OUT[part])}")
+
+
+def markers_in(prefix: Path) -> list[Path]:
+    return list(prefix.glob(f"{COMPLETE}*"))
+
+
+def is_unpacked(prefix: Path, part: str) -> bool:
+    return any(is_complete(marker_of(prefix, one)) for one in dict.fromkeys((part, WHOLE)))
+
+
+def has_any_part(prefix: Path) -> bool:
+    return any(map(is_complete, markers_in(prefix)))
