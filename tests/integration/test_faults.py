@@ -121,7 +121,7 @@ def test_a_users_base_with_a_flipped_bit(checkout, own_dist, tmp_path):
     "source",
     [
         "jaxlib/kernels/axpy.cc",
-        pytest.param("jax_plugins/cuda/kernels/axpy.cu", marks=pytest.mark.thorough),
+        pytest.param("jax_plugins/cuda/kernels/handler.cc", marks=pytest.mark.thorough),
     ],
 )
 def test_a_compile_error_names_the_file(small, own_dist, source):

@@ -1,8 +1,9 @@
-// The FFI target "jaxwright_axpy" for CUDA.
+// The device code of "jaxwright_axpy". Its handler is in a file of its own, because nvcc would
+// parse XLA's large headers once for every GPU architecture, and twice more for the host.
 
-#include <cuda_runtime.h>
+#include "launch.h"
 
-#include <cstddef>
+namespace jaxwright {
 
 __global__ void AxpyKernel(float alpha, const float* x, const float* y, float* out, size_t count) {
   const size_t stride = static_cast<size_t>(gridDim.x) * blockDim.x;
@@ -12,38 +13,14 @@ __global__ void AxpyKernel(float alpha, const float* x, const float* y, float* o
   }
 }
 
-// The rest is host code. nvcc would parse XLA's headers again for every GPU architecture.
-#ifndef __CUDA_ARCH__
-
-#include <algorithm>
-
-#include "axpy.h"
-
-namespace jaxwright {
-
-static ffi::Error Axpy(cudaStream_t stream, float alpha, Floats x, Floats y, FloatsOut out) {
-  if (ffi::Error error = CheckShapes(x, y, *out); error.failure()) return error;
-  const size_t count = x.element_count();
-  if (count == 0) return ffi::Error::Success();  // An empty grid is a launch error.
-
+cudaError_t LaunchAxpy(cudaStream_t stream, float alpha, const float* x, const float* y, float* out,
+                       size_t count) {
+  if (count == 0) return cudaSuccess;  // An empty grid is a launch error.
   constexpr size_t kThreads = 256, kMaxBlocks = 4096;
-  const size_t blocks = std::min((count + kThreads - 1) / kThreads, kMaxBlocks);
-  AxpyKernel<<<blocks, kThreads, 0, stream>>>(alpha, x.typed_data(), y.typed_data(),
-                                              out->typed_data(), count);
-  if (cudaError_t status = cudaGetLastError(); status != cudaSuccess) {
-    return ffi::Error::Internal(cudaGetErrorString(status));
-  }
-  return ffi::Error::Success();
+  const size_t needed = (count + kThreads - 1) / kThreads;
+  AxpyKernel<<<needed < kMaxBlocks ? needed : kMaxBlocks, kThreads, 0, stream>>>(alpha, x, y, out,
+                                                                                 count);
+  return cudaGetLastError();
 }
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxwrightAxpy, Axpy,
-                              ffi::Ffi::Bind()
-                                  .Ctx<ffi::PlatformStream<cudaStream_t>>()
-                                  .Attr<float>("alpha")
-                                  .Arg<Floats>()
-                                  .Arg<Floats>()
-                                  .Ret<Floats>());
-
 }  // namespace jaxwright
-
-#endif  // __CUDA_ARCH__
