@@ -19,6 +19,8 @@ else:
     from backports import zstd
     from backports.zstd import tarfile
 
+_CHUNK = 1 << 20
+
 
 def unpack(package: Path, prefix: Path, left_out: str = "", *, only_new: bool = False) -> None:
     """Write the package's files into `prefix`, except those whose whole name `left_out` matches."""
@@ -29,6 +31,10 @@ def unpack(package: Path, prefix: Path, left_out: str = "", *, only_new: bool = 
             if name == "info/paths.json" and (file := archive.extractfile(member)):
                 listing = json.load(file)["paths"]
             if member.isdir() or name.startswith("info/") or is_left_out(name):
+                # tarfile would pass over it 8 KB at a time.
+                file = archive.extractfile(member) if member.size > _CHUNK else None
+                while file and file.read(_CHUNK):
+                    pass
                 continue
             if os.path.lexists(path):
                 if only_new:
@@ -58,5 +64,5 @@ def _archives(package: Path) -> Iterator[tarfile.TarFile]:
         for name in (name for name in outer.namelist() if name.endswith(".tar.zst")):
             file = held.enter_context(outer.open(name))
             yield held.enter_context(
-                tarfile.TarFile(fileobj=zstd.ZstdFile(file), copybufsize=1 << 20)
+                tarfile.TarFile(fileobj=zstd.ZstdFile(file), copybufsize=_CHUNK)
             )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +18,18 @@ from jaxwright.host.files import dump_document
 from jaxwright.wheel.distributions import Distribution
 from jaxwright.wheel.machines import Machine
 
+_parsed = cache(parse_wheel_filename)  # A plan asks about each name many times.
+
 
 @dataclass(frozen=True)
 class LockedWheel(LockedFile):
     def __post_init__(self) -> None:
         super().__post_init__()
-        parse_wheel_filename(self.file)
+        _parsed(self.file)
 
-    @cached_property
+    @property
     def project(self) -> Distribution | None:
-        return Distribution.named(parse_wheel_filename(self.file)[0])
+        return Distribution.named(_parsed(self.file)[0])
 
     @property
     def is_jax(self) -> bool:
@@ -35,14 +37,14 @@ class LockedWheel(LockedFile):
 
     @property
     def is_nightly(self) -> bool:
-        return parse_wheel_filename(self.file)[1].is_devrelease
+        return _parsed(self.file)[1].is_devrelease
 
     def fits(self, project: Distribution, python: Python, machine: Machine) -> bool:
         return self.project == project and python.runs(self.tags) and machine.runs(self.tags)
 
     @property
     def tags(self) -> frozenset[Tag]:
-        return parse_wheel_filename(self.file)[3]
+        return _parsed(self.file)[3]
 
 
 @dataclass(frozen=True)
