@@ -1,6 +1,7 @@
 """A throw-away Python environment that uv fills, and the commands that run in it."""
 
 import datetime
+import functools
 import os
 import re
 import shutil
@@ -14,6 +15,8 @@ from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import python_in
 from jaxwright.host.context import Context
 from jaxwright.host.process import Command, ProcessResult
+from jaxwright.scratch import bytecode
+from jaxwright.scratch.folders import kept_folder
 
 
 class UnresolvableError(JaxwrightError):
@@ -81,6 +84,7 @@ class Environment:
         """Install what `resolve` returned, and nothing more."""
         (self.folder / "exact.txt").write_text("".join(f"{line}\n" for line in exact.values()))
         self.pip("install", "--no-deps", "--requirement=exact.txt")
+        bytecode.restore(self.site_packages, functools.partial(kept_folder, self.context))
 
     def install_files(self, *wheels: Path) -> None:
         """With a cache of its own: the shared one would keep most of a gigabyte for every build."""

@@ -1,6 +1,7 @@
 """Where scratch environments live: beside uv's cache, so that packages are linked, not copied."""
 
 import contextlib
+import functools
 import shutil
 import tempfile
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxwright.host.context import Context
+from jaxwright.scratch import bytecode
 
 _ABANDONED_AFTER = 24 * 3600
 
@@ -17,6 +19,8 @@ def folder(context: Context) -> Iterator[Path]:
     """Yield an empty folder, and remove it afterwards."""
     with tempfile.TemporaryDirectory(dir=_tidied_parent(context)) as scratch:
         yield Path(scratch)
+        for site_packages in Path(scratch).glob("*/lib/python*/site-packages"):
+            bytecode.keep(site_packages, functools.partial(kept_folder, context))
 
 
 def kept_folder(context: Context, name: str) -> Path:
