@@ -16,8 +16,7 @@ def program_attrs(*programs):
 def run_program(ctx, program, arguments, inputs, execution_requirements = {}, **kwargs):
     """Runs one of the rule's programs. Other arguments go to `ctx.actions.run`."""
     python, script = toolchain_of(ctx, PYTHON), getattr(ctx.files, "_" + program)[0]
-    library = ctx.attr._library.label
-    worker = ctx.files._worker[0]
+    library, worker = ctx.attr._library.label, ctx.files._worker[0]
     arguments.add(script).set_param_file_format("multiline").use_param_file("@%s", use_always = True)
     ctx.actions.run(
         executable = python.program,

@@ -45,7 +45,10 @@ def test_the_whole_is_added_to_a_part_that_a_build_may_be_using(tmp_path):
     prefix = conda.prefix_of(context, lock)
     conda.install(context, lock, FOR_BAZEL)
     assert [path.name for path in prefix.glob("*/*")] == ["gcc"]
-    assert (conda.is_ready(context, lock, FOR_BAZEL), conda.is_ready(context, lock)) == (True, False)
+    assert (conda.is_ready(context, lock, FOR_BAZEL), conda.is_ready(context, lock)) == (
+        True,
+        False,
+    )
     before = (prefix / "bin/gcc").stat()
     assert before.st_uid == tmp_path.stat().st_uid
 
