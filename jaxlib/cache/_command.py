@@ -70,13 +70,17 @@ def _run(args: argparse.Namespace, folder: Path) -> _Report:
 
 def _parser(prog: str) -> argparse.ArgumentParser:
     about = "Looks after JAX's persistent compilation cache."
-    parser = argparse.ArgumentParser(prog, description=about, allow_abbrev=False)
+    example = f"For example: {prog} explain ~/.cache/jax"
+    parser = argparse.ArgumentParser(prog, description=about, epilog=example, allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, help: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=help, description=help, allow_abbrev=False)
         sub.add_argument(
-            "folder", nargs="?", metavar="DIR", help="default: $JAX_COMPILATION_CACHE_DIR"
+            "folder",
+            nargs="?",
+            metavar="DIR",
+            help="the cache; default: $JAX_COMPILATION_CACHE_DIR",
         )
         sub.add_argument("--json", action="store_true", help="print JSON")
         return sub

@@ -14,7 +14,16 @@ def program_attrs(*programs):
     }
 
 def run_program(ctx, program, arguments, inputs, execution_requirements = {}, **kwargs):
-    """Runs one of the rule's programs. Other arguments go to `ctx.actions.run`."""
+    """Runs one of the rule's programs.
+
+    Args:
+      ctx: The rule's context.
+      program: A name that was given to `program_attrs`.
+      arguments: An Args object.
+      inputs: The files that the program reads.
+      execution_requirements: Added to those of every program.
+      **kwargs: For `ctx.actions.run`.
+    """
     python, script = toolchain_of(ctx, PYTHON), getattr(ctx.files, "_" + program)[0]
     library, worker = ctx.attr._library.label, ctx.files._worker[0]
     arguments.add(script).set_param_file_format("multiline").use_param_file("@%s", use_always = True)

@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
+from jaxwright.cli.commands import SYNTAX
 from jaxwright.errors import UsageError
 from jaxwright.request.fields import Flag, flags_of
 from jaxwright.request.settings import merge_settings
@@ -41,11 +42,10 @@ class Parser(argparse.ArgumentParser):
     def __init__(
         self, prog: str, flags: type, description: str, *, hidden: Collection[str] = ()
     ) -> None:
-        description, _, epilog = description.partition("\n\n")
         super().__init__(
             prog=prog,
             description=description,
-            epilog=epilog,
+            epilog=SYNTAX,
             allow_abbrev=False,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
@@ -66,7 +66,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_flag(self, group: Any, name: str, flag: Flag, is_required: bool = False) -> list[str]:
         """Return its part in the usage line."""
-        shown = {"metavar": flag.metavar, "help": flag.help or argparse.SUPPRESS}
+        shown = {"metavar": flag.metavar, "help": flag.help if flag.is_shown else argparse.SUPPRESS}
         if flag.kind == "arguments":
             group.add_argument(name, nargs="*", **shown)
             return [f"[{flag.metavar} ...]"]

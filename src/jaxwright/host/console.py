@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 ReportProgress = Callable[[int, int], None]
 
 _LOGS_KEPT = 50
-_PLAIN_PROGRESS_INTERVAL = 10.0
+_SLOW_STEP, _PLAIN_PROGRESS_INTERVAL = 15.0, 60.0  # In seconds, where there is no terminal.
 
 
 class Console:
@@ -104,7 +104,12 @@ class Console:
 
     @contextlib.contextmanager
     def _plain_lines(self, title: str) -> Iterator[ReportProgress]:
-        self.say(f"{title} ...")
+        """A step that ends at once needs only the line that says so."""
+        if self.verbose:
+            self.say(f"{title} ...")
+        else:
+            self.record(f"{title} ...")
+        start = threading.Timer(_SLOW_STEP, self.say, [f"{title} ..."])
         last = time.monotonic()
 
         def report(done: int, total: int) -> None:
@@ -113,7 +118,12 @@ class Console:
                 last = time.monotonic()
                 self.say(f"{title}: {100 * done // total}%")
 
-        yield report
+        if not self.verbose:
+            start.start()
+        try:
+            yield report
+        finally:
+            start.cancel()
 
     @contextlib.contextmanager
     def _bar(self, title: str) -> Iterator[ReportProgress]:

@@ -30,22 +30,23 @@ class NativeEffect:
 class Flag:
     kind: Literal["switch", "value", "repeated", "several", "optional", "argument", "arguments"]
     metavar: str
-    help: str  # Empty leaves it out of --help.
+    help: str
     aliases: tuple[str, ...] = ()
     choices: tuple[str, ...] | None = None
     native: NativeEffect | None = None
+    is_shown: bool = True  # In --help. The reference has every flag.
 
     def hidden(self) -> "Flag":
-        return dataclasses.replace(self, help="")
+        return dataclasses.replace(self, is_shown=False)
 
     def field(self, default: Any = None) -> Any:
         is_positional = self.kind.startswith("argument")
         return dataclasses.field(default=default, kw_only=not is_positional, metadata={Flag: self})
 
 
-def switch(help: str = "") -> Any:
+def switch(help: str, *, is_shown: bool = True) -> Any:
     """--name, --name=true, --name false or --noname."""
-    return Flag("switch", "BOOL", help).field()
+    return Flag("switch", "BOOL", help, is_shown=is_shown).field()
 
 
 def value(metavar: str, help: str, *aliases: str, default: Any = None) -> Any:
@@ -57,16 +58,23 @@ def repeated(metavar: str, help: str, *aliases: str) -> Any:
 
 
 def native(
+    help: str,
     official: str | bool | None = None,
     platform: str | None = None,
     *,
-    retired: str | None = None,
     choices: tuple[str, ...] | None = None,
 ) -> Any:
     """One of JAX's flags for its native code. They would drown the help, so they are not in it."""
-    effect = NativeEffect(official, platform, retired)
+    effect = NativeEffect(official, platform)
     kind: Literal["switch", "value"] = "switch" if isinstance(official, bool) else "value"
-    return Flag(kind, "VALUE", "", choices=choices, native=effect).field()
+    return Flag(kind, "VALUE", help, choices=choices, native=effect, is_shown=False).field()
+
+
+def retired(why: str, official: bool | None = None) -> Any:
+    """One of JAX's older flags, which scripts still pass."""
+    kind: Literal["switch", "value"] = "value" if official is None else "switch"
+    effect = NativeEffect(official, retired=why)
+    return Flag(kind, "VALUE", f"has no effect: {why}", native=effect, is_shown=False).field()
 
 
 def flags_of(flags: Any) -> dict[str, Flag]:

@@ -11,9 +11,20 @@ from collections.abc import Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any
 
-from jaxwright.request.fields import Flag, PathLike, Paths, Words, native, repeated, switch, value
+from jaxwright.request.fields import (
+    Flag,
+    PathLike,
+    Paths,
+    Words,
+    native,
+    repeated,
+    retired,
+    switch,
+    value,
+)
 
 _ALWAYS_CLANG = "JAX is always built with clang"
+_NO_UPDATE = "is refused, because it rewrites tracked files; use JAX's own build.py"
 _ROCM_DECIDES = "the installed ROCm names the wheels"
 
 
@@ -28,7 +39,7 @@ class CommonFlags:
     quiet: bool = True  # Only the API is: it prints nothing.
     verbose: bool | None = switch("show every command and its output")
     settings: PathLike | None = value(
-        "FILE", "read flags from it; empty for none; default: jaxwright.toml or pyproject.toml"
+        "FILE", "read flags from this file, or from none if empty; default: jaxwright.toml"
     )
 
 
@@ -46,7 +57,7 @@ class NightlyFlags:
     """downloads"""
 
     nightly_index: str | None = value(
-        "URL", "where nightlies are; empty for none; default: $JAXWRIGHT_NIGHTLY_INDEX, or JAX's"
+        "URL", "the index of JAX's nightly wheels, or none if empty; default: JAX's own"
     )
 
 
@@ -55,7 +66,7 @@ class ReportFlags(CommonFlags):
     """results"""
 
     json: PathLike | None = value("FILE", "write the results as JSON")
-    junit: PathLike | None = value("FILE", "write them as JUnit XML")
+    junit: PathLike | None = value("FILE", "write the results as JUnit XML")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -81,7 +92,7 @@ class _Install:
     """delivery"""
 
     install: bool | PathLike | None = _optional(
-        "ENV", "reinstall what changed, into this environment or the active one"
+        "ENV", "install what changed into this environment; default: the active one"
     )
 
 
@@ -90,10 +101,11 @@ class ToolchainFlags:
     """compiling"""
 
     cuda_major_version: int | Words | Sequence[int] = repeated(
-        "12|13", "default: 12", "gpu_plugin_cuda_version"
+        "12|13", "the CUDA release; default: 12", "gpu_plugin_cuda_version"
     )
     cuda_compute_capabilities: Words | None = value(
-        "LIST", "such as sm_80,compute_90, or local; default: those of JAX's own wheels"
+        "LIST",
+        "the GPUs to compile for, such as sm_80,compute_90, or local; default: JAX's own list",
     )
     bazel_path: PathLike | None = value("PATH", "the Bazel to use")
 
@@ -102,8 +114,8 @@ class ToolchainFlags:
 class CompileFlags(ToolchainFlags):
     """compiling"""
 
-    bazel_options: Words = repeated("OPTION", "for Bazel, after `build`")
-    bazel_startup_options: Words = repeated("OPTION", "for Bazel, before `build`")
+    bazel_options: Words = repeated("OPTION", "an option for `bazel build`")
+    bazel_startup_options: Words = repeated("OPTION", "a startup option for Bazel")
     remote_cache: str | None = value("URL", "a Bazel remote cache")
     remote_executor: str | None = value("URL", "a Bazel remote execution service")
 
@@ -128,41 +140,43 @@ class _FromSource:
         "which wheels to compile; auto compiles those that the checkout's changes reach",
         default="auto",
     )
-    requirements_update: bool | None = switch()
-    requirements_nightly_update: bool | None = switch()
-    target_cpu_features: str | None = native("release", choices=("release", "native", "default"))
-    enable_mkl_dnn: bool | None = native(True)
-    disable_mkl_dnn: bool | None = native(False)
-    clang_path: PathLike | None = native()
-    local_xla_path: PathLike | None = native()
-    enable_nccl: bool | None = native(True, "CUDA")
-    disable_nccl: bool | None = native(False, "CUDA")
-    enable_mosaic_gpu: bool | None = native(True, retired="Mosaic GPU is always built")
-    build_cuda_with_clang: bool | None = native(False, "CUDA")
-    cuda_version: str | None = native(platform="CUDA")
-    cudnn_version: str | None = native(platform="CUDA")
-    nccl_version: str | None = native(platform="CUDA")
-    cuda_path: PathLike | None = native(platform="CUDA")
-    cudnn_path: PathLike | None = native(platform="CUDA")
-    rocm_path: PathLike | None = native(platform="ROCm")
-    rocm_version: str | None = native(retired=_ROCM_DECIDES)
-    rocm_amdgpu_targets: str | None = native(platform="ROCm")
-    gpu_plugin_rocm_version: str | None = native(retired=_ROCM_DECIDES)
-    oneapi_version: str | None = native(platform="oneAPI")
-    oneapi_intelgpu_targets: str | None = native(platform="oneAPI")
-    use_clang: bool | None = native(True, retired=_ALWAYS_CLANG)
-    gcc_path: PathLike | None = native(retired=_ALWAYS_CLANG)
-    remote_build: bool | None = native(False, retired="Bazel's options choose where actions run")
-    use_new_wheel_build_rule: bool | None = native(False, retired="there is only one wheel rule")
+    requirements_update: bool | None = switch(_NO_UPDATE, is_shown=False)
+    requirements_nightly_update: bool | None = switch(_NO_UPDATE, is_shown=False)
+    target_cpu_features: str | None = native(
+        "the CPU instructions to use; default: release",
+        "release",
+        choices=("release", "native", "default"),
+    )
+    enable_mkl_dnn: bool | None = native("compile with oneDNN, as the official wheels do", True)
+    disable_mkl_dnn: bool | None = native("compile without oneDNN", False)
+    clang_path: PathLike | None = native("compile with this clang")
+    local_xla_path: PathLike | None = native("compile this XLA checkout")
+    enable_nccl: bool | None = native("compile with NCCL, as the official wheels do", True, "CUDA")
+    disable_nccl: bool | None = native("compile without NCCL", False, "CUDA")
+    enable_mosaic_gpu: bool | None = retired("Mosaic GPU is always built", True)
+    build_cuda_with_clang: bool | None = native("compile CUDA code with clang", False, "CUDA")
+    cuda_version: str | None = native("the whole version of CUDA to download", platform="CUDA")
+    cudnn_version: str | None = native("the whole version of cuDNN to download", platform="CUDA")
+    nccl_version: str | None = native("the whole version of NCCL to download", platform="CUDA")
+    cuda_path: PathLike | None = native("use the CUDA in this folder", platform="CUDA")
+    cudnn_path: PathLike | None = native("use the cuDNN in this folder", platform="CUDA")
+    rocm_path: PathLike | None = native("use the ROCm in this folder", platform="ROCm")
+    rocm_version: str | None = retired(_ROCM_DECIDES)
+    rocm_amdgpu_targets: str | None = native("the AMD GPUs to compile for", platform="ROCm")
+    gpu_plugin_rocm_version: str | None = retired(_ROCM_DECIDES)
+    oneapi_version: str | None = native("the version of oneAPI", platform="oneAPI")
+    oneapi_intelgpu_targets: str | None = native("the Intel GPUs to compile for", platform="oneAPI")
+    use_clang: bool | None = retired(_ALWAYS_CLANG, True)
+    gcc_path: PathLike | None = retired(_ALWAYS_CLANG)
+    remote_build: bool | None = retired("Bazel's options choose where actions run", False)
+    use_new_wheel_build_rule: bool | None = retired("there is only one wheel rule", False)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Contents:
     """what goes into the wheels"""
 
-    base_version: str | None = value(
-        "V|nightly", "the pinned JAX release, or the nightly, to build on"
-    )
+    base_version: str | None = value("V|nightly", "the JAX release or the nightly to build on")
     base_wheels: Paths = Flag("several", "WHEEL|DIR", "your own wheels to build on").field(())
     patch: Paths = repeated("FILE", "apply a unified diff, in the paths of JAX's repository")
     overlay: Paths = repeated(
@@ -175,8 +189,12 @@ class _Contents:
     layer: bool | None = switch(
         "add our cache and kernels; --nolayer gives only your changes, and needs no Bazel"
     )
-    version_suffix: str | None = value("S", "such as +mybuild or .dev20270101")
-    release: bool | None = switch("give the wheels the bare version")
+    version_suffix: str | None = value(
+        "SUFFIX", "end the version with this, such as +mybuild or .dev20270101"
+    )
+    release: bool | None = switch(
+        "give the wheels the official version, with no label; see also the command `release`"
+    )
     strip: bool | None = switch("move symbol tables into an archive beside each wheel")
 
 
@@ -185,17 +203,28 @@ class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, Make
     """which wheels"""
 
     enable_cuda: bool | None = switch("build jaxlib and both CUDA wheels")
-    build_gpu_plugin: bool | None = switch("the same")
-    wheels: Words = repeated("LIST", "any of jaxlib,jax-cuda-pjrt,jax-cuda-plugin,jax,jax-cache")
+    build_gpu_plugin: bool | None = switch("the same as --enable_cuda")
+    wheels: Words = repeated(
+        "LIST", "the wheels to build, of jaxlib,jax-cuda-pjrt,jax-cuda-plugin,jax,jax-cache"
+    )
     python_version: Words | None = value(
-        "X.Y", "the Python that they are for, such as 3.12 or 3.14-ft; default: this one", "python"
+        "X.Y",
+        "the Python that the wheels are for, such as 3.12 or 3.14-ft; default: this one",
+        "python",
     )
     target_cpu: str | None = value("CPU", "x86_64 (the default), aarch64, darwin_arm64 or windows")
-    enable_rocm: bool | None = switch()
-    build_cuda_kernel_plugin: bool | None = switch()
-    build_cuda_pjrt_plugin: bool | None = switch()
-    build_gpu_pjrt_plugin: bool | None = switch()
-    build_gpu_kernel_plugin: str | None = Flag("value", "", "", (), ("", "cuda", "rocm")).field()
+    enable_rocm: bool | None = switch("build the ROCm wheels, in a JAX checkout", is_shown=False)
+    build_cuda_kernel_plugin: bool | None = switch("build the CUDA kernels alone", is_shown=False)
+    build_cuda_pjrt_plugin: bool | None = switch("build the PJRT wheel alone", is_shown=False)
+    build_gpu_pjrt_plugin: bool | None = switch("build the PJRT wheel alone", is_shown=False)
+    build_gpu_kernel_plugin: str | None = Flag(
+        "value",
+        "cuda|rocm",
+        "build that kernels wheel alone",
+        (),
+        ("", "cuda", "rocm"),
+        is_shown=False,
+    ).field()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -211,36 +240,47 @@ class TestFlags:
     """your own tests"""
 
     test_command: str | None = value(
-        "COMMAND", "run it with the wheels installed; for kernels, on the oldest and newest JAX"
+        "COMMAND",
+        "run your tests with the wheels installed; for kernels, on the oldest and the newest JAX",
     )
-    test_requires: Words = repeated("REQUIREMENT", "a package that it needs, such as pytest")
+    test_requires: Words = repeated("REQUIREMENT", "a package that your tests need, such as pytest")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReleaseFlags(JaxWheelFlags, TestFlags, _Budget, ReportFlags):
     """the release"""
 
-    python_version: Words = repeated("LIST", "such as 3.12,3.13; default: this Python", "python")
+    python_version: Words = repeated(
+        "LIST", "the Pythons to build for, such as 3.12,3.13; default: this one", "python"
+    )
     index: PathLike | None = value("DIR", "add the release to the lasting package index in DIR")
     upload_url: str | None = value("URL", "upload the release to a hosted index instead")
     index_url: str | None = value("URL", "where installers find that index")
     verify_reproducible: bool | None = switch("build again with every cache off, and compare")
-    device: str = value("auto|cpu|gpu", "as for smoke", default="auto")
+    device: str = value(
+        "auto|cpu|gpu",
+        "run the checks on this device; gpu fails if there is no GPU",
+        default="auto",
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OwnWheel(MakeFlags, _Install):
     """the wheel"""
 
-    version: str | None = value("V", "with --name; default: 0.0.0+<fingerprint>")
+    version: str | None = value(
+        "V", "the wheel's version, with --name; default: 0.0.0 and a digest of the contents"
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OwnBuild:
     """a project with its own build"""
 
-    python_version: Words = repeated("LIST", "such as 3.12,3.13; default: this Python", "python")
-    config_setting: Words = repeated("KEY=VALUE", "for its build backend")
+    python_version: Words = repeated(
+        "LIST", "the Pythons to build for, such as 3.12,3.13; default: this one", "python"
+    )
+    config_setting: Words = repeated("KEY=VALUE", "a setting for the project's build backend")
     exclude: Words = repeated("SONAME", "a library not to bundle, such as MPI's; may hold *")
 
 
@@ -251,14 +291,18 @@ class KernelsFlags(TestFlags, _OwnBuild, _OwnWheel, CompileFlags):
     folder: PathLike = Flag(
         "argument", "DIR", "a project or its sdist; with --name, a folder of .cc and .cu files"
     ).field(MISSING)
-    name: str | None = value("N", "its name, for a folder that has no build of its own")
+    name: str | None = value("N", "the wheel's name, for a folder that has no build of its own")
     min_jaxlib: str | None = value(
         "V",
         "the release whose FFI headers are used; default: the oldest allowed, from 0.6.0",
         "base_version",
     )
-    conda_packages: Words = repeated("SPEC", "from conda-forge, for the build, such as fftw=3.3")
-    conda_lock: PathLike | None = value("FILE", "pin those here; default: in the cache folder")
+    conda_packages: Words = repeated(
+        "SPEC", "a package from conda-forge that the build needs, such as fftw=3.3"
+    )
+    conda_lock: PathLike | None = value(
+        "FILE", "keep the lock of --conda_packages here; default: in the cache folder"
+    )
     enable_cuda: bool | None = switch("compile the .cu files; default: if there are any")
 
 
@@ -267,9 +311,11 @@ class PluginFlags(_OwnWheel):
     """the wheel"""
 
     library: PathLike = Flag("argument", "LIBRARY", "a shared library").field(MISSING)
-    name: str = value("N", "its name, which JAX_PLATFORMS takes too", default=MISSING)
+    name: str = value("N", "the plugin's name, which JAX_PLATFORMS takes too", default=MISSING)
     priority: int | str = value(
-        "N", "the highest is JAX's default; the CPU has 0, CUDA 500; default: 400", default=400
+        "N",
+        "JAX uses the device of the highest priority; the CPU has 0 and CUDA 500; default: 400",
+        default=400,
     )
     option: Words = repeated("KEY=VALUE", "a client option: text, a number, true, false or [1,2]")
     exclude: Words = repeated("SONAME", "a library not to bundle, such as a driver's; may hold *")
@@ -284,14 +330,16 @@ class ConfigureFlags(_Offline, ToolchainFlags, CommonFlags):
         "V", "the release whose FFI headers are used; default: 0.6.0", default="0.6.0"
     )
     enable_cuda: bool | None = switch("fetch nvcc too")
-    nvidia_libraries: bool | None = switch("and the headers and stubs of cuBLAS and its kin")
+    nvidia_libraries: bool | None = switch(
+        "fetch the headers and stubs of cuBLAS and NVIDIA's other libraries too"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SmokeFlags(TestFlags, NightlyFlags, _Offline, ReportFlags):
     """what to check"""
 
-    wheels: Paths = Flag("arguments", "WHEEL|DIR", "default: dist").field(())
+    wheels: Paths = Flag("arguments", "WHEEL|DIR", "the wheels to check; default: dist").field(())
     python: PathLike | None = value(
         "PATH", "make the environment from this Python; with no wheels, check it as it is"
     )
@@ -300,7 +348,9 @@ class SmokeFlags(TestFlags, NightlyFlags, _Offline, ReportFlags):
         "auto uses a GPU if there is one; gpu fails if there is none; NAME is a plugin's",
         default="auto",
     )
-    only: Words = value("IDS", "checks or groups, such as cache,gpu.compile", default=())
+    only: Words = value(
+        "IDS", "run only these checks or groups, such as cache,gpu.compile", default=()
+    )
     timeout: float | str | None = value("SECONDS", "how long each process may take; default: 180")
 
 
@@ -308,19 +358,21 @@ class SmokeFlags(TestFlags, NightlyFlags, _Offline, ReportFlags):
 class AuditFlags(_Budget, ReportFlags):
     """what to check"""
 
-    wheels: Paths = Flag("arguments", "WHEEL|DIR", "default: dist").field(())
+    wheels: Paths = Flag("arguments", "WHEEL|DIR", "the wheels to check; default: dist").field(())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DoctorFlags(ReportFlags):
     """what to check"""
 
-    python: PathLike | None = value("PATH", "default: the python on PATH")
+    python: PathLike | None = value("PATH", "the Python that has JAX; default: the python on PATH")
     cache_dir: PathLike | None = value(
         "DIR", "a compilation cache to look at; default: $JAX_COMPILATION_CACHE_DIR"
     )
     module: Words = repeated("NAME", "also try to import this module, such as flax.nnx")
-    only: Words = value("IDS", "checks or groups, such as packages,cuda.cudnn", default=())
+    only: Words = value(
+        "IDS", "run only these checks or groups, such as packages,cuda.cudnn", default=()
+    )
     timeout: float | str | None = value("SECONDS", "how long each process may take; default: 60")
 
 
@@ -337,13 +389,19 @@ class _Trials:
     """each trial"""
 
     requires: Words = repeated("REQUIREMENT", "install this too; or a folder, wheel or .txt file")
-    python_version: str | None = value("X.Y", "default: one that runs the range and the newest JAX")
+    python_version: str | None = value(
+        "X.Y", "the Python of the trials; default: one that runs the range and the newest JAX"
+    )
     enable_cuda: bool | None = switch("install the CUDA plugin too")
-    cuda_major_version: int | str | None = value("12|13", "the same, for this CUDA; default: 12")
+    cuda_major_version: int | str | None = value(
+        "12|13", "install the plugin for this CUDA release; default: 12"
+    )
     timeout: float | str | None = value(
         "SECONDS", "a longer run is a hang; default: ten times the longest run, and at least 30"
     )
-    max_disk_gb: float | str = value("GB", "for downloaded packages; default: 10", default=10)
+    max_disk_gb: float | str = value(
+        "GB", "the most disk space for downloaded packages; default: 10", default=10
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -354,7 +412,10 @@ class BisectFlags(_Trials, NightlyFlags, _BisectResults):
         "arguments", "COMMAND", "its python and scripts are those of the release on trial"
     ).field(())
     good: str | None = value("V", "a release on which it works; default: search backwards")
-    bad: str | None = value("V", "default: the active environment's JAX, or else the newest")
+    bad: str | None = value(
+        "V",
+        "a release on which it fails; default: the active environment's JAX, or else the newest",
+    )
     measure: str | None = value(
         "time|memory|REGEX", "find where this got higher; REGEX's group is a number in the output"
     )
@@ -370,7 +431,9 @@ class BisectFlags(_Trials, NightlyFlags, _BisectResults):
 class LockFlags(NightlyFlags, CommonFlags):
     """what to pin"""
 
-    version: str | None = Flag("argument", "VERSION|nightly", "default: the newest release").field()
+    version: str | None = Flag(
+        "argument", "VERSION|nightly", "the JAX to pin; default: the newest release"
+    ).field()
     toolchains: bool | None = switch("pin Bazel and the compilers again instead")
 
 
@@ -382,37 +445,41 @@ class PatchFlags(_Offline, CommonFlags):
     target: PathLike = Flag(
         "argument", "DIR|VERSION", "the Git repository, or for rebase the release"
     ).field(MISSING)
-    patch: Paths = repeated("FILE", "default: those in the settings file")
-    base_version: str | None = value("V", "the release that they are for")
-    python_version: Words = repeated("X.Y", "whose jaxlib is downloaded; default: this Python")
+    patch: Paths = repeated("FILE", "the patches; default: those in the settings file")
+    base_version: str | None = value("V", "the JAX release that the patches are for")
+    python_version: Words = repeated("X.Y", "download jaxlib for this Python; default: this one")
     enable_cuda: bool | None = switch("include the CUDA plugin's Python")
-    cuda_major_version: int | Words | Sequence[int] = repeated("12|13", "default: 12")
+    cuda_major_version: int | Words | Sequence[int] = repeated(
+        "12|13", "the CUDA release; default: 12"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class YankFlags(CommonFlags):
     """what to withdraw"""
 
-    version: str = Flag("argument", "VERSION", "such as 0.12.1+2").field(MISSING)
+    version: str = Flag("argument", "VERSION", "the release, such as 0.12.1+2").field(MISSING)
     index: PathLike | None = value("DIR", "the index; default: that of `release` in the settings")
     reason: str | None = value("TEXT", "what installers tell those who still ask for it")
-    undo: bool | None = switch("restore it")
+    undo: bool | None = switch("restore the release")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InitFlags(CommonFlags):
     """the project"""
 
-    template: str = Flag("argument", "kernels|release", "what it is for").field(MISSING)
-    folder: PathLike = Flag("argument", "DIR", "where to write it").field(MISSING)
+    template: str = Flag("argument", "kernels|release", "the kind of project").field(MISSING)
+    folder: PathLike = Flag(
+        "argument", "DIR", "the new folder, after which the project is named"
+    ).field(MISSING)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CleanFlags(CommonFlags):
     """what to remove"""
 
-    all: bool | None = switch("everything that jaxwright put there")
-    dry_run: bool | None = switch("nothing: only show what would go")
+    all: bool | None = switch("remove everything that jaxwright put in the cache folder")
+    dry_run: bool | None = switch("only show what would be removed")
 
 
 #: The commands that make wheels.
