@@ -63,7 +63,7 @@ jobs:
 
   other-machines:
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 40
     strategy:
       matrix:
         target: [aarch64, darwin_arm64, windows]

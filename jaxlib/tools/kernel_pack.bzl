@@ -131,6 +131,7 @@ def _kernel_pack_impl(ctx):
         "declared": _paths(inputs.to_list()),
         "handlers": handlers.path,
         "local": _paths(local),
+        "machine": toolchains[0].machine,
         "objcopy": None if setting(ctx, "debug_symbols") else objcopy[0].path,
         "oldest_jaxlib": version.path,
         "platform": ctx.attr.platform,

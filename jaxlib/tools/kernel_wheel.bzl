@@ -1,6 +1,6 @@
 """A wheel of kernels for stock JAX, as `jaxwright kernels` makes."""
 
-load("//jaxlib/tools/toolchains:toolchain.bzl", "PYTHON")
+load("//jaxlib/tools/toolchains:toolchain.bzl", "GCC", "PYTHON")
 load(":ffi_headers.bzl", "FfiHeadersInfo")
 load(":kernel_pack.bzl", "kernel_pack")
 load(":programs.bzl", "program_attrs", "run_program")
@@ -14,6 +14,7 @@ def _wheel_impl(ctx):
     oldest = ctx.attr._headers[FfiHeadersInfo].version
     arguments = ctx.actions.args().add("--output", output.path).add("--name", ctx.attr.distribution)
     arguments.add("--start_up", ctx.file._start_up).add("--oldest_jaxlib", oldest)
+    arguments.add("--machine", ctx.toolchains[GCC].machine)
     if ctx.attr.version:
         arguments.add(ctx.attr.version, format = "--version=%s")
     for target, platform in ctx.attr.packs.items():
@@ -43,7 +44,7 @@ _wheel = rule(
         "_headers": attr.label(default = Label(":ffi_headers")),
         "_start_up": attr.label(default = Label("//jaxlib/kernels:registration"), allow_single_file = True),
     },
-    toolchains = [PYTHON],
+    toolchains = [GCC, PYTHON],
 )
 
 def kernel_wheel(name, distribution, deps, version = "", py_srcs = [], **kwargs):

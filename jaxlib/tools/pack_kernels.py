@@ -37,7 +37,7 @@ def main() -> None:
 
 def _pack(job: dict[str, Any], files: list[Path], output: Path) -> None:
     binary, handlers = files[0], json.loads(Path(job["handlers"]).read_bytes())
-    needs = [manylinux.platform_needed(path, path.name) or "" for path in files]
+    needs = [manylinux.platform_needed(path, path.name, job["machine"]) or "" for path in files]
     library = CompiledLibrary(
         path=binary.name,
         platform="CUDA" if job["platform"] == "cuda" else "cpu",

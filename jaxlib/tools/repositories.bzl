@@ -37,10 +37,10 @@ _python_repository = repository_rule(
 )
 
 def _declare(_ctx = None):
-    for name in ["gcc", "nvcc", "nvidia", "request"]:
+    for name in ["aarch64_cudart", "aarch64_gcc", "gcc", "nvcc", "nvidia", "request"]:
         _folder_repository(
             name = "jaxwright_" + name,
-            build_file = Label("//jaxlib/tools/toolchains:{}.BUILD.bazel".format(name)),
+            build_file = Label("//jaxlib/tools/toolchains:{}.BUILD.bazel".format("gcc" if name == "aarch64_gcc" else name)),
             variable = "JAXWRIGHT_" + name.upper(),
         )
     _python_repository(name = "jaxwright_python")

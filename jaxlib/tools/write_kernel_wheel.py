@@ -17,7 +17,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for path in ("--output", "--start_up", "--oldest_jaxlib"):
         parser.add_argument(path, type=Path, required=True)
-    parser.add_argument("--name", required=True)
+    for word in ("--name", "--machine"):
+        parser.add_argument(word, required=True)
     parser.add_argument("--version", type=Version)
     for pairs in ("--kernels", "--file"):
         parser.add_argument(pairs, nargs=2, action="append", default=[])
@@ -30,8 +31,11 @@ def main() -> None:
         [PackedKernels.read(Path(pack), f"{package}/{folder}") for pack, folder in args.kernels],
         start_up=args.start_up.read_bytes(),
         python=[Member.from_bytes(name, Path(file).read_bytes()) for file, name in args.file],
-        python_needs=[manylinux.platform_needed(Path(file), name) for file, name in args.file],
+        python_needs=[
+            manylinux.platform_needed(Path(file), name, args.machine) for file, name in args.file
+        ],
         oldest_jaxlib=Version(args.oldest_jaxlib.read_text()),
+        machine=args.machine,
     )
     wheel.write(args.output, args.version)
 

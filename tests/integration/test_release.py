@@ -198,12 +198,6 @@ def test_a_second_build_names_the_member_that_differs(small, tmp_path):
 @pytest.mark.parametrize(
     ("target", "wheels", "platform"),
     [
-        pytest.param(
-            "aarch64",
-            "jaxlib,jax-cuda-plugin",
-            "manylinux_2_27_aarch64",
-            marks=pytest.mark.thorough,
-        ),
         pytest.param("darwin_arm64", "jaxlib", "macosx_11_0_arm64", marks=pytest.mark.thorough),
         ("windows", "jaxlib", "win_amd64"),
     ],

@@ -68,6 +68,15 @@ def test_files_that_options_name_are_sent(remote, server, tmp_path):
     assert value_in(tmp_path / "out") == 5
 
 
+@pytest.mark.thorough
+def test_a_worker_cross_compiles_to_the_bytes_of_a_local_build(remote, server, checkout, tmp_path):
+    source = shutil.copytree(REPOSITORY / "examples/rms_norm", tmp_path / "rms_norm")
+    for builder, out in ((remote, "there"), (checkout, "here")):
+        kernels(builder, source, tmp_path / out, *EXAMPLE, "--target_cpu=aarch64")
+    assert server.actions() == ["libkernels.so", "libkernels.so", "rms_norm.cc.o", "rms_norm.cu.o"]
+    assert hashes_in(tmp_path / "there") == hashes_in(tmp_path / "here")
+
+
 def test_a_server_that_dies_gives_one_message_and_the_next_run_resumes(remote, server, tmp_path):
     folder, out = plain_folder(tmp_path / "folder", "int B();", value="B()"), tmp_path / "out"
     kernels(remote, write(folder, {"b.cc": "int B() { return 1; }"}), out, "--name=mine")

@@ -7,6 +7,7 @@ PYTHON = Label(":python_type")
 def _tool_impl(ctx):
     files = {name: depset(getattr(ctx.files, name)) for name in _FILES}
     return [platform_common.ToolchainInfo(
+        machine = ctx.attr.machine,
         program = ctx.files.program[0] if ctx.files.program else None,
         root = ctx.label.workspace_root,
         **files
@@ -27,7 +28,7 @@ tool = rule(
     attrs = {
         name: attr.label_list(allow_files = True, doc = doc)
         for name, doc in (_FILES | {"program": "Empty if jaxwright has not fetched it."}).items()
-    },
+    } | {"machine": attr.string(doc = "The processor that gcc compiles for.")},
 )
 
 def configured(ctx, value):

@@ -5,32 +5,47 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from jaxwright.bazel import rcfile, toolchains
+from jaxwright.bazel import cross, rcfile, toolchains
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.downloads.locks import LockedWheel
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
 
 #: The folders of requests, in build/inputs. Those of other commands are named after them.
 CONFIGURED, BUILT = "configured", "build"
-#: The repository of each role's toolchain, less `jaxwright_`. In capitals, that is its variable.
-REPOSITORIES = {"cxx": "gcc", "nvcc": "nvcc", "nvidia": "nvidia"}
 #: What our rules need in any workspace. Ours has them, with the reasons, in .bazelrc.
 STARTUP_OPTIONS = ("--host_jvm_args=-DBAZEL_TRACK_SOURCE_DIRECTORIES=1",)
 SANDBOX_OPTIONS = ("--sandbox_add_mount_pair=/tmp",)
 
-_VARIABLES = {role: f"JAXWRIGHT_{name.upper()}" for role, name in REPOSITORIES.items()}
+_REPOSITORIES = {"cxx": "gcc", "nvcc": "nvcc", "nvidia": "nvidia"}  # By role.
+_CROSS_GCC, _CROSS_RUNTIME = "aarch64_gcc", "aarch64_cudart"
+
+
+def toolchain_folders(
+    context: Context, locks: Mapping[str, CondaLock], cuda_runtime: LockedWheel | None
+) -> dict[str, Path]:
+    """Return each repository's folder, by its name less `jaxwright_`."""
+    folders = {
+        _CROSS_GCC if lock.name == cross.GCC else _REPOSITORIES[role]: toolchains.repository(
+            context, lock
+        )
+        for role, lock in locks.items()
+    }
+    if cuda_runtime:
+        folders[_CROSS_RUNTIME] = cross.runtime_repository(context, cuda_runtime)
+    return folders
 
 
 def repository_options(
-    context: Context, python: Interpreter, locks: Mapping[str, CondaLock], request: Path
+    python: Interpreter, folders: Mapping[str, Path], request: Path
 ) -> list[str]:
     """Return the options that say where the folders of jaxlib/tools/repositories.bzl are."""
+    names = (*_REPOSITORIES.values(), _CROSS_GCC, _CROSS_RUNTIME)
     values = {
         "JAXWRIGHT_PYTHON": python.executable,
         "JAXWRIGHT_PYTHON_FINGERPRINT": python.digest,
         # Empty for one that is not needed, or the shell's variables would count.
-        **dict.fromkeys(_VARIABLES.values(), ""),
-        **{_VARIABLES[role]: toolchains.repository(context, lock) for role, lock in locks.items()},
+        **{f"JAXWRIGHT_{name.upper()}": folders.get(name, "") for name in names},
         rcfile.REQUEST: request,
     }
     return [f"--repo_env={name}={value}" for name, value in values.items()]

@@ -1,7 +1,7 @@
 """Stand-ins for what Bazel itself depends on, so that it downloads nothing.
 
 To find our toolchains, Bazel loads every one that it registers: those of C++, Java and the shell.
-They are made empty here. Our rules need only two constraints of `platforms`.
+They are made empty here. Our rules need only a few constraints of `platforms`.
 """
 
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ FOR_BZLMOD = {
     "platforms/host/BUILD": _PUBLIC + f'platform(name = "host", constraint_values = {_HOST})\n',
     "platforms/host/constraints.bzl": f"HOST_CONSTRAINTS = {_HOST}\n",
     "platforms/os/BUILD": _constraints("os", "linux", "windows"),
-    "platforms/cpu/BUILD": _constraints("cpu", "x86_64"),
+    "platforms/cpu/BUILD": _constraints("cpu", "aarch64", "x86_64"),
     "rules_shell/shell/BUILD": "",
     "rules_shell/shell/sh_binary.bzl": _macros("sh_binary"),
 }

@@ -1,7 +1,6 @@
 """Runs `bazel build`. The server is left running, so the next build starts warm."""
 
 import os
-import platform
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from jaxwright.bazel.events import BuildEvents
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
-from jaxwright.wheel.tags import ARCHITECTURE
+from jaxwright.wheel.machines import HOST, X86_64
 
 _COMPILER_WARNING = re.compile(r"(?!WARNING|DEBUG)\S.*: warning\b")
 
@@ -23,9 +22,15 @@ def check_path(path: Path, fix: str) -> None:
         raise UsageError(f"Bazel cannot work in {path}: it has non-ASCII letters.", fix)
 
 
-def check_machine(context: Context) -> None:
-    if (platform.system(), platform.machine()) != ("Linux", ARCHITECTURE):
-        raise UsageError(f"Builds run on Linux x86-64, not {platform.platform(terse=True)}.")
+def check_machine(context: Context, what: str, otherwise: str = "") -> None:
+    """`what` needs the toolchains, and `otherwise` is a way that does not."""
+    if HOST != X86_64:
+        elsewhere = f"Run it on {X86_64.title} with --target_cpu={HOST.name}." * HOST.has_toolchain
+        raise UsageError(
+            f"{what} needs our pinned compilers, which run on {X86_64.title}. "
+            f"This machine is {HOST.title}.",
+            " ".join(filter(None, [elsewhere, otherwise])) or None,
+        )
     check_path(context.cache, "Set JAXWRIGHT_CACHE_DIR to another folder.")
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from jaxwright import cuda
-from jaxwright.bazel import starlark
+from jaxwright.bazel import cross, starlark
 from jaxwright.downloads import conda
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.conda_parts import COMPLETE, FOR_BAZEL
@@ -26,7 +26,6 @@ from jaxwright.host.files import short_digest
 #: Each file or folder of a repository, by name: a Path to link to, or its contents.
 Layout = Iterator[tuple[str, Path | bytes]]
 
-_TARGET = "x86_64-conda-linux-gnu"
 _GCC_CORE = ("crt*.o", "libgcc.a", "libgcc_eh.a", "libstdc++.a")
 _GLIBC_CORE = ("crt[in].o", "*_nonshared.a", "lib[cm].so", "libdl.so", "libpthread.so", "librt.so")
 _NVCC_PROGRAMS = ("nvcc", "nvcc.profile", "cudafe++", "fatbinary", "ptxas")
@@ -49,7 +48,7 @@ def install(context: Context, lock: CondaLock) -> None:
         if is_complete(folder / COMPLETE):
             return
         shutil.rmtree(folder, ignore_errors=True)
-        if lock.name == "gcc":
+        if lock.name.endswith("gcc"):
             layout = _gcc(prefix)
         else:
             layout = _nvidia(prefix, lock) if lock.name.endswith("-libraries") else _nvcc(prefix)
@@ -79,32 +78,35 @@ def _link(source: str | Path, path: str | Path) -> None:
 @functools.cache
 def _layout_version() -> str:
     """Checkouts at different commits may share a cache folder."""
-    return short_digest(Path(__file__).read_bytes())
+    return short_digest(*(Path(file).read_bytes() for file in (__file__, cross.__file__)))
 
 
 def _gcc(prefix: Path) -> Layout:
     """Its `specs` file is left out: that adds an RPATH into the toolchain."""
-    (library,) = prefix.glob(f"lib/gcc/{_TARGET}/*")
+    (library,) = prefix.glob("lib/gcc/*-conda-linux-gnu/*")
+    target = library.parent.name
     core = [path for pattern in _GCC_CORE for path in library.glob(pattern)]
     programs = [
         p for name in ("cc1", "cc1plus", "collect2") for p in prefix.glob(f"libexec/gcc/*/*/{name}")
     ]
-    sysroot = prefix / _TARGET / "sysroot"
+    sysroot = prefix / target / "sysroot"
     for path in (*core, *programs, *library.glob("include*"), sysroot / "usr/include"):
         yield str(path.relative_to(prefix)), path
-    yield "bin/g++", prefix / f"bin/{_TARGET}-g++"
+    yield "bin/g++", prefix / f"bin/{target}-g++"
     yield from (
-        (f"{_TARGET}/bin/{name}", prefix / _TARGET / "bin" / name) for name in ("as", "objcopy")
+        (f"{target}/bin/{name}", prefix / target / "bin" / name) for name in ("as", "objcopy")
     )
-    yield f"{_TARGET}/bin/ld", _without_prefix(prefix / f"bin/{_TARGET}-ld", prefix.name)
-    yield f"{_TARGET}/lib/libzstd.so.1", prefix / "lib/libzstd.so.1"  # Those three load it.
+    yield f"{target}/bin/ld", _without_prefix(prefix / f"bin/{target}-ld", prefix.name)
+    yield f"{target}/lib/libzstd.so.1", prefix / "lib/libzstd.so.1"  # Those three load it.
 
     glibc = [path for pattern in _GLIBC_CORE for path in sysroot.glob(f"usr/lib64/{pattern}")]
     named = [
-        sysroot / "lib64" / n for n in ("libc.so.6", "libpthread.so.0", "ld-linux-x86-64.so.2")
+        p
+        for n in ("libc.so.6", "libpthread.so.0", "ld-linux-*")
+        for p in sysroot.glob(f"lib64/{n}")
     ]
     for path in (*glibc, *named):
-        yield f"{_TARGET}/sysroot/usr/lib/{path.name}", _with_relative_names(path)
+        yield f"{target}/sysroot/usr/lib/{path.name}", _with_relative_names(path)
     others = (*library.glob("lib*"), *sysroot.glob("usr/lib64/lib*"))
     for path in others:
         if path.is_file() and path not in (*core, *glibc) and not _is_shadowing(path):
@@ -127,7 +129,7 @@ def _without_prefix(program: Path, folder_name: str) -> bytes:
 def _with_relative_names(path: Path) -> Path | bytes:
     """Behind a sandbox's links, ld would take a script's /lib64 to be the machine's."""
     content = path.read_bytes()
-    return re.sub(rb"(/usr)?/lib64/", b"", content) if content.startswith(b"/* GNU ld") else path
+    return re.sub(rb"(/usr)?/lib(64)?/", b"", content) if content.startswith(b"/* GNU ld") else path
 
 
 def _nvcc(prefix: Path) -> Layout:
@@ -146,19 +148,23 @@ def _nvidia(prefix: Path, lock: CondaLock) -> Layout:
     targets = []
     for name, (library, project) in cuda.LIBRARIES.items():
         stub = f"stubs/lib{library}.so"
-        yield stub, prefix / cuda.CONDA_FOLDER / "lib" / stub
+        yield stub, (path := prefix / cuda.CONDA_FOLDER / "lib" / stub)
+        assembly, chosen = cross.stub_targets(f"{name}_stub", stub, path)
+        yield f"{stub}.s", assembly
+        targets.append(chosen)
         targets.append(
             starlark.call(
                 "kernel_library",
                 name=name,
                 hdrs=["include"],
-                libraries=[stub],
+                libraries=[f":{name}_stub"],
                 platform="cuda",
                 system_includes=["include"],
                 **(_from_pip(project, major, versions) if project else {}),
             )
         )
-    yield "BUILD.bazel", starlark.build_file({"kernel_library": "defs.bzl"}, targets).encode()
+    loads = {"kernel_library": "defs.bzl", "library_stub": "library_stub.bzl"}
+    yield "BUILD.bazel", starlark.build_file(loads, targets).encode()
 
 
 def _from_pip(

@@ -1,8 +1,6 @@
 """Which releases the index has for this machine, and which Python runs most of them."""
 
 import functools
-import platform
-import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -22,8 +20,9 @@ from jaxwright.host import pythons
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
+from jaxwright.wheel.machines import HOST
 
-HAS_CONDA_PACKAGES = (sys.platform, platform.machine()) == ("linux", "x86_64")
+HAS_CONDA_PACKAGES = HOST in conda_pins.PLATFORMS
 
 
 def native_packages(cuda_major: int | None) -> list[str]:

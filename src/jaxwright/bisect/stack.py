@@ -12,6 +12,7 @@ from jaxwright.downloads import conda, conda_pins, pins
 from jaxwright.downloads.locks import Locks
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.context import Context
+from jaxwright.wheel.machines import HOST
 
 _FRAMES, _SECONDS_TO_READ_SYMBOLS = 40, 120
 _BEFORE_LOADING = ("set debuginfod enabled off", "set auto-load off")
@@ -52,6 +53,8 @@ def _gdb(context: Context) -> Path:
         return Path(found).absolute()
     if not HAS_CONDA_PACKAGES:
         raise JaxwrightError("There is no gdb on PATH.")
-    lock = conda_pins.packages(context, Locks.read(pins.folders(context)), ["gdb"], None, context)
+    lock = conda_pins.packages(
+        context, Locks.read(pins.folders(context)), ["gdb"], None, context, HOST
+    )
     conda.install(context, lock)
     return conda.prefix_of(context, lock) / "bin/gdb"

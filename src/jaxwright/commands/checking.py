@@ -6,6 +6,7 @@ from pathlib import Path
 from jaxwright.checks.report import Report
 from jaxwright.checks.report_files import ReportFiles
 from jaxwright.commands.session import session
+from jaxwright.host.context import Context
 from jaxwright.host.files import executable_named
 from jaxwright.request import fields
 from jaxwright.request.flags import AuditFlags, DoctorFlags, ReportFlags, SmokeFlags
@@ -13,7 +14,7 @@ from jaxwright.request.flags import AuditFlags, DoctorFlags, ReportFlags, SmokeF
 
 def smoke(flags: SmokeFlags) -> Report:
     from jaxwright.checks.smoke.kernel_wheels import Tests
-    from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
+    from jaxwright.checks.smoke.suite import SmokeRequest, on_each_machine, run_smoke
     from jaxwright.pipeline.request import TestCommand
     from jaxwright.wheel.info import WheelInfo
 
@@ -28,11 +29,14 @@ def smoke(flags: SmokeFlags) -> Report:
             return files.save(run_smoke(context, request))
         from jaxwright.release import gate
 
-        report = run_smoke(context, replace(request, tests=None))
-        interpreter = executable_named(python, "--python") if python else None
-        own = Report((gate.run(context, wheels, interpreter, command, flags.device),))
-        own.show(context, "your tests")
-        return files.save(Report(report.checks + own.checks))
+        def with_own_tests(context: Context, request: SmokeRequest) -> Report:
+            report = run_smoke(context, replace(request, tests=None))
+            interpreter = executable_named(python, "--python") if python else None
+            own = Report((gate.run(context, request.wheels, interpreter, command, flags.device),))
+            own.show(context, "your tests")
+            return Report(report.checks + own.checks)
+
+        return files.save(on_each_machine(context, request, with_own_tests))
 
 
 def audit(flags: AuditFlags) -> Report:

@@ -46,12 +46,14 @@ class CondaLock:
     specs: tuple[str, ...]  # What `lock --toolchains` solves.
     packages: tuple[CondaPackage, ...]
     with_dependencies: bool = True  # False keeps only the packages that `specs` names.
+    platform: str = "linux-64"  # What the packages run on, as conda calls it.
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "CondaLock":
         packages = tuple(CondaPackage(**package) for package in fields["packages"])
         specs, with_dependencies = tuple(fields["specs"]), fields.get("with_dependencies", True)
-        return cls(fields["name"], fields["version"], specs, packages, with_dependencies)
+        platform = fields.get("platform", cls.platform)
+        return cls(fields["name"], fields["version"], specs, packages, with_dependencies, platform)
 
     @classmethod
     def read(cls, path: Path) -> "CondaLock":

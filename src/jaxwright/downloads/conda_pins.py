@@ -10,12 +10,22 @@ from jaxwright.host.abi import Python
 from jaxwright.host.cache import python_in
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
+from jaxwright.wheel.machines import AARCH64, HOST, X86_64, Machine
+
+#: The machines whose packages we can install, and conda's name for each.
+PLATFORMS = {X86_64: "linux-64", AARCH64: "linux-aarch64"}
 
 
-def python(context: Context, locks: Locks, wanted: Python) -> CondaLock:
-    abi = f"python_abi 3.{wanted.minor}.* *_{wanted.abi}"
-    unsolved = CondaLock(f"python{wanted}", str(wanted), (f"python=3.{wanted.minor}", abi), ())
+def python(context: Context, locks: Locks, wanted: Python, machine: Machine = HOST) -> CondaLock:
+    specs = [f"python=3.{wanted.minor}", f"python_abi 3.{wanted.minor}.* *_{wanted.abi}"]
+    specs += ["libstdcxx"] * (machine == AARCH64)  # jaxlib needs it, and the emulator has none.
+    name = f"python{wanted}{_ending(machine)}"
+    unsolved = CondaLock(name, str(wanted), tuple(specs), (), platform=PLATFORMS[machine])
     return _pinned(context, locks, unsolved)
+
+
+def _ending(machine: Machine) -> str:
+    return "" if machine == X86_64 else f"-{machine.name}"
 
 
 def program_of(context: Context, interpreter: Path | CondaLock) -> Path:
@@ -32,10 +42,16 @@ def packages(
     specs: Sequence[str],
     file: Path | None,
     download_context: Context,
+    machine: Machine = X86_64,
 ) -> CondaLock:
-    """`file` is a lock that the user keeps. A dry run has a `download_context` of its own."""
-    specs = tuple(sorted(specs))
-    unsolved = CondaLock(f"packages-{short_digest(*specs)}", "1", specs, ())
+    """`file` is a lock that the user keeps. A dry run has a `download_context` of its own.
+
+    Another processor has other packages, so its lock is a second file beside that one.
+    """
+    specs, ending = tuple(sorted(specs)), _ending(machine)
+    name, platform = f"packages-{short_digest(*specs)}{ending}", PLATFORMS[machine]
+    unsolved = CondaLock(name, "1", specs, (), platform=platform)
+    file = file and file.with_stem(file.stem + ending)
     if file is None:
         return _pinned(download_context, locks, unsolved)
     if file.exists() and (kept := CondaLock.read(file)).specs == specs:

@@ -128,7 +128,11 @@ def _solve(lock: CondaLock, repodata: Path) -> CondaLock:
         raise ValueError(f"Cannot solve the request: {error}") from None
     gateway = rattler.Gateway(cache_dir=repodata, client=client)
     solving = rattler.solve(
-        [channel], specs, gateway, ["linux-64", "noarch"], virtual_packages=machine
+        [channel],
+        specs,
+        gateway,
+        [rattler.Subdir(lock.platform), "noarch"],
+        virtual_packages=machine,
     )
     records = asyncio.run(_while_alive(solving, repodata, timeout))
     if lock.name.startswith("bazel"):

@@ -21,6 +21,7 @@ from jaxwright.jax_wheels.nightly_search import Search
 from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.wheel.distributions import CUDA_KINDS, Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
+from jaxwright.wheel.machines import Machine
 
 if TYPE_CHECKING:  # Most builds ask no index, and these are slow to import.
     from jaxwright.downloads.nightlies import Index
@@ -203,7 +204,7 @@ class VersionChooser:
 
     def _consider(self, search: Search, lock: ReleaseLock) -> None:
         """What a day lacks can be compiled, if --from_source allows that."""
-        lacking = {project.kind for project, _ in self._missing(lock.wheels)}
+        lacking = {project.kind for project, *_ in self._missing(lock.wheels)}
         if lacking != self._kinds and not (lacking and self.request.from_source is not None):
             search.consider(lock, lacking)
 
@@ -281,16 +282,18 @@ class VersionChooser:
     def _reusable(self) -> bool:
         return not self._kinds.issubset(self.forced)
 
-    def _missing(self, listed: Sequence[LockedWheel]) -> list[tuple[Distribution, Python]]:
+    def _missing(self, listed: Sequence[LockedWheel]) -> list[tuple[Distribution, Python, Machine]]:
         return [
-            (project, python)
+            (project, python, machine)
+            for machine in self.request.machines
             for project, python in self.wanted
             if project.kind not in self.forced
-            and not any(wheel.fits(project, python, self.request.machine) for wheel in listed)
+            and not any(wheel.fits(project, python, machine) for wheel in listed)
         ]
 
     def _lacking(self, listed: Sequence[LockedWheel]) -> str:
         """Name a wheel that the build needs and that is not listed."""
-        title = self.request.machine.title
-        names = (f"{p.name} for Python {python} on {title}" for p, python in self._missing(listed))
+        names = (
+            f"{p.name} for Python {python} on {m.title}" for p, python, m in self._missing(listed)
+        )
         return next(names, "") if any(wheel.is_jax for wheel in listed) else "jax"

@@ -16,7 +16,7 @@ from jaxwright.jax_wheels.checkout.checkout import Checkout
 from jaxwright.wheel.archive import Archive
 from jaxwright.wheel.distributions import Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.machines import NATIVE, Machine
+from jaxwright.wheel.machines import Machine
 from jaxwright.wheel.versions import commit_in
 
 JAXLIB = Distribution(Kind.JAXLIB)
@@ -152,6 +152,7 @@ def compiled(checkout: Checkout, project: Distribution, reason: str) -> Base:
 def for_headers(
     release: Version,
     python: Python,
+    machine: Machine,
     files: Sequence[WheelInfo],
     locks: Locks,
     checkout: Checkout | None,
@@ -159,17 +160,17 @@ def for_headers(
     """Find a jaxlib for its FFI headers. An older one serves, since handlers run on newer ones."""
     reason = "only for its FFI headers"
     if candidates := [file for file in files if file.project == JAXLIB]:
-        file = _one_that_fits(candidates, python)
+        file = _one_that_fits(candidates, python, machine)
         if file.base_version.release > release.release:
             raise BadWheelError(f"{file.archive.path} is newer than the kernels' base, {release}.")
         return Base(JAXLIB, file.base_version, UsersFile(file.archive.path), reason)
     for version in sorted(map(Version, locks.release_versions()), reverse=True):
         if version <= release:
             with contextlib.suppress(NoBaseError):
-                return replace(_released(JAXLIB, version, python, locks), reason=reason)
+                return replace(_released(JAXLIB, version, python, locks, machine), reason=reason)
     if checkout:
         return compiled(checkout, JAXLIB, reason)
-    return _released(JAXLIB, release, python, locks)
+    return _released(JAXLIB, release, python, locks, machine)
 
 
 def accepted_by_jax(version: Version, base: Version, locks: Locks, has_checkout: bool) -> bool:
@@ -187,9 +188,7 @@ def commit_of(wheel: Archive, project: Distribution | None) -> str | None:
     return commit_in(member.text()) if member else None
 
 
-def _one_that_fits(
-    candidates: Sequence[WheelInfo], python: Python, machine: Machine = NATIVE
-) -> WheelInfo:
+def _one_that_fits(candidates: Sequence[WheelInfo], python: Python, machine: Machine) -> WheelInfo:
     fitting = [c for c in candidates if machine.runs(c.tags) and python.runs(c.tags)]
     if len(fitting) > 1:
         names = " and ".join(str(file.archive.path) for file in fitting[:2])
@@ -220,7 +219,7 @@ def _common_version(bases: Iterable[Base], asked: Version | None) -> Version | N
 
 
 def _released(
-    project: Distribution, version: Version, python: Python, locks: Locks, machine: Machine = NATIVE
+    project: Distribution, version: Version, python: Python, locks: Locks, machine: Machine
 ) -> Base:
     lock = locks.find_release(version)
     if lock is None:

@@ -11,18 +11,17 @@ from jaxwright.jax_wheels.bases import Base
 from jaxwright.jax_wheels.plan import Layered, SetPlan
 from jaxwright.kernels.repository import Inputs
 from jaxwright.kernels.targets import Files
-from jaxwright.wheel.machines import Machine
 from jaxwright.wheel.overlay import OverlayFile
 
 _ONE_SHARD_UP_TO = 500  # Files. Past that, the sixteen are worth the Python that each starts.
 
 
-def inputs_of(one: SetPlan, base_paths: Mapping[Base, Path], machine: Machine) -> Inputs:
+def inputs_of(one: SetPlan, base_paths: Mapping[Base, Path]) -> Inputs:
     files: dict[str, Path | str] = {}
     overlays = {}
     for recipe in (recipe for recipe in one.layered if recipe.overlay or recipe.packages):
         stem, shards = recipe.base.project.stem, _shards(recipe)
-        files.update(_overlay(recipe, shards, machine.name))
+        files.update(_overlay(recipe, shards, one.machine.name))
         overlays[stem] = [f"//overlays/{stem}:{shard}" for shard in shards]
     return Inputs(
         headers=base_paths.get(one.headers) if one.headers else None,

@@ -24,7 +24,7 @@ from jaxwright.jax_wheels.plan import JaxPlan, SetPlan
 from jaxwright.jax_wheels.resources import Resources, cpu_features
 from jaxwright.wheel.distributions import Distribution
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.machines import NATIVE
+from jaxwright.wheel.machines import X86_64
 
 _LOCAL_TOOLS = (
     ("CC", ""),
@@ -78,7 +78,7 @@ class CheckoutBuilder:
 
     def prepare(self) -> Bazel:
         """Check the compiler and the machine, and configure the checkout."""
-        bazel_run.check_machine(self.context)
+        bazel_run.check_machine(self.context, "Compiling a JAX checkout")
         checkout = self.build.checkout
         startup = [*checkout.rc.startup, *self._startup_defaults(), *checkout.user_rc.startup]
         given = rcfile.last_values([*startup, *self.build.startup_options])
@@ -194,7 +194,7 @@ def _check_base(path: Path, project: Distribution, python: Python, version: Vers
     """A checkout's own rc files can make it build something other than what was asked for."""
     wheel = WheelInfo.of(path)
     is_right = wheel.project == project and wheel.version.base_version == version.base_version
-    if not (is_right and python.runs(wheel.tags) and NATIVE.runs(wheel.tags)):
+    if not (is_right and python.runs(wheel.tags) and X86_64.runs(wheel.tags)):
         raise JaxwrightError(
             f"The checkout made {path.name}, and not {project.name} {version} for Python {python}."
         )

@@ -16,6 +16,7 @@ def describe(context: Context, plan: JaxPlan) -> Iterator[str]:
     for number, one in enumerate(plan.sets):
         yield from [""] * (number > 0)
         rows = [(recipe.key.name, *_row(one, recipe)) for recipe in one.wheels]
+        yield from [f"{one.machine.title}:"] * bool(one.qualifier)
         yield from plan_table(one.python, plan.output_path, rows)
         yield from (folder.describe(one.kernels.destinations) for folder in plan.users_kernels)
         yield from (f"  Patch: {patch.name}" for patch in plan.patches)

@@ -20,7 +20,7 @@ from jaxwright.kernels.workspace_build import WorkspaceBuilder
 from jaxwright.pipeline.built import Built, BuiltWheel, MatchingJax
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.machines import NATIVE
+from jaxwright.wheel.machines import HOST
 
 
 @dataclass
@@ -70,7 +70,7 @@ class _SetBuilder:
     def build(self, one: SetPlan, workspace_held: contextlib.ExitStack, built: JaxBuilt) -> None:
         context, plan = self.context, self.plan
         overlay = [file for recipe in one.on_bases for file in recipe.overlay]
-        if overlay and plan.machine == NATIVE:
+        if overlay and one.machine == HOST:
             from jaxwright.plugins.library import check_overlaid
 
             check_overlaid(context, overlay)
@@ -89,7 +89,7 @@ class _SetBuilder:
         paths, outputs = _base_paths(context, one, compiled), {}
         if ours and our_bazel:
             workspace_held.enter_context(ours.plan.local.workspace.locked(context))
-            outputs = ours.build(our_bazel, inputs_of(one, paths, plan.machine))
+            outputs = ours.build(our_bazel, inputs_of(one, paths))
             built.bazel_version = our_bazel.version
         built.bases |= paths
         built.bazels += filter(None, [our_bazel, its_bazel])
@@ -162,7 +162,7 @@ def configure(context: Context, plan: JaxPlan) -> list[str]:
     ours = WorkspaceBuilder(context, one.workspace, remote)
     bazel = ours.prepare()
     with one.workspace.local.workspace.locked(context):
-        ours.configure(bazel, inputs_of(one, _base_paths(context, one, {}), plan.machine))
+        ours.configure(bazel, inputs_of(one, _base_paths(context, one, {})))
     return _by_hand(bazel, ours.program(bazel), one.workspace.targets, ours.root)
 
 

@@ -34,6 +34,7 @@ from jaxwright.pipeline.local import Local
 from jaxwright.wheel import provenance
 from jaxwright.wheel.distributions import DISTRIBUTIONS, JAX, Distribution
 from jaxwright.wheel.info import WheelInfo, wheel_paths
+from jaxwright.wheel.machines import Machine
 from jaxwright.wheel.overlay import OverlayFile
 from jaxwright.wheel.provenance import PatchRecord
 
@@ -45,8 +46,9 @@ _OUR_KERNELS = {CPU: "jaxlib/kernels", CUDA: "jax_plugins/cuda/kernels"}
 
 @dataclass(frozen=True)
 class SetFacts:
-    """What there is for one Python and one CUDA release."""
+    """What there is for one machine, Python and CUDA release."""
 
+    machine: Machine
     python: Python
     cuda_major: int
     projects: tuple[Distribution, ...]
@@ -99,7 +101,7 @@ class Facts:
 def gather(context: Context, request: JaxRequest) -> Iterator[Facts]:
     """Read the facts, and hold the JAX checkout for as long as they are in use."""
     if request.kinds and request.layer:
-        bazel_run.check_machine(context)
+        bazel_run.check_machine(context, "Our layer", "Or pass --nolayer, which needs no compiler.")
     local = Local.read(context, request.install, request.python_bin_path)
     request.check_fits(local.install_into)
     ambient = bazel_options.ambient_rc_files(request.bazel.startup_options, context.environ)
@@ -144,21 +146,27 @@ class _Reader:
         copts = options.workspace.values_of("--copt", "--cxxopt")
         paths = dict.fromkeys(path.resolve() for path in request.kernels)
         folders = tuple(KernelFolder.read(path, copts) for path in paths)
-        packages = conda_packages.read(
-            context, self.download_context, request, folders, local.locks, majors
-        )
+        packages = {
+            machine: conda_packages.read(
+                context, self.download_context, request, folders, local.locks, majors, machine
+            )
+            for machine in request.machines
+            if machine.has_toolchain
+        }
         settings = bazel_options.repo_settings(options.in_effect if checkout else ())
         gpus = request.compute_capabilities or settings.get("HERMETIC_CUDA_COMPUTE_CAPABILITIES")
         sets = tuple(
             SetFacts(
+                machine,
                 python,
                 major,
                 tuple(Distribution.of(kind, major) for kind in request.kinds),
                 architectures.asked_for(context, gpus, major)
                 if request.gpu_platform == "CUDA"
                 else (),
-                packages.get(major),
+                packages.get(machine, {}).get(major),
             )
+            for machine in request.machines
             for python in request.pythons or (local.python,)
             for major in majors
         )
@@ -210,7 +218,7 @@ class _Reader:
         for one in facts.sets:
             reusable = [project for project in one.projects if project.kind not in forced]
             found, error = bases.find_prebuilt(
-                reusable, one.python, request.machine, files, version, chooser.locks
+                reusable, one.python, one.machine, files, version, chooser.locks
             )
             candidates = reader.read(list(found.values()), bool(one.gpus))
             sets.append(replace(one, candidates=candidates, no_base=error))

@@ -11,7 +11,6 @@ from jaxwright.jax_wheels.facts import gather
 from jaxwright.jax_wheels.plan import JaxPlan
 from jaxwright.jax_wheels.planner import plan
 from jaxwright.pipeline.built import Built
-from jaxwright.wheel.machines import NATIVE
 
 if TYPE_CHECKING:
     from jaxwright.pipeline.fetch import Downloads
@@ -26,12 +25,16 @@ def describe(context: Context, plan: JaxPlan) -> Iterator[str]:
 
 
 def check(context: Context, plan: JaxPlan, built: Built, beside: Sequence[Path]) -> Report | None:
-    if not (plan.smoke and plan.machine == NATIVE):
+    if not (plan.smoke and plan.sets[0].machine.runs_here):
         return None
     from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
+    from jaxwright.downloads import emulator
 
+    python, one = plan.smoke_python, plan.sets[0]
+    if one.machine.is_emulated:
+        python = str(emulator.python(context, plan.locks, one.python))
     context.console.say()
-    return run_smoke(context, SmokeRequest((*built.paths.values(), *beside), plan.smoke_python))
+    return run_smoke(context, SmokeRequest((*built.paths.values(), *beside), python))
 
 
 def downloads(context: Context, plan: JaxPlan) -> "Downloads":

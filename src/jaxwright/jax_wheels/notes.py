@@ -10,7 +10,6 @@ from jaxwright.kernels import compile_plan
 from jaxwright.kernels.request import BAZEL_FLAGS, CUDA_FLAGS
 from jaxwright.wheel import versions
 from jaxwright.wheel.distributions import Kind
-from jaxwright.wheel.machines import NATIVE
 
 
 def notes_on(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> Iterator[str]:
@@ -23,9 +22,9 @@ def notes_on(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> Iter
         yield "The jax wheel is made without Bazel, so no target has the changes to jax/."
     if names := ", ".join(dict.fromkeys(b.project.name for one in sets for b in one.official)):
         yield f"Nothing changes {names}, so the official wheels serve."
-    if request.layer and request.machine != NATIVE and set(request.kinds) - {Kind.PJRT}:
-        title = request.machine.title
-        yield f"Our compiled kernels are left out: there is no toolchain for {title}."
+    for machine in request.machines if request.layer and set(request.kinds) - {Kind.PJRT} else ():
+        if not machine.has_toolchain:
+            yield f"Our compiled kernels are left out: there is no toolchain for {machine.title}."
     yield from compile_plan.parts_left_out(facts.users_kernels, sets[0].kernels.destinations)
     used = {base.prebuilt for one in sets for base in one.bases}
     for path in (file.archive.path for file in facts.base_files):
@@ -73,10 +72,11 @@ def _idle_flags(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> I
         yield from idle("there is no --index", "index_url")
     if request.configure_only:
         yield from idle("--configure_only makes no wheel", "output_path")
-    if request.is_release and not (request.smoke and request.machine == NATIVE):
+    runs_here = any(machine.runs_here for machine in request.machines)
+    if request.is_release and not (request.smoke and runs_here):
         yield from idle("the wheels are not run", "device")
-    elif request.smoke and request.machine != NATIVE:
-        yield from idle(f"wheels for {request.machine.title} cannot be run here", "smoke")
+    elif request.smoke and not runs_here:
+        yield from idle(f"wheels for {request.machines[0].title} cannot be run here", "smoke")
 
 
 def _idle_version_settings(request: JaxRequest, facts: Facts) -> Iterator[str]:

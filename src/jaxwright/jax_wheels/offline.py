@@ -7,7 +7,7 @@ from packaging.version import Version
 from jaxwright import cuda
 from jaxwright.bazel.program import BazelRelease
 from jaxwright.checks.smoke.install import EXPORT_TOOLS
-from jaxwright.downloads import wheels
+from jaxwright.downloads import emulator, wheels
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.bases import Released
 from jaxwright.jax_wheels.checkout_build import CheckoutBuilder
@@ -37,18 +37,28 @@ def downloads(context: Context, plan: JaxPlan) -> Downloads:
     official = [base.origin for one in plan.sets if plan.smoke for base in one.official]
     pinned += [origin.wheel for origin in official if isinstance(origin, Released)]
     pinned += [one.nightly.jax for one in plan.sets if one.nightly and one.nightly.jax]
+    pinned += filter(None, (one.kernels.cuda_runtime for one in plan.sets))
     versions = {Version(base.version.public) for base in bases}
+    run = [one for one in plan.sets if plan.smoke and one.machine.runs_here]
+    emulated = [one for one in run if one.machine.is_emulated]
+    toolchains = [lock for one in plan.sets for lock in one.kernels.locks]
+    toolchains += (
+        k for one in emulated for k in emulator.locks_for(context, plan.locks, one.python)
+    )
     return Downloads(
         pythons=[one.python for one in plan.sets],
         wheels=pinned,
         releases=[*filter(None, map(plan.locks.find_release, versions))],
-        toolchains=[lock for one in plan.sets for lock in one.kernels.locks],
+        toolchains=toolchains,
         bazels=bazels,
-        packages=[
-            ("what --smoke installs", one.python, [*_for_smoke(context, one), *EXPORT_TOOLS])
-            for one in plan.sets
-            if plan.smoke
-        ],
+        packages=(
+            (
+                "what --smoke installs",
+                emulator.python(context, plan.locks, one.python) if one in emulated else one.python,
+                [*_for_smoke(context, one), *EXPORT_TOOLS],
+            )
+            for one in run
+        ),
     )
 
 

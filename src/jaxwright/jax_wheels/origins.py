@@ -15,7 +15,7 @@ from jaxwright.jax_wheels.facts import Facts, SetFacts
 from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.jax_wheels.source_reasons import SourceBuildReason
 from jaxwright.wheel.distributions import CUDA_KINDS, Distribution
-from jaxwright.wheel.machines import NATIVE
+from jaxwright.wheel.machines import X86_64
 
 
 def choose(request: JaxRequest, facts: Facts, set_facts: SetFacts) -> dict[Distribution, Base]:
@@ -59,11 +59,11 @@ def choose(request: JaxRequest, facts: Facts, set_facts: SetFacts) -> dict[Distr
 def _compiled(
     request: JaxRequest, facts: Facts, project: Distribution, reason: SourceBuildReason
 ) -> Base:
-    if request.machine != NATIVE:
+    if other := next((machine for machine in request.machines if machine != X86_64), None):
         raise UsageError(
-            f"{project.name} would have to be compiled ({reason.cause.strip(',')}), and there is "
-            f"no toolchain for {request.machine.title} here.",
-            "Build it on such a machine, and pass that wheel in --base_wheels.",
+            f"{project.name} would have to be compiled ({reason.cause.strip(',')}), and jaxwright "
+            f"cannot compile JAX itself for {other.title}.",
+            "Compile it with JAX's own build on such a machine, and pass it in --base_wheels.",
         )
     if facts.checkout is None or request.from_source == ():
         raise NeedsSourceError(

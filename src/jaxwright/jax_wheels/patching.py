@@ -47,7 +47,8 @@ class Patching:
     def read(cls, context: Context, request: JaxRequest, checkout: Checkout | None) -> "Patching":
         patching = cls(context, [])
         if request.is_release:
-            patching.required = [Kind.JAXLIB, *[Kind.PJRT] * request.machine.has_cuda]
+            has_cuda = any(machine.has_cuda for machine in request.machines)
+            patching.required = [Kind.JAXLIB, *[Kind.PJRT] * has_cuda]
         for patch in map(Patch.read, dict.fromkeys(request.patches)):
             patching._take(patch, has_checkout=bool(checkout))
         if not checkout or request.from_source is not None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright import cuda
-from jaxwright.bazel import locate
+from jaxwright.bazel import cross, locate
 from jaxwright.bazel.workspace import BUNDLED_LOCKS, Workspace
-from jaxwright.downloads import conda, nightlies, pins, releases
+from jaxwright.downloads import conda, emulator, nightlies, pins, releases
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.locks import Locks, ReleaseLock
 from jaxwright.errors import UsageError
@@ -57,13 +57,17 @@ def pin_toolchains(context: Context) -> list[Path]:
     workspace = Workspace.find(context)
     locks, version = Locks.read(workspace.lock_folders), workspace.bazel_version
     bazel = replace(locks.toolchain("bazel"), version=version, specs=(f"bazel=={version}",))
-    names = [locate.FOR_GRPC, "ccache", "gcc"]
+    names = [locate.FOR_GRPC, "ccache", "gcc", cross.GCC, emulator.LOCK]
     names += [f"cuda{major}{part}" for major in cuda.MAJORS for part in ("", "-libraries")]
     paths = []
-    for lock in [conda.solve(context, lock) for lock in (bazel, *map(locks.toolchain, names))]:
+    solved = {old.name: conda.solve(context, old) for old in (bazel, *map(locks.toolchain, names))}
+    runtimes = cross.pin_runtimes(context, [solved[f"cuda{major}"] for major in cuda.MAJORS])
+    for lock in solved.values():
         paths.append(_save(lock, workspace, locks))
         context.console.say(f"Pinned {len(lock.packages)} packages in {paths[-1]}")
-    return paths
+    write_if_changed(path := workspace.lock_folder / cross.RUNTIMES_FILE, runtimes)
+    context.console.say(f"Pinned CUDA's runtimes for aarch64 in {path}")
+    return [*paths, path]
 
 
 def _save(lock: ReleaseLock | CondaLock, workspace: Workspace, locks: Locks) -> Path:

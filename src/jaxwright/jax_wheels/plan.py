@@ -78,8 +78,10 @@ def origin_of(recipe: Recipe) -> Origin:
 
 @dataclass(frozen=True)
 class SetPlan:
-    """The wheels that are installed together: those of one Python and one CUDA release."""
+    """The wheels that are installed together: those of one machine, Python and CUDA release."""
 
+    machine: Machine
+    qualifier: str  # The machine's name, if the plan has several.
     python: Python
     wheels: tuple[Recipe, ...]
     to_build: tuple[Recipe, ...]  # Those that no earlier set of the plan has.
@@ -95,13 +97,14 @@ class SetPlan:
 
     @property
     def label(self) -> str:
-        """Such as cp312-cuda13."""
+        """Such as cp312-cuda13, or cp312-aarch64."""
         bases = (
             *(w.base for w in self.wheels if isinstance(w, Layered | Unlayered)),
             *self.official,
         )
         majors = {base.project.cuda_major for base in bases}
-        return "-".join([self.python.abi, *(f"cuda{major}" for major in majors if major)])
+        parts = [self.python.abi, *(f"cuda{major}" for major in majors if major), self.qualifier]
+        return "-".join(filter(None, parts))
 
     @property
     def layered(self) -> list[Layered]:
@@ -128,7 +131,6 @@ class SetPlan:
 @dataclass(frozen=True, kw_only=True)
 class JaxPlan(Plan):
     sets: tuple[SetPlan, ...]
-    machine: Machine
     suffix: str | None  # Of every wheel's version. None gives each a fingerprint.
     bazel: BazelRequest
     smoke_python: str | None  # The one that the user named for the tools, if the wheels suit it.

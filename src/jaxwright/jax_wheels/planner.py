@@ -30,7 +30,6 @@ from jaxwright.kernels.workspace_build import WorkspacePlan
 from jaxwright.pipeline.plan import WheelKey, common_fields
 from jaxwright.wheel import versions
 from jaxwright.wheel.distributions import JAX, Kind
-from jaxwright.wheel.machines import NATIVE
 
 
 def plan(request: JaxRequest, facts: Facts) -> JaxPlan:
@@ -77,7 +76,6 @@ def plan(request: JaxRequest, facts: Facts) -> JaxPlan:
         notes=tuple(dict.fromkeys(notes_on(request, facts, sets))),
         warnings=tuple(dict.fromkeys([*facts.warnings, *of_folders, *stale])),
         sets=tuple(sets),
-        machine=request.machine,
         suffix=suffix,
         bazel=request.bazel,
         smoke_python=request.python_bin_path
@@ -137,6 +135,8 @@ def _jax_wheels(
     request: JaxRequest, facts: Facts, set_facts: SetFacts, suffix: str | None
 ) -> SetPlan:
     checkout, python, jax = facts.checkout, set_facts.python, set_facts.jax
+    machine = set_facts.machine
+    qualifier = machine.name if len(request.machines) > 1 else ""
     pass_through = tuple(name for name in request.pass_through if not (jax and name == "jax"))
     if pass_through and (checkout is None or request.from_source == ()):
         raise NeedsSourceError(f"The wheel {pass_through[0]}", has_checkout=bool(checkout))
@@ -158,12 +158,12 @@ def _jax_wheels(
             raise NeedsSourceError("The checkout's jax wheel", has_checkout=True)
         pass_through += ("jax",)
 
-    has_kernels = request.layer and request.machine == NATIVE
+    has_kernels = request.layer and machine.has_toolchain
     destinations = compile_plan.destinations_in(chosen) if has_kernels else {}
     headers = None
     if destinations:
         headers = chosen.get(JAXLIB) or bases.for_headers(
-            release, python, facts.base_files, facts.local.locks, checkout
+            release, python, machine, facts.base_files, facts.local.locks, checkout
         )
     reused = {p: set_facts.candidates[p] for p, base in chosen.items() if base.prebuilt}
     edits = {project: candidate.python_edits for project, candidate in reused.items()}
@@ -175,7 +175,7 @@ def _jax_wheels(
     official = []
     keeps_number = version is None or version.public == release.public
     for project, base in chosen.items():
-        key = WheelKey(project.name, None if project.kind is Kind.PJRT else python)
+        key = WheelKey(project.name, None if project.kind is Kind.PJRT else python, qualifier)
         is_official = type(base.origin) is Released and not overlay[project] and keeps_number
         if request.layer:
             packages = compile_plan.packages(facts.users_kernels, project)
@@ -213,6 +213,8 @@ def _jax_wheels(
         (f"jaxwright_{p}", folder) for p, folder in facts.our_kernels.items() if p in destinations
     ]
     return SetPlan(
+        machine=machine,
+        qualifier=qualifier,
         python=python,
         wheels=tuple(recipes),
         to_build=tuple(recipes),
@@ -225,6 +227,7 @@ def _jax_wheels(
             link_files=facts.link_files,
             packages=set_facts.packages,
             strips=request.strip and bool(request.kinds),
+            machine=machine,
         ),
         headers=headers,
         checkout_build=checkout_build,

@@ -14,23 +14,23 @@ from jaxwright.host.files import expand_home
 from jaxwright.jax_wheels import selection
 from jaxwright.kernels.request import CompileRequest, read_compile_request
 from jaxwright.pipeline.request import version_of
-from jaxwright.request.fields import flags_of, path, paths, text
-from jaxwright.request.flags import JaxWheelFlags
+from jaxwright.request.fields import flags_of, path, paths, text, words
+from jaxwright.request.flags import JaxWheelFlags, ReleaseFlags
 from jaxwright.wheel import machines
 from jaxwright.wheel.distributions import NATIVE_KINDS, Kind
-from jaxwright.wheel.machines import NATIVE, Machine
+from jaxwright.wheel.machines import HOST, X86_64, Machine
 
 _PATH_FLAGS = ("local_xla_path", "cuda_path", "cudnn_path", "rocm_path")
 
 
 @dataclass(frozen=True, kw_only=True)
 class JaxRequest(CompileRequest):
-    # Which wheels. There is a set for each Python with each CUDA release.
+    # Which wheels. There is a set for each machine, Python and CUDA release.
     kinds: tuple[Kind, ...]
     pass_through: tuple[str, ...]
     jax_cache: bool
     gpu_platform: str | None
-    machine: Machine
+    machines: tuple[Machine, ...]
 
     # What goes into them.
     base_version: Version | None
@@ -79,7 +79,7 @@ def read_jax_request(flags: JaxWheelFlags, environ: Mapping[str, str]) -> JaxReq
         pass_through=tuple(sorted(filter(selection.PASS_THROUGH.fullmatch, wheels))),
         jax_cache=selection.JAX_CACHE in wheels,
         gpu_platform=selection.gpu_platform(wheels),
-        machine=_machine(flags, wheels),
+        machines=_machines(flags, wheels),
         base_version=version_of("--base_version=", base) if base else None,
         nightly=flags.base_version == "nightly",
         base_wheels=paths("--base_wheels", flags.base_wheels),
@@ -113,20 +113,22 @@ def _native_flags(flags: JaxWheelFlags, environ: Mapping[str, str]) -> dict[str,
     return found
 
 
-def _machine(flags: JaxWheelFlags, wheels: set[str]) -> Machine:
-    machine = machines.BY_NAME.get(flags.target_cpu or NATIVE.name)
-    if machine is None:
-        raise UsageError(
-            f"--target_cpu={flags.target_cpu} is unknown.",
-            f"There are: {', '.join(machines.BY_NAME)}.",
-        )
-    local = [f"--{f}" for f in ("kernels", "strip", "install", "editable") if getattr(flags, f, 0)]
-    local += [
-        f"The wheel {n}" for n in sorted(wheels - {"jax"}) if selection.PASS_THROUGH.fullmatch(n)
-    ]
-    if local and machine != NATIVE:
-        raise UsageError(f"{local[0]} works for {NATIVE.title} only, not for {machine.title}.")
-    return machine
+def _machines(flags: JaxWheelFlags, wheels: set[str]) -> tuple[Machine, ...]:
+    wanted = tuple(dict.fromkeys(map(machines.named, words(flags.target_cpu)))) or (HOST,)
+    if len(wanted) > 1 and not isinstance(flags, ReleaseFlags):
+        raise UsageError("--target_cpu names several machines, which only `release` takes.")
+    compilable = [machine for machine in machines.BY_NAME.values() if machine.has_toolchain]
+    works_for = {f"--{name}": compilable for name in ("kernels", "strip") if getattr(flags, name)}
+    works_for |= {
+        f"--{name}": [HOST] for name in ("install", "editable") if getattr(flags, name, 0)
+    }
+    for name in filter(selection.PASS_THROUGH.fullmatch, sorted(wheels - {"jax"})):
+        works_for[f"The wheel {name}"] = [X86_64]
+    for what, served in works_for.items():
+        if other := next((machine for machine in wanted if machine not in served), None):
+            titles = " and ".join(dict.fromkeys(machine.title for machine in served))
+            raise UsageError(f"{what} works for {titles} only, not for {other.title}.")
+    return wanted
 
 
 def _from_source(flags: JaxWheelFlags, wheels: set[str]) -> tuple[Kind, ...] | None:

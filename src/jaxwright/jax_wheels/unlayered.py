@@ -25,7 +25,7 @@ def write(
         wheels.prepare(context, base.prebuilt)
     if isinstance(base.origin, Released):
         mark_used(path.parent)
-    overlay.pack(recipe.overlay, folder / "overlay.zip", machine=plan.machine.name)
+    overlay.pack(recipe.overlay, folder / "overlay.zip", machine=one.machine.name)
     packed = overlay.PackedOverlay.read(folder / "overlay.zip")
     pins = {}
     if base.project == JAX and packed.platforms_needed:

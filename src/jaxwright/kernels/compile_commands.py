@@ -18,7 +18,6 @@ from jaxwright.wheel.archive import read_wheel
 FILE_NAME = "compile_commands.json"
 
 _HEADERS = "jaxwright-ffi-headers"  # It also tells our file from another tool's.
-_CXX = "bin/x86_64-conda-linux-gnu-g++"
 
 
 def write(
@@ -54,7 +53,8 @@ def is_ours(path: Path) -> bool:
 def _arguments(
     context: Context, plan: KernelPlan, folder: KernelFolder, source: Source, headers: Path
 ) -> list[str]:
-    cxx = str(conda.prefix_of(context, plan.toolchains["cxx"]) / _CXX)
+    gcc = conda.prefix_of(context, plan.toolchains["cxx"])
+    cxx = str(gcc / f"bin/{plan.machine.name}-conda-linux-gnu-g++")
     words = [cxx, "-xc", "-std=gnu17"] if source.suffix == ".c" else [cxx, "-std=c++17"]
     if source.suffix == ".cu":
         nvcc = conda.prefix_of(context, plan.toolchains["nvcc"]) / "bin/nvcc"

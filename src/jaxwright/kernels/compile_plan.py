@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright import cuda
+from jaxwright.bazel import cross
 from jaxwright.downloads.conda_locks import CondaLock
-from jaxwright.downloads.locks import Locks
+from jaxwright.downloads.locks import LockedWheel, Locks
 from jaxwright.errors import UsageError
 from jaxwright.kernels.folder import CPU, CUDA, KernelFolder
 from jaxwright.kernels.option_files import OptionFiles
 from jaxwright.wheel.distributions import Distribution, Kind
+from jaxwright.wheel.machines import AARCH64, X86_64, Machine
 from jaxwright.wheel.overlay import OverlayFile
 
 _PLATFORMS = {Kind.JAXLIB: CPU, Kind.KERNELS: CUDA}
@@ -35,6 +37,8 @@ class KernelPlan:
     link_files: OptionFiles  # What --linkopt options name.
     is_standalone: bool  # Whether the libraries make a wheel of their own.
     packages: CondaLock | None  # The user's, from conda-forge.
+    machine: Machine = X86_64
+    cuda_runtime: LockedWheel | None = None  # Where nvcc's own is for another processor.
 
     @property
     def titles(self) -> dict[str, str]:
@@ -58,13 +62,14 @@ def plan_kernels(
     packages: CondaLock | None = None,
     is_standalone: bool = False,
     strips: bool = False,
+    machine: Machine = X86_64,
 ) -> KernelPlan:
     """Each folder comes with a name for it. That goes into action keys, which its path does not."""
     has_cuda, toolchains = CUDA in destinations, {}
     libraries = has_cuda and any(folder.settings.nvidia_libraries for _, folder in folders)
     if destinations or strips:  # objcopy comes with gcc.
         major = cuda_major if has_cuda else None
-        toolchains = toolchains_for(locks, major, with_libraries=libraries)
+        toolchains = toolchains_for(locks, major, with_libraries=libraries, machine=machine)
     return KernelPlan(
         folders=tuple(folder for _, folder in folders),
         names=_distinct_names(name for name, _ in folders),
@@ -75,13 +80,23 @@ def plan_kernels(
         link_files=link_files,
         is_standalone=is_standalone,
         packages=packages if destinations else None,
+        machine=machine,
+        cuda_runtime=cuda_runtime_for(locks, toolchains, machine),
     )
 
 
+def cuda_runtime_for(
+    locks: Locks, toolchains: Mapping[str, CondaLock], machine: Machine
+) -> LockedWheel | None:
+    nvcc = toolchains.get("nvcc")
+    return cross.cuda_runtime(locks, nvcc) if nvcc and machine == AARCH64 else None
+
+
 def toolchains_for(
-    locks: Locks, cuda_major: int | None, *, with_libraries: bool
+    locks: Locks, cuda_major: int | None, *, with_libraries: bool, machine: Machine = X86_64
 ) -> dict[str, CondaLock]:
-    names = {"cxx": "gcc", **({"nvcc": f"cuda{cuda_major}"} if cuda_major else {})}
+    gcc = cross.GCC if machine == AARCH64 else "gcc"
+    names = {"cxx": gcc, **({"nvcc": f"cuda{cuda_major}"} if cuda_major else {})}
     if with_libraries:
         names["nvidia"] = f"cuda{cuda_major}-libraries"
     return {role: locks.toolchain(name) for role, name in names.items()}

@@ -10,6 +10,7 @@ from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.kernels.folder import KernelFolder
 from jaxwright.kernels.request import CompileRequest
+from jaxwright.wheel.machines import X86_64, Machine
 
 _OF_CUDA = re.compile(r"cuda-|libcu(?!rl|ps)|libn(v|pp)|cudnn|cutensor|nccl")
 
@@ -21,6 +22,7 @@ def read(
     folders: Sequence[KernelFolder],
     locks: Locks,
     majors: Sequence[int],
+    machine: Machine = X86_64,
 ) -> dict[int, CondaLock]:
     """Return their lock for each CUDA release. NVIDIA's packages must match our nvcc."""
     given = (*request.conda_packages, *(s for one in folders for s in one.settings.conda_packages))
@@ -35,5 +37,5 @@ def read(
     for major in majors if specs else ():
         release = locks.toolchain(f"cuda{major}").version.rpartition(".")[0]
         wanted = [*specs, *[f"cuda-version={release}"] * is_of_cuda]
-        found[major] = conda_pins.packages(context, locks, wanted, file, download_context)
+        found[major] = conda_pins.packages(context, locks, wanted, file, download_context, machine)
     return found

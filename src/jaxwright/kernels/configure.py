@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright import cuda
-from jaxwright.bazel import caches, configuration, locate, placeholders, rcfile, toolchains
+from jaxwright.bazel import caches, configuration, cross, locate, placeholders, rcfile, toolchains
 from jaxwright.bazel import run as bazel_run
 from jaxwright.bazel.workspace import SOURCE, Workspace, looks_like_jax
 from jaxwright.downloads import pins, wheels
@@ -17,11 +17,12 @@ from jaxwright.host import pythons
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
 from jaxwright.kernels import architectures, headers, repository
-from jaxwright.kernels.compile_plan import toolchains_for
-from jaxwright.kernels.request import cuda_majors_of
+from jaxwright.kernels.compile_plan import cuda_runtime_for, toolchains_for
+from jaxwright.kernels.request import compile_target, cuda_majors_of
 from jaxwright.pipeline.request import version_of
 from jaxwright.request.fields import path, text, words
 from jaxwright.request.flags import ConfigureFlags
+from jaxwright.wheel.machines import AARCH64, Machine
 
 _MARKERS = ("MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel")
 _IMPORT = f"try-import %workspace%/{rcfile.GENERATED}"
@@ -35,6 +36,7 @@ class ConfigureRequest:
     architectures: tuple[str, ...]
     nvidia_libraries: bool
     bazel_path: str | None
+    machine: Machine
 
 
 def read_request(flags: ConfigureFlags) -> ConfigureRequest:
@@ -49,6 +51,7 @@ def read_request(flags: ConfigureFlags) -> ConfigureRequest:
         architectures=cuda.parse_architectures(gpus, major) if gpus else (),
         nvidia_libraries=bool(flags.nvidia_libraries),
         bazel_path=text(flags.bazel_path),
+        machine=compile_target(flags.target_cpu),
     )
 
 
@@ -59,21 +62,29 @@ def configure(context: Context, request: ConfigureRequest) -> Path:
     locks = Locks.read([*pins.folders(context), *workspace.lock_folders])
     python, major = pythons.for_packaging(context, None), request.cuda_major
     jaxlib = headers.jaxlib_of(request.min_jaxlib, python.python, locks)
-    wanted = toolchains_for(locks, major, with_libraries=request.nvidia_libraries)
+    wanted = toolchains_for(
+        locks, major, with_libraries=request.nvidia_libraries, machine=request.machine
+    )
+    runtime = cuda_runtime_for(locks, wanted, request.machine)
     version = _first_word(project / ".bazelversion") or workspace.bazel_version
     bazel = locate.choose(context, [version], project, request.bazel_path, locks)
 
     jobs = [functools.partial(toolchains.install, context, lock) for lock in wanted.values()]
     jobs += [functools.partial(bazel.install, context)]
-    context.children.in_parallel([*jobs, functools.partial(wheels.prepare, context, jaxlib)])
+    jobs += [functools.partial(wheels.prepare, context, w) for w in (jaxlib, runtime) if w]
+    context.children.in_parallel(jobs)
+    if runtime:
+        cross.unpack_runtime(context, runtime)
     folder = workspace.inputs / f"project-{short_digest(str(project))}"
     with workspace.locked(context):
         repository.write(folder, repository.Inputs(wheels.path_of(context, jaxlib)))
 
     own = rcfile.RcOptions.read([project / ".bazelrc"], project)
-    common = configuration.repository_options(context, python, wanted, folder)
+    folders = configuration.toolchain_folders(context, wanted, runtime)
+    common = configuration.repository_options(python, folders, folder)
     common += [f"--override_{kind}=jaxwright={workspace.root}" for kind in _override_kinds(version)]
     build = [*configuration.SANDBOX_OPTIONS]
+    build += [f"--platforms=@jaxwright{cross.PLATFORM}"] * (request.machine == AARCH64)
     build += caches.disk_options(context.cache, version, rcfile.last_values(own.always))
     if major:
         asked = request.architectures or cuda.DEFAULT_ARCHITECTURES[major]
@@ -94,7 +105,7 @@ def configure(context: Context, request: ConfigureRequest) -> Path:
 
 
 def _check(context: Context, project: Path, workspace: Workspace) -> None:
-    bazel_run.check_machine(context)
+    bazel_run.check_machine(context, "`configure`")
     bazel_run.check_path(project, "Move the project.")
     if not any((project / name).is_file() for name in _MARKERS):
         raise UsageError(f"{project} is not a Bazel project: it has no MODULE.bazel or WORKSPACE.")

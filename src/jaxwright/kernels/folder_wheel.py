@@ -68,20 +68,23 @@ class FolderPlan(Plan):
 
 @contextlib.contextmanager
 def gather(context: Context, request: FolderRequest) -> Iterator[Facts]:
-    bazel_run.check_machine(context)
+    bazel_run.check_machine(context, "`kernels`")
     local = Local.read(context, request.install)
     options = WorkspaceRc.read(context, local.workspace, request.bazel).with_options(
         request.bazel.options
     )
     copts = options.values_of("--copt", "--cxxopt")
     folder = KernelFolder.read(request.folder, copts, request.name if request.info else "")
-    needs = (manylinux.platform_needed(file.source, str(file.source)) for file in folder.package)
+    machine = request.machine
+    needs = (
+        manylinux.platform_needed(f.source, str(f.source), machine.name) for f in folder.package
+    )
     (major,) = request.cuda_majors or (cuda.DEFAULT_MAJOR,)
     has_cuda = CUDA in folder.platforms and request.with_cuda is not False
     gpus = request.compute_capabilities if has_cuda else None
     with context.for_downloads(request.dry_run) as download_context:
         packages = conda_packages.read(
-            context, download_context, request, [folder], local.locks, [major]
+            context, download_context, request, [folder], local.locks, [major], machine
         )
         yield Facts(
             local=local,
@@ -108,6 +111,7 @@ def plan(request: FolderRequest, facts: Facts) -> FolderPlan:
         link_files=facts.link_files,
         packages=facts.packages,
         is_standalone=True,
+        machine=request.machine,
     )
     package = f"@jaxwright_request//kernels/{kernels.names[0]}"
     destinations = {f"{package}:{name}.pack": to for name, to in kernels.destinations.items()}
@@ -195,6 +199,7 @@ def _write(plan: FolderPlan, packs: Sequence[PackedKernels], folder: Path) -> Pa
         python_needs=plan.package_needs,
         oldest_jaxlib=plan.min_jaxlib,
         info=plan.info,
+        machine=plan.workspace.kernels.machine.name,
     ).write(folder, plan.version, plan.timestamp)
 
 
@@ -211,19 +216,27 @@ def check(
 
 
 def downloads(context: Context, plan: FolderPlan) -> "Downloads":
+    from jaxwright.downloads import emulator
     from jaxwright.kernels import testing
     from jaxwright.pipeline.fetch import Downloads
+
+    toolchains = plan.workspace.kernels.locks
+    if is_emulated := plan.smoke and plan.workspace.kernels.machine.is_emulated:
+        toolchains += emulator.locks_for(context, plan.locks, plan.python)
 
     def packages() -> "Iterator[Packages]":
         with context.scratch() as scratch:  # A wheel with no kernels has the same requirements.
             wheel = _write(plan, [], scratch)
-            yield from testing.packages(context, wheel, Path(sys.executable), plan.tests)
+            python = Path(sys.executable)
+            if is_emulated:
+                python = emulator.python(context, plan.locks, plan.python)
+            yield from testing.packages(context, wheel, python, plan.tests)
 
     builder = WorkspaceBuilder(context, plan.workspace, plan.workspace.bazel.remote_options)
     return Downloads(
-        wheels=[plan.headers],
+        wheels=[plan.headers, *filter(None, [plan.workspace.kernels.cuda_runtime])],
         releases=[plan.locks.release(plan.min_jaxlib)],
-        toolchains=plan.workspace.kernels.locks,
+        toolchains=toolchains,
         bazels=dict.fromkeys([plan.workspace.local.workspace.bazel_version, builder.bazel_version]),
         packages=packages() if plan.smoke else (),
     )

@@ -6,7 +6,7 @@ from jaxwright.downloads.locks import LockedWheel, Locks
 from jaxwright.errors import UsageError
 from jaxwright.host.abi import Python
 from jaxwright.wheel.ffi import OLDEST_JAXLIB
-from jaxwright.wheel.machines import NATIVE
+from jaxwright.wheel.machines import X86_64
 
 
 def jaxlib_of(version: Version, python: Python, locks: Locks) -> LockedWheel:
@@ -19,7 +19,7 @@ def jaxlib_of(version: Version, python: Python, locks: Locks) -> LockedWheel:
             f"--min_jaxlib={version} is not pinned: {', '.join(locks.release_versions())} are.",
             f"Run `jaxwright lock {version}` to pin it.",
         )
-    listed = [w for w in lock.wheels if w.file.startswith("jaxlib-") and NATIVE.runs(w.tags)]
+    listed = [w for w in lock.wheels if w.file.startswith("jaxlib-") and X86_64.runs(w.tags)]
     if not listed:
         raise UsageError(f"JAX {version} has no jaxlib wheel for Linux x86-64.")
     return max(listed, key=lambda wheel: python.runs(wheel.tags))

@@ -17,7 +17,8 @@ from jaxwright.kernels.pyproject import OUR_BACKEND, Pyproject
 from jaxwright.pipeline.request import Request, read_request, version_of
 from jaxwright.request.fields import listed, path, text, words
 from jaxwright.request.flags import JaxWheelFlags, KernelsFlags, ReleaseFlags, ToolchainFlags
-from jaxwright.wheel import ffi, names
+from jaxwright.wheel import ffi, machines, names
+from jaxwright.wheel.machines import HOST, X86_64, Machine
 
 BAZEL_FLAGS = (
     *("bazel_path", "bazel_options", "bazel_startup_options"),
@@ -59,6 +60,7 @@ class FolderRequest(CompileRequest):
     folder: Path
     min_jaxlib: Version
     with_cuda: bool | None  # None compiles the .cu files if there are any.
+    machine: Machine = X86_64
     #: The .dist-info files that its pyproject.toml gives, if that is where its name is from.
     info: Mapping[str, bytes] = field(default_factory=dict)
 
@@ -98,7 +100,9 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
     common, folder = read_compile_request(flags), path("DIR", flags.folder)
     oldest = version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0") if flags.min_jaxlib else None
     version = None if flags.version is None else version_of("--version=", flags.version, "1.2.0")
-    name, info = flags.name, {}
+    name, info, machine = flags.name, {}, compile_target(flags.target_cpu)
+    if flags.target_cpu and flags.install and machine != HOST:
+        raise UsageError(f"--install works for {HOST.title} only, not for {machine.title}.")
     if name is not None:
         names.check_distribution(name)
     elif not folder.is_dir():
@@ -108,6 +112,12 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
 
         project = KernelProject.of(pyproject)
         name, version, info = project.name, version or project.version, dict(project.info)
+    elif machine != X86_64:
+        raise UsageError(
+            f"{folder} has a build of its own, which jaxwright cannot run for {machine.title}.",
+            "Only folders of kernels are cross-compiled. If the sources need no build of their "
+            "own, add --name=NAME.",
+        )
     else:
         return Pep517Request(
             **vars(common),
@@ -127,7 +137,19 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
         min_jaxlib=oldest or ffi.OLDEST_JAXLIB,
         with_cuda=flags.enable_cuda,
         info=info,
+        machine=machine,
     )
+
+
+def compile_target(name: str | None) -> Machine:
+    """Return the machine that --target_cpu names, which must have a toolchain."""
+    machine = machines.named(name) if name else X86_64
+    if not machine.has_toolchain:
+        raise UsageError(
+            f"Kernels cannot be compiled for {machine.title}.",
+            "--target_cpu takes x86_64 or aarch64 here.",
+        )
+    return machine
 
 
 def _config_settings(flags: KernelsFlags) -> dict[str, str | list[str]]:

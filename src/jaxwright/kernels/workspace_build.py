@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jaxwright.bazel import caches, configuration, locate, placeholders, rcfile, toolchains
+from jaxwright.bazel import caches, configuration, cross, locate, placeholders, rcfile, toolchains
 from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel import run as bazel_run
 from jaxwright.bazel.program import Bazel
@@ -25,6 +25,7 @@ from jaxwright.kernels.folder import KernelFolder
 from jaxwright.kernels.messages import KernelMessages
 from jaxwright.kernels.repository import Inputs
 from jaxwright.pipeline.local import Local
+from jaxwright.wheel.machines import AARCH64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,10 @@ class WorkspacePlan:
     @property
     def is_for_plain_bazel(self) -> bool:
         return self.name == configuration.CONFIGURED
+
+    @property
+    def wheel_files(self) -> list[wheels.Source]:
+        return [*self.bases, *filter(None, [self.kernels.cuda_runtime])]
 
 
 @dataclass(frozen=True)
@@ -99,12 +104,13 @@ class WorkspaceBuilder:
         version = bazel_version or self.bazel_version
         common = placeholders.options(cache, version)
         common += configuration.repository_options(
-            self.context, plan.local.tools, plan.kernels.toolchains, self.request_folder
+            plan.local.tools, self._toolchain_folders, self.request_folder
         )
         common += [f"--repo_env={name}={value}" for name, value in plan.version_settings.items()]
         capabilities = ",".join(gpus or plan.kernels.architectures)
         settings = {"cuda_compute_capabilities": capabilities, **plan.settings}
         options = [f"--//jaxlib/tools:{name}={value}" for name, value in settings.items() if value]
+        options += [f"--platforms={cross.PLATFORM}"] * (plan.kernels.machine == AARCH64)
         options += caches.disk_options(cache, version, rcfile.last_values(user_rc.always))
         options += [*self.remote_options, *plan.options.given]
         return rcfile.generated(caches.startup_options(cache, user_rc.startup), options, common)
@@ -112,7 +118,7 @@ class WorkspaceBuilder:
     def download_commands(self) -> Iterator[str]:
         """For a dry run."""
         context = self.context
-        for wheel in self.plan.bases:
+        for wheel in self.plan.wheel_files:
             if isinstance(wheel, LockedWheel) and not wheels.is_ready(context, wheel):
                 command = wheels.download_command(wheel, wheels.path_of(context, wheel).parent)
                 yield f"  {pasteable(command, env=wheels.index_for(context, wheel))}"
@@ -146,7 +152,9 @@ class WorkspaceBuilder:
         if packages := plan.kernels.packages:
             jobs.append(functools.partial(conda.install, context, packages))
         is_slow = bool(jobs) and not plan.is_for_plain_bazel
-        for source in (source for source in plan.bases if not wheels.is_ready(context, source)):
+        for source in (
+            source for source in plan.wheel_files if not wheels.is_ready(context, source)
+        ):
             jobs.append(functools.partial(wheels.prepare, context, source))
 
         def start_bazel() -> None:
@@ -159,9 +167,11 @@ class WorkspaceBuilder:
                     bazel_run.build(context, "Starting Bazel", program, self.root, targets)
 
         context.children.in_parallel([start_bazel, *jobs])
+        if plan.kernels.cuda_runtime:
+            cross.unpack_runtime(context, plan.kernels.cuda_runtime)
         for lock in plan.kernels.locks:
             mark_used(conda.prefix_of(context, lock))
-        for wheel in (source for source in plan.bases if isinstance(source, LockedWheel)):
+        for wheel in (source for source in plan.wheel_files if isinstance(source, LockedWheel)):
             mark_used(wheels.path_of(context, wheel).parent)
         return bazel
 
@@ -219,11 +229,14 @@ class WorkspaceBuilder:
     def _messages(self) -> KernelMessages:
         kernels = self.plan.kernels
         folders = {f"request/{n}": real for n, real in kernel_targets.real_folders(kernels).items()}
-        for role, lock in kernels.toolchains.items():
-            folders[configuration.REPOSITORIES[role]] = str(
-                toolchains.repository(self.context, lock)
-            )
-        return KernelMessages(folders)
+        return KernelMessages(folders | {n: str(f) for n, f in self._toolchain_folders.items()})
+
+    @property
+    def _toolchain_folders(self) -> dict[str, Path]:
+        kernels = self.plan.kernels
+        return configuration.toolchain_folders(
+            self.context, kernels.toolchains, kernels.cuda_runtime
+        )
 
     @property
     def _own_rc(self) -> Path:

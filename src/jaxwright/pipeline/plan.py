@@ -17,6 +17,7 @@ NO_BASE, SOURCE = "none", "source"  # Two origins. The others are release, night
 class WheelKey(NamedTuple):
     name: str
     python: Python | None = None  # None if the wheel suits any.
+    machine: str = ""  # Empty unless the plan is for several, and the wheel suits only one.
 
 
 class Origin(NamedTuple):

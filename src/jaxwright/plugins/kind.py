@@ -26,6 +26,7 @@ from jaxwright.request import fields
 from jaxwright.request.flags import PluginFlags
 from jaxwright.wheel import bundling, names, tags, versions
 from jaxwright.wheel.archive import Member
+from jaxwright.wheel.machines import HOST
 from jaxwright.wheel.standalone import Standalone
 
 if TYPE_CHECKING:
@@ -73,6 +74,10 @@ def read_plugin_request(flags: PluginFlags) -> PluginRequest:
 
 @contextlib.contextmanager
 def gather(context: Context, request: PluginRequest) -> Iterator[Facts]:
+    if not HOST.title.startswith("Linux"):
+        raise UsageError(
+            f"`plugin` needs Linux, to load the library. This machine is {HOST.title}."
+        )
     local = Local.read(context, request.install)
     library = plugin_library.check(context, request.path, [*cuda.DRIVERS, *request.exclude])
     yield Facts(local, library, versions.source_date_epoch(context.environ))

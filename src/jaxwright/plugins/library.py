@@ -42,7 +42,7 @@ def check(context: Context, path: Path, exclude: Sequence[str]) -> Library:
 
     version = None
     if absent := [name for name in excluded if not needed[name]]:
-        if not elf.exports(path, "GetPjrtApi"):
+        if "GetPjrtApi" not in elf.exported(path):
             raise UsageError(f"{path} has no GetPjrtApi, so it is not a PJRT plugin.")
         context.console.warn(
             f"{path.name} has not been loaded to check it: {absent[0]} is not here."

@@ -101,6 +101,8 @@ def _files(plan: JaxPlan, built: JaxBuilt) -> Iterator[Resource]:
     for file in plan.overlay_files:
         name = f"the overlay's {file.installed_path}"
         yield {"name": name, "digest": {"sha256": sha256_of(file.source)}}
+    for runtime in filter(None, (one.kernels.cuda_runtime for one in plan.sets)):
+        yield {"name": runtime.file, "digest": {"sha256": runtime.sha256}}
     toolchains = [lock for one in plan.sets for lock in one.kernels.locks]
     for package in (p for lock in (*toolchains, *built.bazel_locks) for p in lock.packages):
         yield {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jaxwright.checks.report import CheckResult, Report
 from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
+from jaxwright.downloads import emulator
 from jaxwright.errors import UsageError
 from jaxwright.host import pythons
 from jaxwright.host.context import Context
@@ -16,21 +17,27 @@ from jaxwright.pipeline.request import TestCommand
 from jaxwright.release import gate
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.machines import NATIVE
 from jaxwright.wheel.names import module_of
 
 
 def smoke_python(context: Context, plan: JaxPlan, one: SetPlan, device: str) -> Path | str:
     """Return the Python to smoke-test a set with, or why there is to be no test."""
-    if (machine := plan.machine) != NATIVE or not plan.smoke:
-        why = "--nosmoke" if machine == NATIVE else f"the wheels are for {machine.title}"
+    if not (one.machine.runs_here and plan.smoke):
+        why = "--nosmoke" if one.machine.runs_here else f"the wheels are for {one.machine.title}"
         if device == "gpu":
             raise UsageError(f"--device=gpu cannot be met: {one.label} would not be run ({why}).")
         return f"audited but not run: {why}"
+    if one.machine.is_emulated and device == "gpu":
+        raise UsageError(
+            f"--device=gpu cannot be met: {one.label} would run under an emulator, with no GPU.",
+            "Release with --device=auto. Then run `smoke --device=gpu` on an Arm machine.",
+        )
     return _python_for(context, plan, one)
 
 
 def _python_for(context: Context, plan: JaxPlan, one: SetPlan) -> Path:
+    if one.machine.is_emulated:
+        return emulator.python(context, plan.locks, one.python)
     if found := pythons.find(context, one.python, plan.tools):
         return found.executable
     raise UsageError(
@@ -64,8 +71,8 @@ def own_tests(
     device: str,
 ) -> list[CheckResult]:
     """They run even with --nosmoke, which is about our checks."""
-    result = CheckResult("tests", "skip", f"the wheels are for {plan.machine.title}")
-    if plan.machine == NATIVE:
+    result = CheckResult("tests", "skip", f"the wheels are for {one.machine.title}")
+    if one.machine.runs_here:
         paths = [wheels[recipe.key].output.path for recipe in one.wheels]
         result = gate.run(context, paths, _python_for(context, plan, one), command, device)
     report = Report((replace(result, id=f"{one.label}.tests"),))
@@ -76,7 +83,8 @@ def own_tests(
 def reproducible(context: Context, first: Built, second: Built) -> list[CheckResult]:
     results = []
     for key, wheel in first.wheels.items():
-        check = f"reproducible.{module_of(key.name)}{f'-{key.python.abi}' if key.python else ''}"
+        parts = [module_of(key.name), key.python.abi if key.python else "", key.machine]
+        check = f"reproducible.{'-'.join(filter(None, parts))}"
         again = second.wheels[key]
         if wheel.output.sha256 == again.output.sha256:
             results.append(

@@ -1,6 +1,7 @@
 """Runs a team's own tests on JAX's new wheels, and on the official ones if they fail."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright import scratch
@@ -8,6 +9,7 @@ from jaxwright.checks.report import CheckFailed, CheckResult
 from jaxwright.checks.smoke import install, nightly
 from jaxwright.checks.smoke.context import lack_of_gpu
 from jaxwright.checks.smoke.kernel_wheels import Tests, run_tests
+from jaxwright.downloads import emulator
 from jaxwright.host.context import Context
 from jaxwright.pipeline.request import TestCommand
 from jaxwright.scratch import Environment, UnresolvableError
@@ -20,7 +22,7 @@ def run(
     wheels = [*map(WheelInfo.of, paths)]
     interpreter = install.interpreter_for(context, wheels, python)
     wanted = install.WheelSet.of([*wheels, *nightly.companions(context, wheels, interpreter)])
-    on_gpu = device in ("auto", "gpu") and not lack_of_gpu(context)
+    on_gpu = device in ("auto", "gpu") and not lack_of_gpu(context, interpreter)
     project = context.settings.parent if context.settings else Path.cwd()
     tests = Tests(command.words, command.requires, project)
 
@@ -62,4 +64,7 @@ def run(
                 advice = failure.fix or on_official_wheels(folder / "official", others)
                 raise CheckFailed(failure.detail, advice) from None
 
-    return CheckResult.of("tests", check)
+    result = CheckResult.of("tests", check)
+    if emulator.is_emulated(interpreter):
+        return replace(result, detail=f"{result.detail}\nThe tests ran under an emulator.")
+    return result

@@ -62,7 +62,8 @@ class ToRelease:
         if base_version and (request.index or request.upload_url):
             if version := plan.sets[0].version:
                 labels.check_order(self.earlier, version, base_version)
-            if plan.machine.has_cuda and not request.given.keys() & {"wheels", "enable_cuda"}:
+            has_cuda = any(one.machine.has_cuda for one in plan.sets)
+            if has_cuda and not request.given.keys() & {"wheels", "enable_cuda"}:
                 names = [*(key.name for key in plan.wheels), *plan.left_out]
                 labels.refuse_dropping_cuda(self.earlier, base_version, names)
         publish.check_names_are_free(plan.output_path, _DESCRIPTIONS)
@@ -134,10 +135,15 @@ class ToRelease:
         wheels = list(staged.wheels.values())
         files = [file for wheel in wheels for file in (wheel.output, wheel.symbols) if file]
         files.sort(key=lambda file: file.path.name)
-        not_run = [
+        caveats = [
             f"{label}: {why}." for label, why in self.pythons.items() if isinstance(why, str)
         ]
-        notes = [*console.notes, *console.warnings, *not_run]
+        caveats += [
+            f"{one.label}: run under an emulator, and not on an Arm machine."
+            for one in self.plan.sets
+            if one.machine.is_emulated and self.plan.smoke
+        ]
+        notes = [*console.notes, *console.warnings, *caveats]
         texts = {
             publish.CHECKSUMS: pages.checksums(files),
             _PROVENANCE: attestation.statement(context, self.request, self.plan, self.built, files),
@@ -155,7 +161,7 @@ class ToRelease:
             published = publish.publish(context, wheels, folder, descriptions)
         listing = (f"  {name}" for name in (*(file.path.name for file in files), *_DESCRIPTIONS))
         console.say(f"\nrelease: {report.totals()}. In {folder}:", *listing)
-        for note in not_run:
+        for note in caveats:
             console.note(note)
         return [(entry, folder / entry.file) for entry in published.built]
 

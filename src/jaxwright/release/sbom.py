@@ -12,14 +12,15 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxwright import __version__
-from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
+from jaxwright.downloads.conda_locks import CondaPackage
 from jaxwright.jax_wheels.bases import Released
+from jaxwright.kernels.compile_plan import KernelPlan
 from jaxwright.wheel.info import WheelInfo
 from jaxwright.wheel.provenance import PatchRecord
 
 _NATIVE = re.compile(r"\.(so(\.[0-9]+)*|dylib|dll|pyd)$")
 # The conda packages whose static libraries our kernels are linked with.
-_LINKED_IN = re.compile(r"(libstdcxx-devel|libgcc-devel|cuda-cudart-static)_linux-64")
+_LINKED_IN = re.compile(r"(libstdcxx-devel|libgcc-devel|cuda-cudart-static)_linux-(64|aarch64)")
 
 Component = dict[str, Any]
 
@@ -39,7 +40,7 @@ def describe(
     wheel: WheelInfo,
     version: Version,
     origin: str,
-    toolchains: Iterable[CondaLock],
+    toolchains: Iterable[KernelPlan],
     patches: Iterable[PatchRecord],
 ) -> str:
     """Write the SBOM. It has no date, so that the same wheel gets the same bytes."""
@@ -90,11 +91,20 @@ def _patches(patches: Iterable[PatchRecord]) -> Iterator[Component]:
         yield component | _hashes(patch.sha256) | {"properties": [role]}
 
 
-def _runtimes(wheel: WheelInfo, toolchains: Iterable[CondaLock]) -> Iterator[Component]:
+def _runtimes(wheel: WheelInfo, toolchains: Iterable[KernelPlan]) -> Iterator[Component]:
     compiled = wheel.provenance.compiled if wheel.provenance else []
     used = {name for library in compiled for name in library.toolchains}
-    for lock in (lock for lock in toolchains if lock.folder_name in used):
-        for package in (p for p in lock.packages if _LINKED_IN.fullmatch(p.name)):
+    for plan in (plan for plan in toolchains if plan.machine.runs(wheel.tags)):
+        locks = {role: lock for role, lock in plan.toolchains.items() if lock.folder_name in used}
+        if (runtime := plan.cuda_runtime) and runtime.file in used:
+            del locks["nvcc"]  # This wheel takes the place of the runtime in that lock.
+            name, version = runtime.file.split("-")[:2]
+            component = _library(
+                canonicalize_name(name), version, wheel_url(name, version, Released.name)
+            )
+            yield component | _hashes(runtime.sha256)
+        packages = (package for lock in locks.values() for package in lock.packages)
+        for package in (p for p in packages if _LINKED_IN.fullmatch(p.name)):
             component = _library(package.name, package.version, conda_url(package))
             yield component | _hashes(package.sha256)
 

@@ -49,7 +49,7 @@ def stamp(
     chosen: Mapping[WheelKey, Version],
     folder: Path,
 ) -> dict[WheelKey, BuiltWheel]:
-    toolchains = [lock for one in plan.sets for lock in one.kernels.toolchains.values()]
+    toolchains = [one.kernels for one in plan.sets]
     pins = {key.name: version for key, version in chosen.items()}
     stamped = {}
     for key, wheel in found.items():

@@ -212,7 +212,9 @@ class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, Make
         "the Python that the wheels are for, such as 3.12 or 3.14-ft; default: this one",
         "python",
     )
-    target_cpu: str | None = value("CPU", "x86_64 (the default), aarch64, darwin_arm64 or windows")
+    target_cpu: Words | None = value(
+        "CPU", "the machine to build for: x86_64, aarch64, darwin_arm64, windows; default: this one"
+    )
     enable_rocm: bool | None = switch("build the ROCm wheels, in a JAX checkout", is_shown=False)
     build_cuda_kernel_plugin: bool | None = switch("build the CUDA kernels alone", is_shown=False)
     build_cuda_pjrt_plugin: bool | None = switch("build the PJRT wheel alone", is_shown=False)
@@ -252,6 +254,9 @@ class ReleaseFlags(JaxWheelFlags, TestFlags, _Budget, ReportFlags):
 
     python_version: Words = repeated(
         "LIST", "the Pythons to build for, such as 3.12,3.13; default: this one", "python"
+    )
+    target_cpu: Words = repeated(
+        "LIST", "the machines to build for, such as x86_64,aarch64; default: this one"
     )
     index: PathLike | None = value("DIR", "add the release to the lasting package index in DIR")
     upload_url: str | None = value("URL", "upload the release to a hosted index instead")
@@ -304,6 +309,9 @@ class KernelsFlags(TestFlags, _OwnBuild, _OwnWheel, CompileFlags):
         "FILE", "keep the lock of --conda_packages here; default: in the cache folder"
     )
     enable_cuda: bool | None = switch("compile the .cu files; default: if there are any")
+    target_cpu: str | None = value(
+        "x86_64|aarch64", "the processor to compile for; aarch64 works only for a folder of kernels"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -333,6 +341,7 @@ class ConfigureFlags(_Offline, ToolchainFlags, CommonFlags):
     nvidia_libraries: bool | None = switch(
         "fetch the headers and stubs of cuBLAS and NVIDIA's other libraries too"
     )
+    target_cpu: str | None = value("x86_64|aarch64", "the processor to compile for")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

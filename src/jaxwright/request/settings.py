@@ -35,6 +35,8 @@ _ARGUMENTS = {
 _ALSO_READS = {"patch": ("build", "release"), "yank": ("release",)}
 #: At the top of the file, these keys were written for other commands.
 _ONLY_IN_ITS_TABLE = {
+    "configure": ("target_cpu",),
+    "kernels": ("target_cpu",),
     "release": ("test_command", "test_requires"),
     "bisect": (
         "cuda_major_version",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxwright.downloads import uv
+from jaxwright.downloads import emulator, uv
 from jaxwright.downloads.failures import download_failure, is_about_access
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import python_in
@@ -85,10 +85,12 @@ class Environment:
         (self.folder / "exact.txt").write_text("".join(f"{line}\n" for line in exact.values()))
         self.pip("install", "--no-deps", "--requirement=exact.txt")
         bytecode.restore(self.site_packages, functools.partial(kept_folder, self.context))
+        emulator.compile_bytecode(self.context, self.python, self.site_packages)
 
     def install_files(self, *wheels: Path) -> None:
         """With a cache of its own: the shared one would keep most of a gigabyte for every build."""
         self.pip("install", "--no-deps", f"--cache-dir={self.folder / 'unpacked'}", *wheels)
+        emulator.compile_bytecode(self.context, self.python, self.site_packages)
 
     def check(self) -> None:
         """Raise UnresolvableError if an installed package lacks something that it requires."""

@@ -56,12 +56,12 @@ def describe(path: Path) -> Facts | None:
 
 
 def defined_symbols(path: Path) -> dict[str, bool]:
-    """Those of an x86-64 object file, local ones too, and whether each could be exported."""
+    """Those of a 64-bit object file, local ones too, and whether each could be exported."""
     return _symbols(path, "SHT_SYMTAB")
 
 
-def exports(path: Path, symbol: str) -> bool:
-    return _symbols(path, "SHT_DYNSYM").get(symbol, False)
+def exported(path: Path) -> list[str]:
+    return [name for name, is_visible in _symbols(path, "SHT_DYNSYM").items() if is_visible]
 
 
 def _symbols(path: Path, kind: str) -> dict[str, bool]:
@@ -141,6 +141,9 @@ def _faults(machine: str, segments: list[Any], tags: list[Any]) -> Iterator[str]
         for tag in tags
     ):
         yield "has text relocations, which SELinux and musl refuse (-fPIC)"
-    loads = (segment for segment in segments if segment["p_type"] == "PT_LOAD")
-    if any((segment["p_vaddr"] - segment["p_offset"]) % 4096 for segment in loads):
+    shifts = [s["p_vaddr"] - s["p_offset"] for s in segments if s["p_type"] == "PT_LOAD"]
+    if any(shift % 4096 for shift in shifts):
         yield "has a segment that is not aligned to a page, as strip can leave one after patchelf"
+    elif machine == "aarch64" and any(shift % 65536 for shift in shifts):
+        # The emulator has small pages, so only this check can tell.
+        yield "does not load on Arm machines with 64 KiB pages (-z max-page-size=65536)"

@@ -37,6 +37,7 @@ class Standalone:
         python_needs: Iterable[str | None],
         oldest_jaxlib: Version,
         info: Mapping[str, bytes] = {},
+        machine: str = tags.ARCHITECTURE,
     ) -> "Standalone":
         """`start_up` registers the handlers. `python_needs` has a tag for each native file."""
         package = names.plugin_package(name)
@@ -49,7 +50,7 @@ class Standalone:
         return cls(
             name,
             summary="XLA FFI kernels for JAX",
-            platform=tags.for_own_wheel(needs),
+            platform=tags.for_own_wheel(needs, machine),
             start_up=package.replace("/", "."),
             payload=[
                 *python,

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from packaging.tags import Tag
 
 from jaxwright.host.abi import Python
+from jaxwright.wheel.machines import HOST
 
-ARCHITECTURE = "x86_64"  # The only one that we have toolchains for.
+ARCHITECTURE = HOST.name  # That of native code, unless it is said to be for another machine.
 
 _LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 _ANY_GLIBC = (99, 0)  # A plain linux tag promises nothing, so it ranks above every manylinux.
@@ -26,9 +27,9 @@ def raised_to(platform: str, needs: Iterable[str]) -> str:
     return max((platform, *needs), key=lambda tag: glibc_floor(tag) or _ANY_GLIBC)
 
 
-def for_own_wheel(needs: Iterable[str]) -> str:
+def for_own_wheel(needs: Iterable[str], machine: str = ARCHITECTURE) -> str:
     """The tag of a wheel with no base. No jaxlib runs on a glibc older than 2.17."""
-    return raised_to(f"manylinux_2_17_{ARCHITECTURE}", needs)
+    return raised_to(f"manylinux_2_17_{machine}", needs)
 
 
 def python_of(file: str) -> Python | None:

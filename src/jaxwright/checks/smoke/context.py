@@ -13,6 +13,7 @@ from jaxwright.checks.inspection.installation import Installation
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
 from jaxwright.checks.inspection.prober import Answer, Call, Prober, is_jax_setting
 from jaxwright.checks.report import CheckFailed, CheckSkipped
+from jaxwright.downloads import emulator
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.wheel.info import WheelInfo
@@ -36,8 +37,10 @@ def without_settings(context: Context) -> Context:
     return replace(context, environ={n: v for n, v in context.environ.items() if n not in dropped})
 
 
-def lack_of_gpu(context: Context) -> str:
-    """Why there is no GPU to use, if there is none."""
+def lack_of_gpu(context: Context, python: Path) -> str:
+    """Why that Python has no GPU to use, if it has none."""
+    if emulator.is_emulated(python):
+        return "the wheels run under an emulator"
     if not has_gpu():
         return "this machine has no NVIDIA GPU"
     # CUDA reads the list up to its first entry that is not a device.
@@ -79,7 +82,7 @@ class SmokeContext:
             raise CheckSkipped("--device=cpu leaves other devices out.")
         if self.device not in ("auto", "gpu"):
             return Device(self, self.device)
-        lack = lack_of_gpu(self.prober.context)
+        lack = lack_of_gpu(self.prober.context, self.installation.python)
         if not lack and self.installation.cuda_plugins:
             return Device(self, "cuda")
         lack = lack or "no CUDA plugin is installed"

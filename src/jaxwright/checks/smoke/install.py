@@ -8,10 +8,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from jaxwright.bazel.workspace import Workspace
 from jaxwright.checks.report import CheckFailed
 from jaxwright.checks.smoke.kernel_wheels import is_kernel_wheel
 from jaxwright.cuda import COMPILE_TOOLS
-from jaxwright.downloads import conda_pins, pins
+from jaxwright.downloads import conda_pins, emulator, pins
 from jaxwright.downloads.locks import Locks
 from jaxwright.errors import JaxwrightError, UsageError
 from jaxwright.host import pythons
@@ -20,7 +21,7 @@ from jaxwright.host.context import Context
 from jaxwright.scratch import Environment, UnresolvableError
 from jaxwright.wheel.distributions import Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.machines import NATIVE
+from jaxwright.wheel.machines import AARCH64, HOST, Machine
 
 # jax.export serializes with these, and jax does not require them.
 EXPORT_TOOLS = ("flatbuffers", "absl-py")
@@ -65,10 +66,22 @@ def by_name(wheels: Sequence[WheelInfo]) -> dict[str, WheelInfo]:
     return named
 
 
+def by_machine(wheels: Sequence[WheelInfo]) -> dict[Machine, list[WheelInfo]]:
+    """Split a release for both processors. A wheel for both, or for neither, is in each part."""
+    if AARCH64.is_emulated:
+        for_arm = [w for w in wheels if AARCH64.runs(w.tags) and not HOST.runs(w.tags)]
+        native = [w for w in wheels if HOST.runs(w.tags) and not AARCH64.runs(w.tags)]
+        if for_arm:
+            here = {HOST: [wheel for wheel in wheels if wheel not in for_arm]} if native else {}
+            return {**here, AARCH64: [wheel for wheel in wheels if wheel not in native]}
+    return {HOST: list(wheels)}
+
+
 def interpreter_for(context: Context, wheels: Sequence[WheelInfo], supplied: Path | None) -> Path:
     """Raises UsageError, which names each wheel that does not fit."""
     here = pythons.Interpreter.at(context, supplied) if supplied else None
-    native = [wheel for wheel in wheels if NATIVE.runs(wheel.tags)]
+    machine = emulator.machine_of(supplied) if supplied else next(iter(by_machine(wheels)))
+    native = [wheel for wheel in wheels if machine.runs(wheel.tags)]
     asked = sorted({python for wheel in native if (python := Python.required_by(wheel.tags))})
     running = pythons.Interpreter.running(context).python
 
@@ -80,13 +93,19 @@ def interpreter_for(context: Context, wheels: Sequence[WheelInfo], supplied: Pat
     python = here.python if here else max(asked, key=merit, default=running)
     fitting = [wheel.archive.path for wheel in native if python.runs(wheel.tags)]
     if misfits := [wheel for wheel in wheels if wheel.archive.path not in fitting]:
-        lines = [f"{w.archive.path} does not fit: it is {_why_unfit(w, python)}." for w in misfits]
+        lines = [
+            f"{w.archive.path} does not fit: it is {_why_unfit(w, python, machine)}."
+            for w in misfits
+        ]
         words = ["jaxwright", "smoke", *([f"--python={supplied}"] if supplied else []), *fitting]
         hint = f"To check the others: {shlex.join(map(str, words))}" if fitting else None
         raise UsageError("\n".join(lines), hint)
+    if machine.is_emulated and not here:
+        locks = Locks.read([*pins.folders(context), *Workspace.find(context).lock_folders])
+        return emulator.python(context, locks, python)
     if found := here or pythons.find(context, python):
         return found.executable
-    if all(map(is_kernel_wheel, wheels)):  # As `kernels` does.
+    if HOST in conda_pins.PLATFORMS and all(map(is_kernel_wheel, wheels)):  # As `kernels` does.
         lock = conda_pins.python(context, Locks.read(pins.folders(context)), python)
         return conda_pins.program_of(context, lock)
     raise UsageError(
@@ -95,9 +114,11 @@ def interpreter_for(context: Context, wheels: Sequence[WheelInfo], supplied: Pat
     )
 
 
-def _why_unfit(wheel: WheelInfo, python: Python) -> str:
-    if not NATIVE.runs(wheel.tags):
-        return "not for Linux x86-64, so it cannot be run here"
+def _why_unfit(wheel: WheelInfo, python: Python, machine: Machine) -> str:
+    if not machine.runs(wheel.tags):
+        if AARCH64.is_emulated and AARCH64.runs(wheel.tags):
+            return f"for {AARCH64.title}. Leave out --python, and it runs under an emulator"
+        return f"not for {machine.title}, so it cannot be run here"
     needed = Python.required_by(wheel.tags)
     return f"for {f'Python {needed}' if needed else min(map(str, wheel.tags))}, not Python {python}"
 

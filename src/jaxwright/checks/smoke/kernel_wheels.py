@@ -60,7 +60,7 @@ class Range:
 
     @property
     def on_gpu(self) -> bool:
-        return self.device in ("auto", "gpu") and not lack_of_gpu(self.context)
+        return self.device in ("auto", "gpu") and not lack_of_gpu(self.context, self.interpreter)
 
     def environment(self, end: str) -> tuple[Environment, dict[str, str]]:
         """Installs on first use, so that --only may leave out the check that would."""
@@ -159,7 +159,7 @@ def _import(end: str, it: Range) -> str:
 def _jax(end: str, it: Range) -> str:
     """A handler that is newer than the runtime stops the backend that it is registered with."""
     if it.device == "gpu" and not it.on_gpu:
-        raise CheckFailed(f"--device=gpu, but {lack_of_gpu(it.context)}")
+        raise CheckFailed(f"--device=gpu, but {lack_of_gpu(it.context, it.interpreter)}")
     targets = [target for wheel in it.wheels for target in _cpu_targets(wheel)]
     calls = [("loading.quietly", [*it.loads.values()]), ("plugins.discover",)]
     calls += [("runtime.start", "cuda" if it.on_gpu else "cpu"), ("runtime.backend",)]

@@ -6,13 +6,12 @@ from pathlib import Path
 from packaging.version import Version
 
 from jaxwright.bazel.workspace import Workspace
-from jaxwright.downloads import nightlies, pins, wheels
+from jaxwright.downloads import emulator, nightlies, pins, wheels
 from jaxwright.downloads.locks import Locks
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
 from jaxwright.wheel.distributions import NATIVE_KINDS, Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.machines import NATIVE
 
 
 def companions(context: Context, given: Sequence[WheelInfo], interpreter: Path) -> list[WheelInfo]:
@@ -37,10 +36,11 @@ def companions(context: Context, given: Sequence[WheelInfo], interpreter: Path) 
         if version in index.days:
             pins.save(lock := index.pin(version, locks), context.cache)
     lacking, python = whole - of_jax.keys(), Interpreter.at(context, interpreter).python
+    machine = emulator.machine_of(interpreter)
     found = [
         wheel
         for wheel in (lock.wheels if lock else ())
-        if (wheel.is_jax and not has_jax) or any(wheel.fits(p, python, NATIVE) for p in lacking)
+        if (wheel.is_jax and not has_jax) or any(wheel.fits(p, python, machine) for p in lacking)
     ]
     for wheel in found:
         wheels.prepare(context, wheel)

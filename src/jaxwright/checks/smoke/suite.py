@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from jaxwright.checks.smoke.context import (
     users_flags,
     without_settings,
 )
+from jaxwright.downloads import emulator
 from jaxwright.errors import UsageError
 from jaxwright.host.context import Context
 from jaxwright.host.files import executable_named
@@ -30,6 +31,10 @@ from jaxwright.wheel.info import WheelInfo
 DEFAULT_TIMEOUT = 180
 
 _INSTALL = "install.resolve"
+_OF_JAX_ALONE = ("cache", "export")
+_EMULATED = CheckResult(
+    "emulator", "pass", "These checks ran under QEMU's emulation of aarch64, not on an Arm machine."
+)
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,35 @@ class SmokeRequest:
 
 
 def run_smoke(context: Context, request: SmokeRequest) -> Report:
+    return on_each_machine(context, request, _on_one_machine)
+
+
+def on_each_machine(
+    context: Context, request: SmokeRequest, run: Callable[[Context, SmokeRequest], Report]
+) -> Report:
+    """Where the wheels are for both processors, each id starts with the processor's name."""
+    groups = install.by_machine([*map(WheelInfo.of, request.wheels)])
+    if request.python or len(groups) == 1:
+        return run(context, request)
+    results: list[CheckResult] = []
+    for machine, wheels in groups.items():
+        context.console.say(f"\nChecking the wheels for {machine.title}:")
+        report = run(context, replace(request, wheels=tuple(w.archive.path for w in wheels)))
+        results += (replace(check, id=f"{machine.name}.{check.id}") for check in report.checks)
+    return Report(tuple(results))
+
+
+def _on_one_machine(context: Context, request: SmokeRequest) -> Report:
     device = "gpu" if request.device == "cuda" else request.device
     if not re.fullmatch(r"\w[\w.-]*", device):
         raise UsageError(f"--device={device} is not auto, cpu, gpu or the name of a platform.")
     selected = _select(request.only, device)
-    timeout = seconds_in(request.timeout, DEFAULT_TIMEOUT)
     users_flags(context)  # Refused now, not after the install.
     wheels = [WheelInfo.of(path) for path in request.wheels]
     python = executable_named(request.python, "--python") if request.python else None
+    machine = emulator.machine_of(python) if python else next(iter(install.by_machine(wheels)))
+    slowdown = emulator.SLOWDOWN if machine.is_emulated else 1
+    timeout = seconds_in(request.timeout, DEFAULT_TIMEOUT * slowdown)
     # Beside a jaxlib they are for that one, whatever else they claim.
     is_of_jax = any(wheel.project or wheel.name == "jax" for wheel in wheels)
     kernels = [] if is_of_jax else list(filter(kernel_wheels.is_kernel_wheel, wheels))
@@ -68,7 +94,11 @@ def run_smoke(context: Context, request: SmokeRequest) -> Report:
     if not (has_more or on_range):
         raise UsageError("For a kernel wheel, --only takes `oldest`, `newest` and their checks.")
 
-    results: list[CheckResult] = []
+    results = [_EMULATED] * machine.is_emulated
+    if machine.is_emulated and len(kernels) == len(wheels) > 0 and has_more and not request.only:
+        selected = [check for check in selected if not matches(check.id, _OF_JAX_ALONE)]
+        why = "The emulator is slow, and these checks would test only the official JAX."
+        results += (CheckResult(group, "skip", why) for group in _OF_JAX_ALONE)
     with scratch.folder(context) as folder:
         if has_more and not (request.only and all(map(_is_for_kernels, request.only))):
             results += _on_one_jax(context, wheels, python, device, selected, timeout, folder)
@@ -136,7 +166,7 @@ def _install(
 ) -> tuple[Path | None, CheckResult]:
     interpreter = install.interpreter_for(context, wheels, python)
     wanted = install.WheelSet.of([*wheels, *nightly.companions(context, wheels, interpreter)])
-    on_gpu = device in ("auto", "gpu") and not lack_of_gpu(context)
+    on_gpu = device in ("auto", "gpu") and not lack_of_gpu(context, interpreter)
     try:
         python = install.create(context, wanted, interpreter, folder, on_gpu=on_gpu)
     except CheckFailed as failure:

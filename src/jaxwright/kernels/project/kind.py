@@ -55,7 +55,7 @@ class ProjectPlan(Plan):
 
 @contextlib.contextmanager
 def gather(context: Context, request: Pep517Request) -> Iterator[Facts]:
-    bazel_run.check_machine(context)
+    bazel_run.check_machine(context, "`kernels`")
     if request.install is not None and len(request.cuda_majors) > 1:
         raise UsageError("--install takes one wheel, so name one --cuda_major_version.")
     local = Local.read(context, request.install)
