@@ -54,7 +54,7 @@ def test_settings_in_another_encoding_are_refused(folder):
         ("defines = [1]", "must be a list"),
         ("package = 'nowhere'", "has no __init__.py"),
         ("package = 'not-a-name'", "not a valid package name"),
-        ("package = 'json'", "Python has its own"),
+        ("package = 'json'", "Python has a module of that name"),
         ("schema = 2", "Upgrade jaxwright"),
         ("a = ", "kernels.toml: "),
     ],

@@ -43,7 +43,7 @@ def choose(
         if bazel_path:
             raise UsageError(
                 f"--bazel_path={candidate} is refused: {reason}.",
-                "Leave the flag out, and the right Bazel is found or fetched.",
+                "Leave out --bazel_path, and jaxwright will find or download the right Bazel.",
             )
         context.console.note(f"Not using {candidate}: {reason}.")
     bazel = left_by_jax(root, release) or downloadable(context, version, locks, release)

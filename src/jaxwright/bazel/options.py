@@ -40,7 +40,10 @@ def expand_configs(
         if name == option or name not in configs:
             yield option
         elif name in within:
-            raise UsageError(f"The Bazel config {name} includes itself.")
+            raise UsageError(
+                f"The Bazel config {name} includes itself.",
+                "Remove the --config option that leads back to it.",
+            )
         else:
             if option in DEBUG_CONFIGS:
                 yield option

@@ -27,7 +27,10 @@ def release_of(bazel_version: str) -> tuple[int, ...]:
 
 def quote(word: str) -> str:
     if re.search(r"[\r\n]", word):
-        raise UsageError(f"{word!r} has a line break in it, which a Bazel rc file cannot hold.")
+        raise UsageError(
+            f"{word!r} has a line break in it, which a Bazel rc file cannot hold.",
+            "Remove the line break from the option or the path.",
+        )
     if re.fullmatch(r"[\w@%+=:,./-]+", word, re.ASCII):
         return word
     return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
@@ -116,7 +119,9 @@ class RcOptions:
 
 def _lines(path: Path, workspace: Path, importers: tuple[Path, ...]) -> Iterator[list[str]]:
     if path.resolve() in importers:
-        raise UsageError(f"{path} imports itself.")
+        raise UsageError(
+            f"{path} imports itself.", "Remove the import line that leads back to this file."
+        )
     data = path.read_bytes()
     # Bazel would take the mark as part of the first word, and drop that line without a word.
     if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -133,7 +138,10 @@ def _lines(path: Path, workspace: Path, importers: tuple[Path, ...]) -> Iterator
                 if imported.is_file():
                     yield from _lines(imported, workspace, (*importers, path.resolve()))
                 elif command == "import":
-                    raise UsageError(f"{path} imports {imported}, which does not exist.")
+                    raise UsageError(
+                        f"{path} imports {imported}, which does not exist.",
+                        "Create that file, or write try-import in place of import.",
+                    )
             case [_, *_] as words:
                 yield words
 

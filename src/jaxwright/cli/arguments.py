@@ -56,7 +56,7 @@ def parse(argv: Sequence[str]) -> Call:
         parser.add_flag(parser, name, flags_of(flags.BuildFlags)[name].hidden())
     keywords = parser.read(command, rest)
     for name in (name for name in refused if keywords.pop(name, False)):
-        raise UsageError(f"`release` does not take --{name}.")
+        raise UsageError(f"`release` does not take --{name}.", "Use `jaxwright build` for that.")
     return Call(command, keywords)
 
 

@@ -82,7 +82,7 @@ def _clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIt
     for path in busy:
         console.warn(f"The Bazel server of {servers.workspace_of(path)} is busy, and did not stop.")
     if busy or not is_alone:
-        console.note("A build is running, so all that it could use stays. Run this again later.")
+        console.note("A build is running, so its files were not removed. Run `clean` again later.")
     return items
 
 

@@ -102,7 +102,10 @@ def fetch(command: str, given: Mapping[str, Any]) -> Path:
     ignored = [name for name in ("install", "configure_only") if keywords.pop(name, None)]
     flags = MAKERS[command](**keywords)
     if flags.dry_run:
-        raise UsageError("`fetch` does not take --dry_run.")
+        raise UsageError(
+            "`fetch` does not take --dry_run.",
+            "To see what would be downloaded, run the build itself with --dry_run.",
+        )
     folder = offline.folder_named(flags.offline or flags.output_path or True)
     flags = replace(flags, offline=None, output_path=folder)
     with (
@@ -112,7 +115,7 @@ def fetch(command: str, given: Mapping[str, Any]) -> Path:
         for name in ignored:
             context.console.note(f"--{name} has no effect on what is fetched.")
         fetch(context, job.kind, made)
-        advice = f"Carry {folder} over, and build with the same flags and:"
+        advice = f"Copy {folder} to the other machine. Build there with the same flags, and add:"
         context.console.say(advice, f"  {shlex.quote(f'--offline={folder.name}')}")
     return folder
 

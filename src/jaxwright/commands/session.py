@@ -82,7 +82,9 @@ def _announce_settings(console: Console, command: str, file: settings.SettingsFi
     others = f" (`{command}` takes no {', '.join(file.others)})" if file.others else ""
     console.say(f"Settings: {file.path}{others}")
     if file.hides:
-        console.warn(f"[tool.jaxwright] in {file.hides} is not read, since {file.path.name} is.")
+        console.warn(
+            f"[tool.jaxwright] in {file.hides} is not read, because {file.path.name} comes first."
+        )
 
 
 @contextlib.contextmanager

@@ -29,7 +29,10 @@ def init(flags: InitFlags) -> list[Path]:
     with session("init", flags) as context:
         files, next_steps = _TEMPLATES[flags.template](folder)
         if taken := [name for name in files if os.path.lexists(folder / name)]:
-            raise UsageError(f"{folder} has {', '.join(taken)} already, so nothing was written.")
+            raise UsageError(
+                f"{folder} has {', '.join(taken)} already, so nothing was written.",
+                "Name a new folder, or move those files away.",
+            )
         for name, text in files.items():
             write_if_changed(folder / name, text)
         context.console.say(f"Wrote into {folder}:", *(f"  {name}" for name in files), next_steps)

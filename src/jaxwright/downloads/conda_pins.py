@@ -57,7 +57,7 @@ def packages(
     if file.exists() and (kept := CondaLock.read(file)).specs == specs:
         return kept
     if file.exists():
-        context.console.note(f"{file} pins {' '.join(kept.specs)}, so it is solved again.")
+        context.console.note(f"{file} pins {' '.join(kept.specs)}, so it is replaced.")
     lock = _solved(download_context, unsolved)
     if download_context is context:
         write_if_changed(file, lock.dumps())

@@ -29,7 +29,8 @@ class Index:
         """Read the pages of jax, jaxlib and the wheels for `cuda_majors`."""
         if not context.nightly_index:
             raise UsageError(
-                "Nightlies are turned off, by an empty --nightly_index or JAXWRIGHT_NIGHTLY_INDEX."
+                "Nightlies are turned off, by an empty --nightly_index or JAXWRIGHT_NIGHTLY_INDEX.",
+                "Give the address of a nightly index, or build on a release.",
             )
         majors = {None, *cuda_majors}
         needed = [wheel for wheel in DISTRIBUTIONS if (wheel.cuda_major or None) in majors]

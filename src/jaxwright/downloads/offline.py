@@ -43,7 +43,10 @@ def using(context: Context, path: Path) -> Context:
         try:
             load_document((path / _MARKER).read_bytes(), SCHEMA, path)
         except (OSError, ValueError):
-            raise UsageError(f"--offline={path} is not a folder that `fetch` made.") from None
+            raise UsageError(
+                f"--offline={path} is not a folder that `fetch` made.",
+                "Run `jaxwright fetch` with the same flags on a machine that has a network.",
+            ) from None
     settings = {
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_NO_INDEX": "1",

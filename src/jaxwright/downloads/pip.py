@@ -101,7 +101,10 @@ def ask(context: Context, *arguments: str, env: Mapping[str, str] = {}) -> Any:
 
     result = context.run([*WORKER, *arguments], env=env, on_line=on_line)
     if not answers:
-        raise UsageError(f"pip cannot use its configuration:\n{result.last_lines(3)}")
+        raise UsageError(
+            f"pip cannot use its configuration:\n{result.last_lines(3)}",
+            "`pip config debug` lists the files and variables that pip reads.",
+        )
     return answers[0]
 
 

@@ -29,14 +29,20 @@ def look_up(context: Context, version: Version | None) -> ReleaseLock:
         files = sorted((f for f in files if f.name.endswith(".whl")), key=lambda f: not f.sha256)
         jax = next((file for file in files if file.name.startswith("jax-")), None)
         if jax is None:
-            raise UsageError(f"The package index has no JAX {version or 'release'}.")
+            raise UsageError(
+                f"The package index has no JAX {version or 'release'}.",
+                "Check the version. `pip index versions jax` lists those that the index has.",
+            )
         index.download(context, path := scratch / jax.name, jax.sha256)
         lock, hashes = lock_of(WheelInfo.of(path)), {jax.name: sha256_of(path)}
     for file in files:
         if file.sha256:
             hashes.setdefault(file.name, file.sha256)
     if not any(file.startswith("jaxlib-") for file in hashes):
-        raise UsageError(f"The package index lists no jaxlib {version} with a SHA-256.")
+        raise UsageError(
+            f"The package index lists no jaxlib {version} with a SHA-256.",
+            "Use an index that gives hashes, or pass your own wheels in --base_wheels.",
+        )
     return lock.with_wheels(LockedWheel(file, sha256) for file, sha256 in hashes.items())
 
 

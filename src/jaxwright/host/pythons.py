@@ -110,7 +110,10 @@ def for_install(context: Context, named: str) -> Interpreter:
     if (folder := expand_home(chosen)).is_dir():
         programs = (folder / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
         if not (chosen := next((str(path) for path in programs if path.is_file()), None)):
-            raise UsageError(f"--install: {folder} is not an environment: it has no bin/python.")
+            raise UsageError(
+                f"--install: {folder} is not an environment: it has no bin/python.",
+                "Name the folder of a virtual environment, or its python.",
+            )
     found = Interpreter.at(context, executable_named(chosen, "--install"))
     if found.is_externally_managed or not os.access(found.site_packages, os.W_OK):
         raise UsageError(

@@ -88,7 +88,10 @@ class VersionChooser:
             and "jax" in request.pass_through
             and not self.comparison
         ):
-            raise UsageError("--base_version=nightly needs jaxlib in --wheels, to choose the day.")
+            raise UsageError(
+                "--base_version=nightly needs jaxlib in --wheels, to choose the day.",
+                "Add jaxlib to --wheels, or give a nightly's whole version.",
+            )
         if version or not self.wanted:
             return version
         if self.comparison:
@@ -149,7 +152,9 @@ class VersionChooser:
 
         if not (best := search.best):
             if request.nightly:
-                raise UsageError("No nightly can be had for this build.", "\n".join(self.warnings))
+                raise UsageError(
+                    "No nightly is available for this build.", "\n".join(self.warnings)
+                )
             return None if request.from_source == () else number
         version = Version(best.lock.version)
         self.locks = self.locks.including(best.lock, pins.folders(self.context)[0])

@@ -162,7 +162,10 @@ def for_headers(
     if candidates := [file for file in files if file.project == JAXLIB]:
         file = _one_that_fits(candidates, python, machine)
         if file.base_version.release > release.release:
-            raise BadWheelError(f"{file.archive.path} is newer than the kernels' base, {release}.")
+            raise BadWheelError(
+                f"{file.archive.path} is newer than the kernels' base, {release}.",
+                "Use wheels of one version.",
+            )
         return Base(JAXLIB, file.base_version, UsersFile(file.archive.path), reason)
     for version in sorted(map(Version, locks.release_versions()), reverse=True):
         if version <= release:

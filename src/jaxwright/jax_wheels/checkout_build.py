@@ -104,7 +104,8 @@ class CheckoutBuilder:
             bazel_run.check_path(self.root, "Move the JAX checkout.")
         if self._git.tracks(rcfile.GENERATED):
             raise UsageError(
-                f"Git tracks {self.root / rcfile.GENERATED}, which the build has to rewrite."
+                f"Git tracks {self.root / rcfile.GENERATED}, which the build has to rewrite.",
+                "Stop tracking it with `git rm --cached`, and run the build again.",
             )
         version, release = self.bazel_version, self.build.checkout.bazel_release
         bazel = locate.choose(context, [version], self.root, self.plan.bazel.path, locks, release)

@@ -15,7 +15,7 @@ ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": 
 
 def check_git(context: Context) -> None:
     if not shutil.which("git", path=context.environ.get("PATH")):
-        raise UsageError("Merging a change needs git, which is not on PATH.")
+        raise UsageError("Merging a change needs git, which is not on PATH.", "Install Git.")
 
 
 def merge(context: Context, original: bytes, mine: bytes, theirs: bytes) -> bytes | None:

@@ -21,7 +21,7 @@ def notes_on(request: JaxRequest, facts: Facts, sets: Sequence[SetPlan]) -> Iter
     if request.configure_only and facts.sets[0].jax:
         yield "The jax wheel is made without Bazel, so no target has the changes to jax/."
     if names := ", ".join(dict.fromkeys(b.project.name for one in sets for b in one.official)):
-        yield f"Nothing changes {names}, so the official wheels serve."
+        yield f"Nothing changes {names}, so the official wheels are used."
     for machine in request.machines if request.layer and set(request.kinds) - {Kind.PJRT} else ():
         if not machine.has_toolchain:
             yield f"Our compiled kernels are left out: there is no toolchain for {machine.title}."

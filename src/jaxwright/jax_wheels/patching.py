@@ -77,7 +77,7 @@ class Patching:
             raise UsageError(
                 f"The overlay file {file.source} would hide what "
                 f"{touched[file.installed_path].file.name} does to it.",
-                "Make the change in one of the two.",
+                "Make the change in the overlay or in the patch, not in both.",
             )
 
     def _take(self, patch: Patch, has_checkout: bool) -> None:

@@ -41,7 +41,10 @@ def _check_compiler(context: Context, cc: str, cxx: str, standard: str) -> None:
             raise UsageError(f"The compiler {program} is not an executable file.")
     identity = context.run([cc, "--version"], timeout=60)
     if "clang" not in identity.output.partition("\n")[0]:
-        raise UsageError(f"{cc} is not clang, and JAX's build passes options that only clang has.")
+        raise UsageError(
+            f"{cc} is not clang, and JAX's build passes options that only clang has.",
+            "Name a clang with --clang_path.",
+        )
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "probe.cc").write_text(_PROBE)
         command = [cxx, f"-std={standard}", "probe.cc", "-o", "probe"]
@@ -72,7 +75,10 @@ def _check_cuda(context: Context, settings: Mapping[str, str], major: int) -> No
         )
     for number in re.findall(r"[0-9]+", settings.get("HERMETIC_CUDA_COMPUTE_CAPABILITIES", "")):
         if release and release < cuda.FIRST_RELEASE_FOR.get(int(number), ()):
-            raise UsageError(f"CUDA {release[0]}.{release[1]} cannot compile for sm_{number}.")
+            raise UsageError(
+                f"CUDA {release[0]}.{release[1]} cannot compile for sm_{number}.",
+                "Choose a later CUDA, or take that GPU out of --cuda_compute_capabilities.",
+            )
 
     cudnn = _release(settings.get("HERMETIC_CUDNN_VERSION", ""))
     if folder := settings.get("LOCAL_CUDNN_PATH"):
@@ -80,7 +86,10 @@ def _check_cuda(context: Context, settings: Mapping[str, str], major: int) -> No
         header = Path(folder, "include/cudnn_version.h").read_text(errors="replace")
         cudnn = _release(".".join(re.findall(r"#define CUDNN_M(?:AJ|IN)OR +([0-9]+)", header)))
     if cudnn and cudnn < cuda.OLDEST_CUDNN[major]:
-        raise UsageError(f"cuDNN {cudnn[0]}.{cudnn[1]} is too old for JAX with CUDA {major}.")
+        raise UsageError(
+            f"cuDNN {cudnn[0]}.{cudnn[1]} is too old for JAX with CUDA {major}.",
+            "Choose a later cuDNN with --cudnn_version or --cudnn_path.",
+        )
 
 
 def _release(text: str) -> tuple[int, int] | None:

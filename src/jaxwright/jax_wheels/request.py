@@ -67,7 +67,10 @@ def read_jax_request(flags: JaxWheelFlags, environ: Mapping[str, str]) -> JaxReq
         raise RequirementsUpdateError
     for name in ("kernels", "strip") if flags.layer is False else ():
         if getattr(flags, name):
-            raise UsageError(f"--{name} needs Bazel and a compiler, which --nolayer does without.")
+            raise UsageError(
+                f"--{name} needs Bazel and a compiler, which --nolayer does without.",
+                "Leave out one of the two flags.",
+            )
     notes: list[str] = []
     wheels = selection.wheel_names(flags, notes)
     # An editable install keeps its metadata, so its version must not change with each build.
@@ -137,5 +140,8 @@ def _from_source(flags: JaxWheelFlags, wheels: set[str]) -> tuple[Kind, ...] | N
         return keywords[flags.from_source]
     named = selection.names_in("--from_source", flags.from_source)
     if extra := sorted(named - wheels):
-        raise UsageError(f"--from_source names {extra[0]}, which is not being built.")
+        raise UsageError(
+            f"--from_source names {extra[0]}, which is not being built.",
+            "Add that wheel to --wheels.",
+        )
     return tuple(kind for kind in NATIVE_KINDS if kind.value in named) or None

@@ -70,5 +70,8 @@ def names_in(flag: str, given: Words) -> set[str]:
 def gpu_platform(names: set[str]) -> str | None:
     found = [title for word, title in _PLATFORMS.items() if any(word in name for name in names)]
     if len(found) > 1:
-        raise UsageError(f"{found[0]} and {found[1]} wheels cannot be built in one run.")
+        raise UsageError(
+            f"{found[0]} and {found[1]} wheels cannot be built in one run.",
+            "Run one build for each.",
+        )
     return found[0] if found else None

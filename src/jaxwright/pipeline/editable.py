@@ -43,7 +43,7 @@ def check_folder(folder: Path, python: Python) -> None:
             raise UsageError(
                 f"{folder} is for Python {Python.required_by(tags)}, and a build for {python} "
                 "would break the environments that use it.",
-                "Choose another --output_path, or delete the folder if none does.",
+                "Choose another --output_path, or delete the folder if no environment uses it.",
             )
 
 
@@ -67,7 +67,7 @@ def unpack(context: Context, wheel: WheelInfo, output: Path) -> Path:
     suspect = tree.unfinished(folder, wheel.name)
     with contextlib.suppress(*_DAMAGED):
         if (version := parse_wheel_filename(_wheel_in(folder))[1]) != wheel.version:
-            console.warn(f"{folder} was {version}. Install it again wherever it is in use.")
+            console.warn(f"{folder} was {version} until now. Install it again wherever it is used.")
 
     write, remove, edited = [], [], {}
     for name in sorted({*wanted, *earlier, *suspect}):

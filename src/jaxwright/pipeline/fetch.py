@@ -72,7 +72,7 @@ def _bazels(context: Context, plan: Plan, wanted: Downloads) -> Iterator[CondaLo
         try:
             bazel = locate.downloadable(context, version, plan.locks, release)
         except UsageError as error:
-            context.console.warn(f"{error.message} Carry one over yourself.")
+            context.console.warn(f"{error.message} Copy that Bazel to the other machine yourself.")
             continue
         if bazel.lock:
             write_if_changed(locate.lock_file(plan.output_path, version), bazel.lock.dumps())

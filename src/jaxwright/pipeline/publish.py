@@ -58,7 +58,10 @@ def check_folder(folder: Path, bases: Iterable[Path], packed: Iterable[Path]) ->
             )
     for source in packed:
         if folder.resolve().is_relative_to(source.resolve()):
-            raise UsageError(f"--output_path={folder} is inside {source}, which is being packed.")
+            raise UsageError(
+                f"--output_path={folder} is inside {source}, which is being packed.",
+                "Choose an output folder outside it.",
+            )
 
 
 def check_names_are_free(folder: Path, names: Iterable[str]) -> None:

@@ -31,9 +31,15 @@ class TestCommand:
             flag = "--test_requires" if isinstance(error, InvalidRequirement) else "--test_command"
             raise UsageError(f"{flag}: {error}") from None
         if operator := next((word for word in words if word in ("&&", "||", "|", ";", ">")), None):
-            raise UsageError(f"--test_command is not run by a shell, so it cannot hold {operator}.")
+            raise UsageError(
+                f"--test_command is not run by a shell, so it cannot hold {operator}.",
+                "Put the commands in a script, and name that script.",
+            )
         if requires and not words:
-            raise UsageError("--test_requires is for --test_command, which is not given.")
+            raise UsageError(
+                "--test_requires is for --test_command, which is not given.",
+                "Add --test_command, or leave --test_requires out.",
+            )
         return cls(words, requires) if words else None
 
 

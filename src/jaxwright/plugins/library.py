@@ -43,7 +43,10 @@ def check(context: Context, path: Path, exclude: Sequence[str]) -> Library:
     version = None
     if absent := [name for name in excluded if not needed[name]]:
         if "GetPjrtApi" not in elf.exported(path):
-            raise UsageError(f"{path} has no GetPjrtApi, so it is not a PJRT plugin.")
+            raise UsageError(
+                f"{path} has no GetPjrtApi, so it is not a PJRT plugin.",
+                "Export that function with C linkage. For FFI kernels, use `jaxwright kernels`.",
+            )
         context.console.warn(
             f"{path.name} has not been loaded to check it: {absent[0]} is not here."
         )

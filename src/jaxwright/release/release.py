@@ -114,7 +114,7 @@ class ToRelease:
 
     def _checks(self, staged: Built) -> Iterator[Sequence[CheckResult]]:
         context, request = self.context, self.request
-        yield run_audit(context, [*staged.paths.values()], request.budgets).checks
+        yield run_audit(context, [*staged.paths.values()], request.budgets, for_pypi=False).checks
         for one in self.plan.sets:
             yield checks.smoke(context, one, staged.wheels, self.pythons[one.label], request.device)
         if request.tests:

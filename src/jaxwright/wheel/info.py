@@ -77,5 +77,8 @@ def wheel_paths(paths: Iterable[Path]) -> list[Path]:
         elif wheels := sorted(wheel for wheel in path.glob("*.whl") if wheel.is_file()):
             found += wheels
         else:
-            raise UsageError(f"There are no wheels in {path}.")
+            raise UsageError(
+                f"There are no wheels in {path}.",
+                "Build some first, or name the folder that has them.",
+            )
     return list(dict.fromkeys(found))

@@ -41,10 +41,10 @@ def check_distribution(name: str) -> None:
 
 def check_package(name: str) -> None:
     if not (name.isascii() and name.isidentifier()):
-        raise UsageError(f"{name!r} is not a valid package name: `import` could not spell it.")
+        raise UsageError(f"{name!r} is not a valid package name: it could not be imported.")
     _check_is_free(name)
     if name in sys.stdlib_module_names:
-        raise UsageError(f"{name!r} is not a valid package name: Python has its own.")
+        raise UsageError(f"{name!r} is not a valid package name: Python has a module of that name.")
 
 
 def _check_is_free(module: str) -> None:

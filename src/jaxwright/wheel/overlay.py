@@ -73,7 +73,10 @@ def files_in(folder: Path, prefix: str = "") -> list[OverlayFile]:
     """List all but clutter, each to be installed at `prefix` and its path from `folder`."""
     files = list(itertools.islice(_walk(folder, prefix, ()), MAX_FILES + 1))
     if len(files) > MAX_FILES:
-        raise UsageError(f"{folder} has more than {MAX_FILES} files, the limit.")
+        raise UsageError(
+            f"{folder} has more than {MAX_FILES} files, the limit.",
+            "Name a folder that holds only the files that you changed.",
+        )
     return files
 
 

@@ -105,7 +105,10 @@ def _merge_payloads(
         payload.pop(name, None)
         overlaid.pop(name, None)
     if shared := sorted(payload.keys() & layer.keys()):
-        raise BadWheelError(f"The base of {project.name} has its own {shared[0]}, which we add.")
+        raise BadWheelError(
+            f"The base of {project.name} has its own {shared[0]}, which we add.",
+            "Build with --nolayer, or use another base.",
+        )
     payload |= layer
 
     for name, member in overlay.items():
@@ -118,7 +121,10 @@ def _merge_payloads(
     deepest = map(PurePosixPath, {name.rpartition("/")[0] for name in payload})
     folders = {str(folder) for path in deepest for folder in (path, *path.parents)}
     if clashes := sorted(folders & payload.keys()):
-        raise UsageError(f"{clashes[0]} would be both a file and a folder in {project.name}.")
+        raise UsageError(
+            f"{clashes[0]} would be both a file and a folder in {project.name}.",
+            "Rename or remove that path in your overlay.",
+        )
     return payload, set(overlaid)
 
 

@@ -54,6 +54,10 @@ class Findings:
     def note(self, check: str, text: str) -> None:
         self.lines[check].append(("pass", text))
 
+    def withdraw(self, check: str, reason: str) -> None:
+        self.lines.pop(check, None)
+        self.skipped[check] = reason
+
     def skip(self, prefix: str, reason: str) -> None:
         for check in CHECKS:
             if check.startswith(prefix) and check not in self.lines:

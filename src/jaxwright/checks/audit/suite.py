@@ -25,10 +25,16 @@ from jaxwright.wheel.names import installed_name
 PYPI_LIMIT = 100 << 20
 
 _LARGEST_SHOWN = 3
+_NOT_FOR_PYPI = "The wheel is not for PyPI."
 
 
 def run_audit(
-    context: Context, paths: Sequence[Path], budgets: Budgets, *, brief: bool = False
+    context: Context,
+    paths: Sequence[Path],
+    budgets: Budgets,
+    *,
+    brief: bool = False,
+    for_pypi: bool = True,
 ) -> Report:
     """`brief` shows only what is amiss."""
     check_each_is_used(budgets, (path.name.partition("-")[0] for path in paths))
@@ -46,6 +52,11 @@ def run_audit(
         largest_first = sorted(paths, key=lambda path: -path.stat().st_size)
         jobs = [functools.partial(audit_one, path) for path in largest_first]
         context.children.in_parallel(jobs, min(os.cpu_count() or 1, 4))
+    for path, one in found.items():
+        if not for_pypi or "+" in path.name:  # PyPI takes no version that has a label.
+            one.withdraw("size.pypi", _NOT_FOR_PYPI)
+        if not for_pypi:
+            one.withdraw("metadata.pypi", _NOT_FOR_PYPI)
     set_rules.check([audited[path] for path in paths if path in audited])
     if len(audited) == 1:
         next(iter(audited.values())).found.skip("set.", "There is only one wheel.")

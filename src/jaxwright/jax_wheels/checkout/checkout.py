@@ -57,7 +57,10 @@ class Checkout:
             )
         bazel_version = next(iter(_text(root / ".bazelversion").split()), "")
         if not re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9][\w.-]*", bazel_version):
-            raise UsageError(f"{root / '.bazelversion'} does not name an exact Bazel version.")
+            raise UsageError(
+                f"{root / '.bazelversion'} does not name an exact Bazel version.",
+                "Write a whole version in that file, such as 7.7.1.",
+            )
         imports = re.search(rf"(?m)^\s*(try-)?import .*{GENERATED}", _text(root / ".bazelrc"))
         rc, rocm_rc = (RcOptions.read([root / name], root) for name in (".bazelrc", ROCM_RC))
         locks = (_LOCK.fullmatch(path.name) for path in root.glob("build/requirements_lock_*"))

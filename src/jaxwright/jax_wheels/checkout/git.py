@@ -167,7 +167,9 @@ class Repository:
     def check_out(self, url: str, ref: str) -> None:
         """Makes `root`, a folder of our own, hold `ref`. No remote is saved, so no password is."""
         if not shutil.which("git"):
-            raise UsageError("--jax_source=URL@REF needs git, which is not on PATH.")
+            raise UsageError(
+                "--jax_source=URL@REF needs git, which is not on PATH.", "Install Git."
+            )
         self.root.mkdir(parents=True, exist_ok=True)
         for lock in self.root.glob(".git/*.lock"):  # Left by a Git that was killed.
             lock.unlink()

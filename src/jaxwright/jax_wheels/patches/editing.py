@@ -191,7 +191,7 @@ def save(context: Context, folder: Path, *, is_rebased: bool = False) -> list[Pa
     base = git.base()
     if git.commits(base, "--merges"):
         raise UsageError(
-            f"{folder} has a merge commit, which no patch can stand for.", "Rebase it."
+            f"{folder} has a merge commit, which cannot be a patch.", "Remove it with `git rebase`."
         )
 
     is_rebased, texts = is_rebased or str(base) != series.base_version, {}
@@ -249,7 +249,10 @@ def _finish_work(git: Repository) -> None:
 
 def _refuse_conflict_markers(git: Repository, *compared: str) -> None:
     if paths := git.lines("diff", "--name-only", "-G^(<<<<<<<|>>>>>>>) ", *compared):
-        raise UsageError(f"{git.root / paths[0]} still has conflict markers, so nothing was saved.")
+        raise UsageError(
+            f"{git.root / paths[0]} still has conflict markers, so nothing was saved.",
+            "Remove the markers, commit the file, and save again.",
+        )
 
 
 def _matters(git: Repository, commit: Commit, is_rebased: bool) -> bool:

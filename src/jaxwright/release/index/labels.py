@@ -48,7 +48,7 @@ def check_order(releases: Sequence[Release], version: Version, base_version: str
     if (newest := newest_on(releases, base_version)) and version < newest:
         can_number = newest.public == base_version
         raise UsageError(
-            f"{version} sorts below the published {newest}, so no upgrade would take it.",
+            f"{version} sorts below the published {newest}, so no upgrade would install it.",
             _ADVICE if can_number else "Choose a --version_suffix that sorts higher.",
         )
 
