@@ -26,8 +26,8 @@ JAXWRIGHT_TEST_TOOLS=$(PYTHONPATH=src .venv/bin/python ci/install_test_tools.py)
 export JAXWRIGHT_TEST_TOOLS
 
 case "$*" in
-  "") selection=(-m "not thorough") ;;
-  --thorough) selection=() ;;
+  "") selection=(-m "not thorough" --dist=loadgroup) ;;
+  --thorough) selection=(--dist=loadfile) ;;  # One Bazel server would leave a core idle.
   *) exec .venv/bin/pytest "$@" ;;
 esac
 
@@ -48,7 +48,7 @@ linters=$!
 # A file's tests share servers and environments, so each file stays on one worker. The slow ones
 # go first.
 status=0
-.venv/bin/pytest "${selection[@]}" --numprocesses=2 --dist=loadfile --no-loadscope-reorder \
+.venv/bin/pytest "${selection[@]}" --numprocesses=2 --no-loadscope-reorder \
   --durations=15 tests/integration tests/installed tests/unit || status=$?
 wait "$linters" || status=$?
 cat .venv/lint.log

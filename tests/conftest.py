@@ -10,6 +10,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With --dist=loadgroup, one worker has the first build and its server. Others take files."""
+    for item in items:
+        uses_bazel = "checkout" in item.fixturenames and item.path.parent.name == "integration"
+        item.add_marker(pytest.mark.xdist_group("bazel" if uses_bazel else item.path.stem))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def store(tmp_path_factory):
     """The cache folder of every test and worker, so that nothing is downloaded twice."""

@@ -127,11 +127,16 @@ def jax_checkouts(home, small_set, xla_url):
     run(sys.executable, "-Im", "pip", "download", "--no-deps", f"jax=={RELEASE}", "-d", home)
     real = {name: official(name) for name in PROJECTS} | {"jax": wheels_in(home)["jax"]}
     small = real | wheels_in(small_set) | {"jaxlib": real["jaxlib"]}
-    made = {
-        "workspace": JaxCheckout.create(home / "jax workspace", workspace_files(xla_url), small),
-        "bzlmod": JaxCheckout.create(home / "jax bzlmod", bzlmod_files(xla_url), real),
-    }
-    yield made
+    kinds = {"workspace": (workspace_files, small), "bzlmod": (bzlmod_files, real)}
+    made = {}
+
+    def checkout_of(kind):
+        if kind not in made:
+            files, wheels = kinds[kind]
+            made[kind] = JaxCheckout.create(home / f"jax {kind}", files(xla_url), wheels)
+        return made[kind]
+
+    yield checkout_of
     for checkout in made.values():
         checkout.reset()
         checkout.shut_down()
@@ -140,7 +145,7 @@ def jax_checkouts(home, small_set, xla_url):
 @pytest.fixture
 def jax(request, jax_checkouts):
     """A JAX checkout at the release. WORKSPACE on Bazel 7, unless the test asks for Bzlmod on 9."""
-    checkout = jax_checkouts[getattr(request, "param", "workspace")]
+    checkout = jax_checkouts(getattr(request, "param", "workspace"))
     checkout.reset()
     return checkout
 

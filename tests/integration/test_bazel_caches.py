@@ -23,6 +23,7 @@ from harness import (
     wheels_in,
 )
 from jax_checkouts import shut_down
+from plain_kernels import plain_folder, value_in
 
 NO_DISK_CACHE = "--bazel_options=--disk_cache="
 
@@ -84,6 +85,24 @@ def test_plain_bazel_works_after_configure_only_and_has_the_disk_cache(
     assert "is not configured" in refusal
 
 
+def test_a_colleague_gets_a_compile_from_the_remote_cache(elsewhere, checkout, nginx, tmp_path):
+    folder = plain_folder(tmp_path / "folder", f"// {uuid.uuid4()}", value="3")
+    flags = (
+        "kernels",
+        folder,
+        "--name=mine",
+        f"--remote_cache={nginx}",
+        NO_DISK_CACHE,
+        "--verbose",
+    )
+    for root, is_served in ((checkout.root, False), (elsewhere.root, True)):
+        output = Checkout(root).run(*flags, f"--output_path={tmp_path / root.name}")
+        summary = re.search(r"INFO: \d+ processes: (.*)", output)[1]
+        assert ("remote cache hit" in summary, "sandbox" in summary) == (is_served, not is_served)
+        assert value_in(tmp_path / root.name) == 3
+
+
+@pytest.mark.thorough
 def test_the_same_bytes_with_no_cache_and_then_from_a_remote_one(
     request, elsewhere, small, jax, nginx, tmp_path
 ):
@@ -103,15 +122,16 @@ def test_the_same_bytes_with_no_cache_and_then_from_a_remote_one(
         assert hashes_in(tmp_path / "out") == hashes_in(tmp_path / "expected")
 
     def executed(summary):
-        return sum(map(int, re.findall(r"(\d+) (?:local|\S+-sandbox)", summary)))
+        return sum(map(int, re.findall(r"(\d+) (?:local|worker|\S+-sandbox)", summary)))
 
     assert not any("cache hit" in summary for summary in served[0])
-    assert [executed(summary) for summary in served[0]] == [3, 15]
+    assert [executed(summary) for summary in served[0]] == [3, 16]
     # What is left in each workspace is the packing of its wheels, which is never cached.
     assert [executed(summary) for summary in served[1]] == [1, 3]
     assert all("remote cache hit" in summary for summary in served[1])
 
 
+@pytest.mark.thorough
 def test_a_toolchain_counts_by_its_contents_and_not_its_place(elsewhere, tmp_path):
     def compiles_with(gcc):
         options = ("build", f"--repo_env=JAXWRIGHT_GCC={gcc}")

@@ -167,9 +167,8 @@ def test_a_chosen_version_goes_on_the_whole_set(small, own_dist, arguments, env,
     assert [name.split("-")[1] for name in hashes_in(own_dist)] == [RELEASE + suffix] * 3
 
 
-@pytest.mark.parametrize(
-    "config", ["debug", pytest.param("debug_symbols", marks=pytest.mark.thorough)]
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize("config", ["debug", "debug_symbols"])
 def test_debug_configs_put_symbols_into_what_we_compile(small, small_dist, tmp_path, config):
     with replaced(small.root / ".bazelrc.user", f"build --config={config}\n"):
         output = small.build(tmp_path, *CUDA, ONE_GPU)

@@ -49,6 +49,7 @@ def test_kills_during_set_up_and_downloads_are_mended(own, folder, small_dist):
     assert hashes_in(folder / "dist").items() < hashes_in(small_dist).items()
 
 
+@pytest.mark.thorough
 def test_what_is_damaged_is_fetched_again(own, cache, folder):
     before = hashes_in(folder / "dist")
     os.truncate(next(cache.glob("bases/*/*.whl")), 1000)
@@ -61,6 +62,7 @@ def test_what_is_damaged_is_fetched_again(own, cache, folder):
     assert hashes_in(folder / "dist") == before
 
 
+@pytest.mark.thorough
 def test_conda_forges_bazel_outlives_its_file_dates(own, cache, folder):
     before, too_soon = hashes_in(folder / "dist"), time.time() + 8 * 365 * 24 * 3600
     own.shut_down()

@@ -60,6 +60,7 @@ def test_a_warm_cache_needs_no_network(checkout, dist, no_network):
     assert "nothing to reinstall" in checkout.build(dist, *CUDA, env=no_network)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("status", "cause"),
     [
@@ -82,6 +83,7 @@ def test_a_server_that_refuses(second_checkout, cache_with, tmp_path, parts, sta
     assert cause in one_error(output)
 
 
+@pytest.mark.thorough
 def test_a_mirror_that_never_answers(second_checkout, cache_with, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         env = indexes_at(f"http://127.0.0.1:{silent.getsockname()[1]}")
@@ -133,6 +135,7 @@ def test_a_compile_error_names_the_file(small, own_dist, source):
     assert hashes_in(own_dist) == before
 
 
+@pytest.mark.thorough
 def test_another_python_packages_the_same_bytes_once_it_has_the_tools(
     small, small_dist, stock_jax, tmp_path
 ):
@@ -218,7 +221,7 @@ def test_an_edit_during_a_build_that_is_then_undone_does_not_stick(small, small_
     arguments = (f"--output_path={tmp_path / 'out'}", f"--overlay={folder.parent}")
     command = small.command(*arguments, "--verbose", "--bazel_options=--subcommands")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
-        assert any("pack_overlay.py" in line for line in child.stdout)
+        assert any("mnemonic: WheelOverlay" in line for line in child.stdout)
         (folder / "z.py").write_text("gone")
         child.stdout.read()
     (folder / "z.py").write_text("kept")

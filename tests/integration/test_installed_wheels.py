@@ -168,9 +168,10 @@ def test_a_new_version_label_keeps_the_hits_and_the_tools_count_them(environment
         assert hits() == 1
     tool = f"import runpy, sys; sys.argv[1:] = ['stats', {str(tmp_path / 'cache')!r}]\n"
     tool += "runpy.run_module('jaxlib.cache', run_name='__main__')"
-    assert "Hits:       1 (50%)" in environment.script(tool)
+    assert ", by 1 hit\n" in environment.script(tool)
 
 
+@pytest.mark.thorough
 def test_a_users_hook_does_not_displace_the_libraries(environment, hits):
     hook = "jax.devices(); jax._src.cache_key.custom_hook = lambda: 'mine'"
     assert [hits(), hits(hook), hits(hook)] == [0, 0, 1]
@@ -178,6 +179,7 @@ def test_a_users_hook_does_not_displace_the_libraries(environment, hits):
         assert hits(hook) == 0
 
 
+@pytest.mark.thorough
 def test_a_process_that_outlives_a_reinstall_shares_no_entries(environment, hits, dist):
     wheel = str(wheels_in(dist)["jaxlib"])
     pip = ["-Im", "pip", "install", "-q", "--force-reinstall", "--no-deps", wheel]

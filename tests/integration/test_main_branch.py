@@ -49,7 +49,7 @@ def forget_nightlies(store):
 @pytest.fixture(scope="module")
 def index(jax_checkouts, small_set, home, store, tmp_path_factory):
     """The 21st has a wrong hash, the 22nd is whole, the 23rd is missing and the 24th lacks PJRT."""
-    jax, jax_wheel = jax_checkouts["workspace"], wheels_in(home)["jax"]
+    jax, jax_wheel = jax_checkouts("workspace"), wheels_in(home)["jax"]
     forget_nightlies(store)  # A cache folder that is kept has another run's.
     jax.reset()
     jax.git("switch", "--detach", "main")
@@ -119,6 +119,7 @@ def test_a_python_edit_and_then_a_kernel_edit(checkout, main, index, stock_jax, 
     assert index.requests == []
 
 
+@pytest.mark.thorough
 def test_with_no_checkout_that_days_jax_serves(checkout, main, index, tmp_path):
     output = checkout.run("--base_version=nightly", cwd=tmp_path)
     assert "dev20261224 has no jaxlib" in output
@@ -128,6 +129,7 @@ def test_with_no_checkout_that_days_jax_serves(checkout, main, index, tmp_path):
     assert "its SHA-256 is not the one in the lock" in one_error(refusal)
 
 
+@pytest.mark.thorough
 def test_fetch_carries_a_nightly_and_a_release_names_it(checkout, main, index, store, tmp_path):
     flags = ("--wheels=jax-cuda-pjrt", f"--jax_source={main.root}", "--nosmoke")
     checkout.run("fetch", "release", *flags, cwd=tmp_path)
@@ -143,6 +145,7 @@ def test_fetch_carries_a_nightly_and_a_release_names_it(checkout, main, index, s
     assert commit in (tmp_path / "dist/summary.md").read_text()
 
 
+@pytest.mark.thorough
 def test_a_bazel_that_conda_forge_lacks_comes_from_its_own_site(checkout, jax, tmp_path):
     """The pinned Bazel stands in for the download, behind a script that has another number."""
     site, name = tmp_path / "site/7.99.0", "bazel-7.99.0-linux-x86_64"

@@ -36,18 +36,28 @@ def offline(second_checkout, tmp_path):
         # The last command is to fail.
         script[-1] = f"! {script[-1]}"
         output = run(*UNSHARE, "--net", "sh", "-ec", "\n".join(script), env=env, cwd=tmp_path)
-        (second_checkout.root / ".jax_configure.bazelrc").unlink()
+        (second_checkout.root / ".jax_configure.bazelrc").unlink(missing_ok=True)
         assert list(env["JAXWRIGHT_CACHE_DIR"].iterdir()) == []
         return output
 
     return run_all
 
 
+def test_a_patched_jax_is_built_from_what_was_fetched(second_checkout, offline, tmp_path):
+    (tmp_path / "fix.patch").write_text("--- /dev/null\n+++ b/jax/ours.py\n@@ -0,0 +1 @@\n+N = 1\n")
+    flags = ("--nolayer", "--patch=fix.patch")
+    second_checkout.run("fetch", *flags)
+    output = offline(flags, (*flags, "--base_version=0.11.2", "--python_version=3.13"))
+    assert contents_of(wheels_in(tmp_path / "dist")["jax"])["jax/ours.py"] == b"N = 1\n"
+    assert one_error(output).startswith("The build is offline")
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("jax", "wheels"),
     [
         ("workspace", ["--wheels=jaxlib,jax-cuda-pjrt"]),
-        pytest.param("bzlmod", [*CUDA, ONE_GPU], marks=pytest.mark.thorough),
+        ("bzlmod", [*CUDA, ONE_GPU]),
     ],
     indirect=["jax"],
 )

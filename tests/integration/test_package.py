@@ -82,6 +82,7 @@ def test_it_works_in_an_empty_folder(
     assert files_in(user.site_packages) == before
 
 
+@pytest.mark.thorough
 def test_a_checkout_that_is_read_only_and_a_user_with_no_name(small, small_dist, store, tmp_path):
     root = Checkout.copy_to(tmp_path / "read only").root
     command = shlex.join(Checkout(root, small.flags).command(f"--output_path={tmp_path / 'out'}"))

@@ -114,7 +114,8 @@ class Colleagues:
         return json.loads(run(python, "-Ic", REPORT))
 
 
-@pytest.mark.parametrize("size", ["small", pytest.param("whole", marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("size", ["small", "whole"])
 def test_release_upgrade_roll_back_and_move_on(checkout, small_set, stock_jax, url, tmp_path, size):
     run(sys.executable, "-Im", "pip", "download", "--no-deps", f"jax=={RELEASE}", "-d", tmp_path)
     bases = {"jax": wheels_in(tmp_path)["jax"], "jaxlib": wheels_in(small_set)["jaxlib"]}

@@ -98,6 +98,7 @@ def test_pip_takes_the_index_and_gdb_the_symbols(released, dist, test_tools, tmp
     assert '"tridiagonal_solve_perturbed_ffi" is at 0x' in run(*ask)
 
 
+@pytest.mark.thorough
 def test_the_gpu_job_passes_only_on_a_gpu(checkout, released, dist, tmp_path):
     script, env = checkout.root / "ci/test_on_gpu.sh", {"PYTHON": sys.executable}
     assert "0 wheels called jax_cuda12_plugin" in run(script, released, 12, env=env, status=2)
@@ -135,6 +136,7 @@ def test_a_failed_check_leaves_the_folder_as_it_was(small, own_dist, tmp_path):
     assert "was not put there by jaxwright" in one_error(small.run(*flags, status=2))
 
 
+@pytest.mark.thorough
 def test_a_matrix_has_one_label_and_builds_each_wheel_once(checkout, small_set, home, tmp_path):
     for python, major in itertools.product((OUR_PYTHON, OTHER_PYTHON), (12, 13)):
         abi = f"cp{python.replace('.', '')}"

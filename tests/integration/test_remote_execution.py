@@ -32,6 +32,7 @@ def kernels(checkout, folder, output, *arguments, **options):
     return checkout.run("kernels", folder, f"--output_path={output}", *arguments, **options)
 
 
+@pytest.mark.thorough
 def test_a_bare_worker_makes_the_bytes_of_a_local_build(remote, server, example_wheel, tmp_path):
     source = shutil.copytree(REPOSITORY / "examples/rms_norm", tmp_path / "rms_norm")
     kernels(remote, source, tmp_path / "out", *EXAMPLE)
@@ -39,6 +40,7 @@ def test_a_bare_worker_makes_the_bytes_of_a_local_build(remote, server, example_
     assert (tmp_path / "out" / example_wheel.name).read_bytes() == example_wheel.read_bytes()
 
 
+@pytest.mark.thorough
 def test_a_second_user_compiles_and_links_nothing(server, example_wheel, test_tools, tmp_path):
     theirs = Checkout.copy_to(tmp_path / "their checkout")
     source = shutil.copytree(REPOSITORY / "examples/rms_norm", tmp_path / "work/rms_norm")
@@ -54,6 +56,7 @@ def test_a_second_user_compiles_and_links_nothing(server, example_wheel, test_to
     assert (tmp_path / "out" / example_wheel.name).read_bytes() == example_wheel.read_bytes()
 
 
+@pytest.mark.thorough
 def test_jaxlib_is_spliced_here_around_remote_kernels(remote, server, small, small_dist, tmp_path):
     remote.build(tmp_path, *small.flags)
     assert len(server.actions()) == 2
@@ -61,6 +64,7 @@ def test_jaxlib_is_spliced_here_around_remote_kernels(remote, server, small, sma
 
 
 def test_files_that_options_name_are_sent(remote, server, tmp_path):
+    """The one test here that is not `thorough`, since it sends no CUDA compiler."""
     outside = write(tmp_path / "outside", {"value.h": "#define VALUE 5"})
     folder = plain_folder(tmp_path / "folder", "#include <value.h>")
     kernels(remote, folder, tmp_path / "out", "--name=mine", f"--bazel_options=--copt=-I{outside}")
@@ -77,6 +81,7 @@ def test_a_worker_cross_compiles_to_the_bytes_of_a_local_build(remote, server, c
     assert hashes_in(tmp_path / "there") == hashes_in(tmp_path / "here")
 
 
+@pytest.mark.thorough
 def test_a_server_that_dies_gives_one_message_and_the_next_run_resumes(remote, server, tmp_path):
     folder, out = plain_folder(tmp_path / "folder", "int B();", value="B()"), tmp_path / "out"
     kernels(remote, write(folder, {"b.cc": "int B() { return 1; }"}), out, "--name=mine")

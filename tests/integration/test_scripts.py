@@ -11,6 +11,7 @@ from manual import blocks, commands
 PYTHON = {"PYTHON": sys.executable}
 
 
+@pytest.mark.thorough
 def test_the_release_of_a_source_build(checkout, jax, tmp_path):
     script, folder = checkout.root / "ci/release_from_source.sh", tmp_path / "out"
     run(script, folder, jax.root, "--nosmoke", "--verify_reproducible", env=PYTHON)

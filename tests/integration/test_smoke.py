@@ -47,6 +47,7 @@ def test_the_built_wheels_pass(smoke, dist, tmp_path):
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == len(results)
 
 
+@pytest.mark.thorough
 def test_another_python_and_cuda_13(checkout, smoke, dist, tmp_path, test_tools, monkeypatch):
     monkeypatch.setenv("PATH", str(test_tools / "bin"), prepend=":")
     flags = ["--cuda_major_version=13", "--python_version=3.12", "--base_version=0.12.1"]
@@ -57,6 +58,7 @@ def test_another_python_and_cuda_13(checkout, smoke, dist, tmp_path, test_tools,
     assert "-0.12.1+jw" in wheels_in(tmp_path)["jax_cuda13_plugin"].name
 
 
+@pytest.mark.thorough
 def test_our_kernels_wheel_works_beside_official_wheels(smoke, dist):
     others = [official(name) for name in ("jaxlib", "jax_cuda12_pjrt")]
     arguments = ("--device=cpu", "--only=runtime.kernel,gpu.compile")

@@ -14,7 +14,6 @@ from jax_checkouts import NEXT, shut_down, write, xla_files
 from jaxwright.jax_wheels.checkout import patched_copy
 from jaxwright.wheel import fatbin
 
-both_module_systems = pytest.mark.parametrize("jax", ["workspace", "bzlmod"], indirect=True)
 bzlmod_if_thorough = pytest.mark.parametrize(
     "jax", ["workspace", pytest.param("bzlmod", marks=pytest.mark.thorough)], indirect=True
 )
@@ -77,7 +76,7 @@ def origins(output):
     return dict(re.findall(r"^  jax(?:-cuda12-)?(\w+): (.*)", output, re.MULTILINE))
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_nothing_changed_compiles_nothing(checkout, jax, dist, tmp_path):
     # From inside, the checkout is the default.
     output = checkout.build(tmp_path, *CUDA, cwd=jax.root / "jaxlib")
@@ -94,7 +93,7 @@ def test_a_python_edit_is_overlaid(jax, build, installed):
     assert installed() == {"python": "edited"}
 
 
-@both_module_systems
+@bzlmod_if_thorough
 def test_a_native_edit_compiles_just_its_wheel(jax, build, installed):
     jax.edit("jaxlib/marker.cc", "original", "edited")
     jax.edit("jaxlib/lapack.py", "\nimport", "\nEDITED = True\nimport")
@@ -104,6 +103,7 @@ def test_a_native_edit_compiles_just_its_wheel(jax, build, installed):
     assert installed() == {"jaxlib_marker": "edited pinned release", "python": "edited"}
 
 
+@pytest.mark.thorough
 def test_a_patch_to_native_code_is_compiled_in_a_copy(jax, build, installed, store, tmp_path):
     jax.edit("jaxlib/marker.cc", "original", "patched")
     jax.edit("jaxlib/lapack.py", "\nimport", "\nEDITED = True\nimport")
@@ -118,6 +118,7 @@ def test_a_patch_to_native_code_is_compiled_in_a_copy(jax, build, installed, sto
     assert installed() == {"jaxlib_marker": "patched pinned release", "python": "edited"}
 
 
+@pytest.mark.thorough
 @bzlmod_if_thorough
 def test_mosaic_gpu_reaches_both_cuda_wheels(jax, build, installed):
     jax.edit("jaxlib/mosaic/gpu/marker.cc", "original", "edited")
@@ -126,6 +127,7 @@ def test_mosaic_gpu_reaches_both_cuda_wheels(jax, build, installed):
     assert installed() == {"mosaic_marker": "edited pinned", "cuda_marker": "original"}
 
 
+@pytest.mark.thorough
 @bzlmod_if_thorough
 def test_xla_reaches_all(build, installed, tmp_path):
     xla = write(tmp_path / "my xla", xla_files("local"))
@@ -138,6 +140,7 @@ def test_xla_reaches_all(build, installed, tmp_path):
     }
 
 
+@pytest.mark.thorough
 @bzlmod_if_thorough
 def test_an_unreleased_version_is_checked_with_its_own_jax(jax, build, tmp_path):
     jax.git("switch", "--detach", "main")
@@ -148,6 +151,7 @@ def test_an_unreleased_version_is_checked_with_its_own_jax(jax, build, tmp_path)
     assert "jax/edited.py" in contents_of(wheels_in(tmp_path / "out")["jax"])
 
 
+@pytest.mark.thorough
 def test_a_gpu_that_the_base_lacks_is_compiled_for(build, tmp_path):
     smi = write(tmp_path, {"bin/nvidia-smi": "#!/bin/sh\necho 8.7; echo 8.7"}) / "bin/nvidia-smi"
     smi.chmod(0o755)
@@ -188,6 +192,7 @@ def test_a_compiler_that_is_killed_is_recognised(build, tmp_path):
     assert one_error(output).startswith("The build was killed, most likely for lack of memory")
 
 
+@pytest.mark.thorough
 def test_a_failed_download_is_recognised(jax, build):
     workspace = jax.root / "WORKSPACE"
     text = workspace.read_text().replace("xla.tar", "missing.tar")
@@ -195,6 +200,7 @@ def test_a_failed_download_is_recognised(jax, build):
     assert "could not download a dependency" in one_error(build(status=1))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("files", "count"),
     [("[]", 0), ('[":jax_cuda12_pjrt_wheel", ":real"]', 2)],
@@ -220,6 +226,7 @@ def test_configure_only_prints_a_command_that_makes_the_base(jax, build, tmp_pat
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.thorough
 def test_url_at_ref(checkout, jax, tmp_path):
     jax.git("switch", "--force-create", "feature/x")
     jax.edit("jaxlib/marker.cc", "original", "remote")
