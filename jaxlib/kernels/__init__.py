@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 #: Why some kernels are not registered, or None. JAX goes on without them.
 failure: str | None = None
 
-_CUDA_PLUGINS = ("jax_plugins.xla_cuda12", "jax_plugins.xla_cuda13")
+_CUDA_RELEASES = ("cuda12", "cuda13")
 
 
 @functools.cache
@@ -44,9 +44,11 @@ def _register(listing: Path) -> None:
     # A handler that is newer than the runtime can stop a whole backend from starting.
     if _release(jaxlib) < _release(oldest):
         raise RuntimeError(f"they need jaxlib {oldest} or later, and this is {jaxlib}.")
-    if platform == "CUDA" and not _has_cuda_plugin():
+    if platform == "CUDA" and not _cuda_release():
         logger.debug("%s has CUDA kernels, but JAX has no CUDA plugin.", __name__)
         return
+    if listing.parent.name in _CUDA_RELEASES and listing.parent.name != _cuda_release():
+        return  # The wheel has a library for each release.
 
     import jax.ffi
 
@@ -70,7 +72,7 @@ def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall("[0-9]+", version)[:3]]
 
 
-def _has_cuda_plugin() -> bool:
-    return bool(importlib.util.find_spec("jax_plugins")) and any(
-        map(importlib.util.find_spec, _CUDA_PLUGINS)
-    )
+def _cuda_release() -> str | None:
+    """That of JAX's plugin. Of two plugins, the older one needs the older driver."""
+    releases = _CUDA_RELEASES if importlib.util.find_spec("jax_plugins") else ()
+    return next((n for n in releases if importlib.util.find_spec(f"jax_plugins.xla_{n}")), None)

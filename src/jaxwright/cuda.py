@@ -148,5 +148,10 @@ def label(cuda_major: int) -> str:
     return f"cu{cuda_major}"
 
 
+def extra_for(cuda_major: int) -> str:
+    """Return what stands for EXTRA in a wheel that has libraries for several CUDA releases."""
+    return f"cuda{cuda_major}"
+
+
 def major_of_label(local: str | None) -> int | None:
     return next((m for m in MAJORS if label(m) in (local or "").split(".")), None)

@@ -15,6 +15,22 @@ def plain_folder(folder, before="", settings="", value="VALUE"):
     return write(folder, {"a.cc": source, "kernels.toml": NAMED + settings})
 
 
+def quick(name, value=1, before=""):
+    """Has the symbols of a handler, without the header that takes seconds to compile."""
+    body = f"static volatile int handler;\nreturn handler + {value};"
+    return f'// XLA_FFI_DEFINE_HANDLER_SYMBOL\n{before}\nextern "C" int {name}() {{ {body} }}\n'
+
+
+def stopped_in_gdb(test_tools, wheel, line, folder):
+    """Returns what gdb shows at that line of a call to Value, in the wheel's one library."""
+    with zipfile.ZipFile(wheel) as archive:
+        (library,) = (archive.extract(n, folder) for n in archive.namelist() if n.endswith(".so"))
+    steps = ("set debuginfod enabled off", "set breakpoint pending on", f"break {line}", "run")
+    commands = [word for step in (*steps, "info locals", "list") for word in ("-ex", step)]
+    program = (sys.executable, "-ISc", f"import ctypes; ctypes.CDLL({library!r}).Value()")
+    return run(test_tools / "bin/gdb", "-nx", "-batch", *commands, "--args", *program, cwd="/")
+
+
 def value_in(folder):
     """Returns what the handler in that folder's one wheel returns."""
     (wheel,) = folder.glob("*.whl")

@@ -9,7 +9,7 @@ import pytest
 from fake_wheels import contents_of
 from harness import ONE_GPU, cached, compile_library, one_error, run, wheels_in
 from jaxwright.wheel import fatbin
-from plain_kernels import plain_folder, value_in
+from plain_kernels import plain_folder, quick, value_in
 from tiny_projects import CALL, handler, write
 
 NEWER_HEADER = "#define XLA_FFI_API_FFI_H_\n#error This is a newer release's header.\n"
@@ -20,7 +20,7 @@ SPLIT = {
         void Launch(cudaStream_t stream, int* out) { Set<<<1, 1, 0, stream>>>(out, twice(1)); }
     """,
     "launch.h": "#pragma once\n#include <cuda_runtime_api.h>\nvoid Launch(cudaStream_t, int*);",
-    "host.cc": handler("OnGpu", "(Launch(nullptr, nullptr), 0)", '#include "launch.h"'),
+    "host.cc": quick("OnGpu", "(Launch(nullptr, nullptr), 0)", '#include "launch.h"'),
     "twice.c": "int twice(int new) { return 2 * new; }",
 }
 

@@ -3,21 +3,31 @@
 import json
 import re
 import shutil
+import sys
 import zipfile
 
 import pytest
 
 from fake_wheels import contents_of, info_of
 from harness import CUDA, ONE_GPU, REPOSITORY, hashes_in, one_error, run, wheels_in
+from jaxwright.downloads import conda, conda_pins
+from jaxwright.downloads.locks import Locks
+from jaxwright.host.context import Context
 from jaxwright.kernels.handlers import is_taken_by_jax
 from jaxwright.wheel import fatbin
+from plain_kernels import plain_folder, quick, stopped_in_gdb, value_in
 from tiny_projects import CALL, handler, write
 
 EXAMPLE = REPOSITORY / "examples/rms_norm"
 
 
+def thorough(*cases):
+    values = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*one, marks=pytest.mark.thorough) for one in values]
+
+
 @pytest.fixture
-def kernels(checkout, first_build, tmp_path):
+def kernels(checkout, tmp_path):
     def make(folder, *arguments, **options):
         out = f"--output_path={tmp_path / 'out'}"
         return checkout.run("kernels", folder, "--name=mine", out, *arguments, **options)
@@ -25,14 +35,13 @@ def kernels(checkout, first_build, tmp_path):
     return make
 
 
-@pytest.mark.parametrize(
-    "version", ["0.6.0", pytest.param("0.10.2", marks=pytest.mark.thorough), "0.12.1"]
-)
+@pytest.mark.parametrize("version", [*thorough("0.6.0", "0.10.2"), "0.12.1"])
 def test_one_wheel_serves_stock_jax(example_wheel, stock_jax, version):
     python = stock_jax.new(f"jax=={version}", f"jaxlib=={version}", example_wheel)
     assert run(python, "-I", EXAMPLE / "check.py").endswith("match jax.numpy on cpu.\n")
 
 
+@pytest.mark.thorough
 def test_too_old_a_jaxlib_is_told_so_and_goes_on(example_wheel, stock_jax):
     python = stock_jax.new("jax==0.4.38", "jaxlib==0.4.38")
     stock_jax.install(python, "--no-deps", example_wheel)
@@ -48,6 +57,7 @@ def test_the_wheel_says_what_it_needs(example_wheel):
     assert set(fatbin.architectures(code)) == {"sm_90"}
 
 
+@pytest.mark.thorough
 def test_the_same_bytes_from_any_folder_with_no_cache(checkout, example_wheel, tmp_path):
     source = shutil.copytree(EXAMPLE, tmp_path / "é $(x) 'q'/kérnels ü")
     checkout.bazel("clean")
@@ -59,11 +69,38 @@ def test_the_same_bytes_from_any_folder_with_no_cache(checkout, example_wheel, t
     assert [entry["file"] for entry in entries] == [
         str(source / f"rms_norm.{s}") for s in ("cc", "cu")
     ]
-    for entry in entries:
-        words = [word for word in entry["arguments"] if word != "-c"]
-        assert "xla/ffi/api/ffi.h" in run(*words, "-M", "-U__CUDA_ARCH__", cwd=entry["directory"])
+    words = [word for word in entries[0]["arguments"] if word != "-c"]
+    assert "xla/ffi/api/ffi.h" in run(*words, "-M", cwd=entries[0]["directory"])
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("major", [12, 13])
+def test_clangd_finds_true_errors_and_no_false_ones(kernels, tmp_path, major):
+    context = Context()
+    clang = conda_pins.packages(context, Locks({}), ["clang-22", "clang-tools=22"], None, context)
+    conda.install(context, clang)
+    folder = shutil.copytree(EXAMPLE, tmp_path / "my kernels")
+    settings = 'nvcc_options = ["--use_fast_math", "-DFOR_NVCC", "--expt-relaxed-constexpr"]\n'
+    files = {"kernels.toml": settings, "more.cu": "#include <cub/util_type.cuh>\nint a = FOR_NVCC;"}
+    kernels(write(folder, files), ONE_GPU, f"--cuda_major_version={major}")
+
+    def check(name, **options):
+        clangd = conda.prefix_of(context, clang) / "bin/clangd"
+        return run(clangd, f"--check={name}", "--check-lines=1", cwd=folder, **options)
+
+    for name in ("rms_norm.cc", "rms_norm.cu", "more.cu"):
+        assert "completed, 0 errors" in check(name)
+    write(folder, {"more.cu": "__global__ void F() { oops; }"})
+    assert "undeclared identifier 'oops'" in check("more.cu", status=3)
+
+
+def test_kernels_go_into_jaxlib(small, tmp_path):
+    small.build(tmp_path / "out", "--kernels", plain_folder(tmp_path / "source", value=7))
+    members = contents_of(wheels_in(tmp_path / "out")["jaxlib"])
+    assert json.loads(members["jaxlib/kernels/targets.json"])["handlers"]["value"] == "Value"
+
+
+@pytest.mark.thorough
 def test_kernels_go_into_the_set_and_come_off_again(checkout, dist, environment, tmp_path):
     source = shutil.copytree(EXAMPLE, tmp_path / "rms_norm")
     write(source, {"plain.cc": handler("Plain", 7)})
@@ -83,24 +120,24 @@ def test_kernels_go_into_the_set_and_come_off_again(checkout, dist, environment,
     assert hashes_in(tmp_path / "again").items() < hashes_in(dist).items()
 
 
-def test_only_what_an_edit_reaches_is_compiled(kernels, stock_jax, tmp_path):
+def test_only_what_an_edit_reaches_is_compiled(kernels, tmp_path):
+    declaration = 'extern "C" int Second();'
     outside = write(tmp_path / "out side", {"value.h": "#define VALUE (BASE + 1)\n"})
     folder = write(
         tmp_path / "my kernels",
         {
             "kernels.toml": 'include = ["../out side"]\ndefines = ["BASE=40"]\n',
-            "sub folder/é.cc": handler("First", "VALUE", "#include <value.h>\n#warning mind"),
-            "second.cc": handler("Second", 2),
+            "sub folder/é.cc": quick(
+                "Value", "VALUE + Second()", "#include <value.h>\n#warning mind\n" + declaration
+            ),
+            "second.cc": quick("Second", 200),
         },
     )
     assert f"warning: {folder}/sub folder/é.cc:3:2: warning: #warning mind" in kernels(folder)
     write(outside, {"value.h": "#define VALUE (BASE + 2)\n"})
     output = kernels(folder, "--verbose", "--bazel_options=--subcommands")
     assert len(re.findall("mnemonic: KernelCompile", output)) == 1
-
-    (wheel,) = (tmp_path / "out").glob("*.whl")
-    python = stock_jax.new("jax==0.12.1", wheel)
-    assert run(python, "-Ic", CALL, "First", "Second") == "[42, 2]\n"
+    assert value_in(tmp_path / "out") == 242
 
 
 @pytest.mark.parametrize(
@@ -114,23 +151,17 @@ def test_nvidia_libraries_come_from_pip(kernels, stock_jax, tmp_path, major, req
     before = "#include <curand.h>\nint Version() { int v = 0; curandGetVersion(&v); return v; }"
     files = {
         "kernels.toml": 'nvidia_libraries = ["cuRAND"]',
-        "a.cu": handler("A", "Version()", before),
+        "a.cu": quick("A", "Version()", before),
     }
     kernels(write(tmp_path / "source", files), f"--cuda_major_version={major}", ONE_GPU)
     (wheel,) = (tmp_path / "out").glob("*.whl")
     assert f"Requires-Dist: {requirement}>=10." in info_of(wheel, "METADATA")
     assert not [name for name in zipfile.ZipFile(wheel).namelist() if "curand" in name]
 
-    python = stock_jax.new("jax==0.12.1", f"{wheel}[with-cuda]")
+    python = stock_jax.new(f"{wheel}[with-cuda]", "jax==0.12.1")
     (library,) = python.parents[1].glob("lib/*/site-packages/jax_plugins/mine/cuda/*.so")
     load = f"import ctypes; ctypes.CDLL({str(library)!r}); print(open('/proc/self/maps').read())"
     assert f"site-packages/{folder}/libcurand.so.10" in run(python, "-Ic", load)
-
-
-def quick(name, value=1, before=""):
-    """Has the symbols of a handler, without the header that takes seconds to compile."""
-    body = f"static volatile int handler;\nreturn handler + {value};"
-    return f'// XLA_FFI_DEFINE_HANDLER_SYMBOL\n{before}\nextern "C" int {name}() {{ {body} }}\n'
 
 
 @pytest.mark.parametrize(
@@ -138,15 +169,17 @@ def quick(name, value=1, before=""):
     [
         ({"a b.cc": quick("A", "oops")}, "{folder}/a b.cc:4:"),
         ({"é.cu": quick("A", "oops")}, "{folder}/é.cu(4): error"),
-        (
-            {"a.cc": '#include "h.h"\n', "h.h": "\noops; // XLA_FFI_DEFINE_HANDLER_SYMBOL"},
-            "{folder}/h.h:2:",
+        *thorough(
+            (
+                {"a.cc": '#include "h.h"\n', "h.h": "\noops; // XLA_FFI_DEFINE_HANDLER_SYMBOL"},
+                "{folder}/h.h:2:",
+            ),
+            ({"a.cc": "// XLA_FFI_DEFINE_HANDLER_SYMBOL(A, ...)"}, "define no handler"),
+            ({"a.cc": quick("A"), "b.cc": quick("A")}, "Two handlers are called A: in "),
+            ({"a.cc": quick("lapack_sgetrf_ffi")}, "is one that JAX uses"),
+            ({"a.cc": quick("A", "Lost(1)", "int Lost(int);")}, "symbol Lost(int) is unresolved"),
+            ({"a.cc": quick("A"), "kernels.toml": "targets.x.cpu = 'B'"}, "They define: A."),
         ),
-        ({"a.cc": "// XLA_FFI_DEFINE_HANDLER_SYMBOL(A, ...)"}, "define no handler"),
-        ({"a.cc": quick("A"), "b.cc": quick("A")}, "Two handlers are called A: in "),
-        ({"a.cc": quick("lapack_sgetrf_ffi")}, "is one that JAX uses"),
-        ({"a.cc": quick("A", "Lost(1)", "int Lost(int);")}, "symbol Lost(int) is unresolved"),
-        ({"a.cc": quick("A"), "kernels.toml": "targets.x.cpu = 'B'"}, "They define: A."),
     ],
 )
 def test_bad_kernels_get_a_message_and_no_wheel(kernels, tmp_path, files, expected):
@@ -155,6 +188,7 @@ def test_bad_kernels_get_a_message_and_no_wheel(kernels, tmp_path, files, expect
     assert not list(tmp_path.glob("out/*.whl"))
 
 
+@pytest.mark.thorough
 def test_every_target_that_jax_registers_is_kept_for_it(environment):
     listing = """
 import importlib, jax, json, pkgutil, jax_cuda12_plugin as gpu
@@ -171,7 +205,36 @@ print(json.dumps(sorted(names)))
     assert [name for name in names if not is_taken_by_jax(name)] == ["jaxwright_axpy"]
 
 
-def test_the_cache_alone_serves_stock_jax(checkout, first_build, stock_jax, tmp_path):
+def test_one_wheel_for_both_cuda_releases(kernels, checkout, tmp_path):
+    files = {"a.cc": quick("A"), "a.cu": quick("A", "CUDART_VERSION / 1000")}
+    kernels(write(tmp_path / "source", files), "--cuda_major_version=12,13", "--version=1", ONE_GPU)
+    wheel = tmp_path / "out/mine-1-py3-none-manylinux_2_17_x86_64.whl"
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    call = "import ctypes, sys; print([ctypes.CDLL(path).A() for path in sys.argv[1:]])"
+    libraries = sorted(tmp_path.glob("site/jax_plugins/mine/*/libkernels.so"))
+    assert [path.parent.name for path in libraries] == ["cpu", "cuda12", "cuda13"]
+    assert run(sys.executable, "-ISc", call, *libraries) == "[1, 12, 13]\n"
+    assert "meet PyPI's own rules" in checkout.run("audit", wheel, "--verbose")
+
+
+def test_builds_for_finding_faults_never_replace_the_real_wheel(kernels, test_tools, tmp_path):
+    source = 'extern "C" int Value() {\n  int local = 24601;\n  return local + *new int(1);\n}\n'
+    folder = write(plain_folder(tmp_path / "source"), {"a.cc": source})
+    by_hand = [f"--bazel_options=--{to}=-fsanitize=address" for to in ("copt", "linkopt")]
+    for flags in ([], ["--debug"], by_hand):
+        kernels(folder, "--version=1", *flags)
+    assert sorted(hashes_in(tmp_path / "out")) == [
+        "mine-1+asan-py3-none-linux_x86_64.whl",
+        "mine-1+debug-py3-none-manylinux_2_17_x86_64.whl",
+        "mine-1-py3-none-manylinux_2_17_x86_64.whl",
+    ]
+    (wheel,) = (tmp_path / "out").glob("*+debug-*")
+    shown = stopped_in_gdb(test_tools, wheel, "a.cc:3", tmp_path / "site")
+    assert f"{folder}/a.cc:3" in shown
+    assert "local = 24601" in shown
+
+
+def test_the_cache_alone_serves_stock_jax(checkout, stock_jax, tmp_path):
     checkout.build(tmp_path, "--wheels=jax-cache")
     (wheel,) = tmp_path.glob("jax_cache-*-py3-none-any.whl")
     python, cache = stock_jax.new("jax==0.12.1", wheel), tmp_path / "cache"

@@ -1,11 +1,10 @@
 """PJRT libraries made into wheels: a real one, and small ones that go wrong."""
 
-import json
-
 import pytest
 
 from fake_wheels import contents_of
 from harness import hashes_in, one_error, run, wheels_in
+from manual import session
 
 API = """
 struct { unsigned long size; void* next; unsigned long s; void* n; int major, minor; } api = {64};
@@ -33,21 +32,19 @@ def with_dependency(compiled):
     return compiled("bin/libtoy.so", API, *options), helper
 
 
-def test_a_real_library_from_end_to_end(checkout, plugin, stock_jax, tmp_path):
+def test_the_guide_with_a_real_library(checkout, stock_jax, tmp_path):
     python = stock_jax.new("--no-deps", "xla-cpu-pjrt==0.0.1")
     (library,) = python.parents[1].glob("lib/*/site-packages/xla_plugins/*/xla_cpu_pjrt.so")
-    output = plugin(library, "--option=cpu_device_count=3")
-    assert "PJRT API version 0." in output
-    (wheel,) = (tmp_path / "out").glob("toy-*-py3-none-manylinux_2_*_x86_64.whl")
+    (tmp_path / library.name).symlink_to(library)
+    (make, made), (install, _), (use, devices), (smoke, checked) = session("docs/plugins.md")
+    output = checkout.run(*make[1:], cwd=tmp_path)
+    assert all(line in output for line in made[1:])
+    (wheel,) = (tmp_path / "dist").glob("toy-*-py3-none-manylinux_2_*_x86_64.whl")
 
-    python = stock_jax.new("jax==0.10.2", wheel)
-    count = "import jax; print(len(jax.devices()), len(jax.devices('cpu')))"
-    assert run(python, "-Ic", count).endswith("3 1\n")
-
-    report = tmp_path / "report.json"
-    checkout.run("smoke", wheel, "--only=plugin", f"--json={report}")
-    passed = {c["id"] for c in json.loads(report.read_text())["checks"] if c["status"] == "pass"}
-    assert {"plugin.discovery", "plugin.backend", "plugin.cache"} <= passed
+    python = stock_jax.new(install[2], wheel)
+    assert run(python, "-I", *use[1:]).splitlines()[-1:] == devices
+    output = checkout.run(*smoke[1:], cwd=tmp_path)
+    assert all(line in output for line in checked)
 
 
 def test_its_own_libraries_are_bundled(plugin, with_dependency, tmp_path):

@@ -1,22 +1,25 @@
 """Projects with a build of their own, through their real backends into real JAX."""
 
 import os
+import re
 import shutil
 import sys
+import uuid
 import zipfile
 
 import pytest
 
 from fake_wheels import contents_of, info_of
-from harness import ONE_GPU, RELEASE, UNSHARE, hashes_in, one_error, run, wheels_in
+from harness import ONE_GPU, RELEASE, UNSHARE, cached, hashes_in, one_error, run, wheels_in
 from jaxwright.wheel import elf, fatbin
-from tiny_projects import REGISTER, handler, pyproject, with_setuptools, write
+from plain_kernels import stopped_in_gdb
+from tiny_projects import REGISTER, commit, handler, pyproject, with_setuptools, write
 
 PYTHON = f"cp3{sys.version_info.minor}"
 CMAKE = "scikit_build_core.build"
 
 CUDA_PROJECT = {
-    "pyproject.toml": pyproject(CMAKE, ["scikit-build-core"], "dependencies = ['jax']"),
+    "pyproject.toml": pyproject(CMAKE, ["scikit-build-core"]),
     "CMakeLists.txt": """
         cmake_minimum_required(VERSION 3.18)
         project(tiny LANGUAGES CUDA)
@@ -30,6 +33,21 @@ CUDA_PROJECT = {
         __global__ void Fill(int* out) { *out = 1; }
         extern "C" int Value() { int version = 0; cudaRuntimeGetVersion(&version); return VALUE; }
     """,
+    "tiny/__init__.py": "",
+}
+
+
+NEEDS_JAX = "dependencies = ['jax>=0.5']"
+PLAIN_SETUP = """\
+import setuptools
+{before}
+module = setuptools.Extension("tiny.native", ["value.c"], {more})
+setuptools.setup(packages=["tiny"], ext_modules=[module])
+"""
+PLAIN = {
+    "pyproject.toml": pyproject(requires=["setuptools"]),
+    "setup.py": PLAIN_SETUP.format(before="", more=""),
+    "value.c": "int Value(void) { return VALUE; }",
     "tiny/__init__.py": "",
 }
 
@@ -54,11 +72,18 @@ def state_of(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
+def value_of(wheel, folder):
+    zipfile.ZipFile(wheel).extractall(folder)
+    call = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).Value())"
+    return int(run(sys.executable, "-ISc", call, *folder.glob("tiny/*.so")))
+
+
 def facts_of(wheel, name, folder):
     with zipfile.ZipFile(wheel) as archive:
         return elf.describe(folder / archive.extract(name, folder))
 
 
+@pytest.mark.thorough
 def test_jaxbind_as_published(kernels, stock_jax, tmp_path):
     python = stock_jax.new("pip", "scikit-build-core")
     options = ("--no-deps", "--no-binary=jaxbind", "--no-build-isolation", f"--dest={tmp_path}")
@@ -73,6 +98,7 @@ def test_jaxbind_as_published(kernels, stock_jax, tmp_path):
     assert "smoke: 6 passed, 0 failed" in output
 
 
+@pytest.mark.thorough
 def test_setuptools_with_a_library_from_conda_forge(kernels, store, tmp_path):
     files = with_setuptools("XXH_versionNumber() > 800 ? 42 : 0", "#include <xxhash.h>", ["xxhash"])
     test = "import sys, tiny; print(tiny.answer()); sys.exit(tiny.answer() != int(sys.argv[1]))"
@@ -95,12 +121,105 @@ def test_setuptools_with_a_library_from_conda_forge(kernels, store, tmp_path):
     for path in (store, tmp_path, sys.base_prefix + "/include", "/tmp/jaxwright-"):
         assert not [name for name, content in members.items() if os.fsencode(path) in content]
 
-    first = hashes_in(tmp_path / "out")
     assert "requirement is raised" in output
-    write(folder, {"answer.cc": "#warning first\nint answer = oops;\n"})
-    error = one_error(kernels(folder, *flags, status=1))
-    assert error.splitlines()[1].startswith("  answer.cc:2:14: error: ")
-    assert hashes_in(tmp_path / "out") == first
+
+
+def test_the_wheel_is_that_of_todays_files_in_git(kernels, store, tmp_path):
+    files = {
+        "pyproject.toml": pyproject(
+            requires=["setuptools", "setuptools-scm"], more=NEEDS_JAX
+        ).replace("version = '1.0'", "dynamic = ['version']")
+        + "\n[tool.setuptools_scm]\n",
+        "setup.py": PLAIN_SETUP.format(
+            before="import jaxlib, os\nos.stat(os.environ['CONDA_PREFIX'] + '/include/xxhash.h')",
+            more="libraries=['xxhash']",
+        ),
+        "value.c": "#include <value.h>\n#include <xxhash.h>\n"
+        "int Value(void) { return XXH_versionNumber() > 800 ? VALUE : 0; }",
+        ".gitignore": "token.json\n",
+        **dict.fromkeys(("tiny/__init__.py", "tiny/table.json", "tiny/token.json"), ""),
+    }
+    folder = commit(write(tmp_path / "my prøject", files), "v2.5")
+    before, flags = state_of(folder), ["--conda_packages=xxhash"]
+    env = {"CPATH": write(tmp_path / "outside", {"value.h": "#define VALUE 1"})}
+    assert "requirement is raised" in kernels(folder, *flags, env=env)
+    wheel = tmp_path / f"out/tiny-2.5-{PYTHON}-{PYTHON}-manylinux_2_17_x86_64.whl"
+    assert [name for name in contents_of(wheel) if re.match("tiny/.*json", name)] == [
+        "tiny/table.json"
+    ]
+    assert "Requires-Dist: jaxlib>=0.6.0\n" in info_of(wheel, "METADATA")
+    assert value_of(wheel, tmp_path / "first") == 1
+
+    write(tmp_path / "outside", {"value.h": "#define VALUE 2"})
+    kernels(folder, *flags, env=env)
+    assert value_of(wheel, tmp_path / "second") == 2
+    assert state_of(folder) == before
+
+    good = hashes_in(tmp_path / "out")
+    write(folder, {"value.c": "#warning first\nint value = oops;\n"})
+    error = one_error(kernels(folder, *flags, env=env, status=1))
+    assert error.splitlines()[1].startswith("  value.c:2:13: error: ")
+    assert hashes_in(tmp_path / "out") == good
+
+
+@pytest.mark.thorough
+def test_a_local_build_requirement_is_built_again(kernels, tmp_path):
+    helper = write(
+        tmp_path / "helper", {"setup.py": "import setuptools as s; s.setup(name='helper')"}
+    )
+    requires = ["setuptools", f"helper @ {helper.as_uri()}"]
+    setup = PLAIN_SETUP.format(before="import helper", more="define_macros=helper.MACROS")
+    folder = write(tmp_path / "source", {**PLAIN, "pyproject.toml": pyproject(requires=requires)})
+    write(folder, {"setup.py": setup})
+    for value in (1, 22):
+        shutil.rmtree(helper / "build", ignore_errors=True)
+        write(helper, {"helper.py": f"MACROS = [('VALUE', '{value}')]"})
+        kernels(folder)
+        assert value_of(wheels_in(tmp_path / "out")["tiny"], tmp_path / str(value)) == value
+
+
+@pytest.mark.thorough
+def test_asking_for_gpu_code_that_is_not_made_is_an_error(kernels, tmp_path):
+    folder = write(tmp_path / "source", {**PLAIN, "value.c": "int a;", "unused.cu": ""})
+    assert "asked for sm_90, but" in one_error(kernels(folder, ONE_GPU, status=1))
+    assert not wheels_in(tmp_path / "out")
+
+
+@pytest.mark.thorough
+def test_debug_and_sanitize(kernels, test_tools, tmp_path):
+    source = "int Value(void) {\n  volatile int local = 2147483647;\n  return local + 1;\n}\n"
+    setup = PLAIN_SETUP.format(before="", more="extra_link_args=['-Wl,-s']")
+    folder = write(tmp_path / "source", {**PLAIN, "setup.py": setup, "value.c": source})
+    kernels(folder, "--debug")
+    shown = stopped_in_gdb(test_tools, wheels_in(tmp_path / "out")["tiny"], "value.c:3", tmp_path)
+    assert "local = 2147483647" in shown
+    assert "return local + 1;" in shown
+
+    call = "import ctypes, glob, tiny; ctypes.CDLL(*glob.glob(tiny.__path__[0] + '/*.so')).Value()"
+    flags = ("--sanitize=address,undefined", f'--test_command=python -c "{call}"')
+    output = kernels(folder, *flags, status=1)
+    assert "value.c:3:16: runtime error: signed integer overflow" in output
+    kernels(folder, flags[0])
+    assert sorted(name.split("-")[1::3] for name in hashes_in(tmp_path / "out")) == [
+        ["1.0+asan.ubsan", "linux_x86_64.whl"],
+        ["1.0+debug", "manylinux_2_17_x86_64.whl"],
+    ]
+
+
+@pytest.mark.thorough
+def test_ccache_serves_nvcc_but_sees_an_edit_to_host_code(kernels, store, tmp_path):
+    source = '#ifndef __CUDA_ARCH__\nextern "C" int Value() {{ return {}; }}\n#endif\n'
+    cmake = CUDA_PROJECT["CMakeLists.txt"].replace("Shared", "Static")
+    folder = write(tmp_path / "source", {**CUDA_PROJECT, "CMakeLists.txt": cmake})
+    hits = []
+    for value in (uuid.uuid4().int % 10**9,) * 2 + (5,):
+        write(folder, {"fill.cu": "__global__ void Fill() {}\n" + source.format(value)})
+        kernels(folder, ONE_GPU)
+        assert value_of(wheels_in(tmp_path / "out")["tiny"], tmp_path / "site") == value
+        ccache = cached("toolchains/ccache-*/bin/ccache")
+        counts = run(ccache, f"--dir={store}/jaxwright-ccache/objects", "--print-stats")
+        hits.append(int(re.search(r"preprocessed_cache_hit\s(\d+)", counts)[1]))
+    assert hits[1] > hits[0]
 
 
 def test_cmake_with_cuda(kernels, stock_jax, tmp_path):
@@ -125,6 +244,7 @@ def test_cmake_with_cuda(kernels, stock_jax, tmp_path):
     assert "site-packages/nvidia/cuda_runtime/lib/libcudart.so.12" in output
 
 
+@pytest.mark.thorough
 def test_smoke_fails_a_wheel_that_claims_too_old_a_jax(checkout, tmp_path):
     """As a wheel is that is built the ordinary way."""
     folder = write(tmp_path / "source", with_setuptools(more="dependencies = ['jax>=0.6']"))
@@ -199,10 +319,7 @@ def test_a_version_from_git_and_sources_above_the_project(kernels, stock_jax, tm
         )
         + "[tool.setuptools_scm]\nroot = '..'\n"
     )
-    root = write(tmp_path / "repository", files)
-    git = ("git", "-c", "user.name=x", "-c", "user.email=x@example.invalid")
-    for words in (["init"], ["add", "."], ["commit", "-m", "First"], ["tag", "v2.5"]):
-        run(*git, *words, cwd=root)
+    root = commit(write(tmp_path / "repository", files), "v2.5")
     before, python = state_of(root), stock_jax.new("jax==0.12.1")
     kernels(root / "python", f"--install={python}")
     assert state_of(root) == before

@@ -176,6 +176,7 @@ def test_fetch_takes_the_flags_of_the_build_that_it_is_for(command):
     )
 
 
+@pytest.mark.processes  # Git says which of the package's files it ignores.
 def test_a_dry_run_of_kernels(capsys, tmp_path):
     folder = REPOSITORY / "examples/rms_norm"
     assert main(["kernels", str(folder), "--name=mine", "--dry_run"]) == 0

@@ -5,9 +5,11 @@ import pytest
 from jaxwright.cli import main
 from jaxwright.cli.arguments import parse
 from jaxwright.kernels.settings import Settings
-from manual import PAGES, blocks, commands
+from manual import PAGES, blocks, commands, session
 
 SHOWN = {" ".join(words): words for page in PAGES for words in commands(page)}
+TYPED = (words for page in ("docs/kernels.md", "docs/plugins.md") for words, _ in session(page))
+SHOWN |= {" ".join(words[1:]): words[1:] for words in TYPED if words[0] == "jaxwright"}
 
 
 @pytest.mark.parametrize("words", SHOWN.values(), ids=SHOWN)

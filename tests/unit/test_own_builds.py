@@ -10,7 +10,7 @@ import pytest
 from packaging.tags import parse_tag
 from packaging.version import Version
 
-from jaxwright import api, backend
+from jaxwright import api
 from jaxwright.cli import main
 from jaxwright.downloads import conda
 from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
@@ -21,6 +21,8 @@ from jaxwright.wheel import jax_requirements, machine_paths, metadata, tags
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.contents import Contents
 from tiny_projects import handler, pyproject, with_setuptools, write
+
+NEEDS_JAX = "dependencies = ['jax>=0.6.0']"
 
 
 @pytest.fixture
@@ -157,6 +159,7 @@ def stop(*_):
         (with_setuptools(), ["--test_command=a 'b"], "No closing quotation"),
         (with_setuptools(), ["--test_requires=pytest"], "which is not given"),
         (with_setuptools(), ["--conda_packages=other::fftw"], "is not like fftw"),
+        (with_setuptools(), ["--sanitize=thread"], "takes address and undefined, not thread"),
         (with_setuptools(), ["--config_setting==1"], "takes KEY=VALUE"),
         ({"pyproject.toml": pyproject("jaxwright.backend", more="readme = 'no.md'")}, [], "no.md"),
         ({"pyproject.toml": pyproject("jaxwright.backend", more="nmae = 1")}, [], "nmae"),
@@ -191,10 +194,10 @@ def test_a_dry_run_of_an_sdist_changes_nothing(project, tmp_path, capsys, worksp
 
 
 def test_our_own_backend_makes_it_a_folder_of_kernels(plan, tmp_path):
-    files = {"pyproject.toml": pyproject("jaxwright.backend"), "a.cc": handler("A")}
+    files = {"pyproject.toml": pyproject("jaxwright.backend", more=NEEDS_JAX), "a.cc": handler("A")}
     made = plan("kernels", write(tmp_path / "p", {**files, "tiny/__init__.py": ""}))
     assert made.version == Version("1.0")
-    assert made.workspace.targets
+    assert made.runs[0].workspace.targets
     assert [f.installed_path for f in made.folder.package] == ["tiny/__init__.py"]
 
 
@@ -221,16 +224,3 @@ def test_paths_are_blanked_only_where_that_is_safe():
     blanked = machine_paths.blank(Contents(members, {}), [Path("/my/build")])
     assert (blanked.changed, blanked.left) == (["a.py", "plain.so"], ["zstd.so", "data.gz"])
     assert blanked.contents.payload["a.py"].read() == b"/nonexist/x"
-
-
-@pytest.mark.processes
-def test_the_sdist_of_a_folder_has_its_sources_and_no_more(tmp_path, monkeypatch):
-    files = {"pyproject.toml": pyproject("jaxwright.backend"), "a.cc": handler("A")}
-    files |= dict.fromkeys((".env", "a.cc.bak", "compile_commands.json", "test/a.py"), "")
-    monkeypatch.chdir(folder := write(tmp_path / "p", files))
-    with tarfile.open(tmp_path / backend.build_sdist(str(tmp_path))) as sdist:
-        expected = ["PKG-INFO", "a.cc", "pyproject.toml", "test/a.py"]
-        assert sdist.getnames() == [f"tiny-1.0/{name}" for name in expected]
-    write(folder, {"../outside.h": "", "b.cc": '#include "../outside.h"'})
-    with pytest.raises(SystemExit, match=r"reads .*outside\.h, which an sdist"):
-        backend.build_sdist(str(tmp_path))

@@ -75,6 +75,9 @@ def test_a_folder_that_its_repository_does_not_hold_is_copied_alone(tmp_path):
     for name, expected in (("downloads/p", [".env", "setup.py"]), ("new", ["setup.py"])):
         tree = SourceTree.read(write(home / name, empty("setup.py", ".env")), [])
         assert (list(tree.files), tree.repositories) == (expected, ())
+    for marker in ("sdist/p/PKG-INFO", "uv/.git"):
+        folder = write(home, empty(marker)) / marker.partition("/")[0] / "p"
+        assert ".env" in SourceTree.read(write(folder, empty(".env")), []).files
 
 
 def test_links_stay_inside_the_copy(tmp_path):

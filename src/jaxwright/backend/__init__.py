@@ -1,7 +1,7 @@
 """A PEP 517 and PEP 660 build backend for a folder of kernels.
 
     [build-system]
-    requires = ["jaxwright"]
+    requires = ["jaxwright @ URL"]
     build-backend = "jaxwright.backend"
 
 Each config setting is a flag of `jaxwright kernels`.
@@ -12,16 +12,14 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jaxwright.backend import driver, sdist
+from jaxwright.backend import driver, editable, sdist
 from jaxwright.errors import JaxwrightError, from_os_error
 from jaxwright.host.redact import redact
-from jaxwright.kernels.folder import package_folder
+from jaxwright.kernels.folder import KernelFolder
 from jaxwright.kernels.folder_metadata import KernelProject
 from jaxwright.kernels.pyproject import Pyproject
-from jaxwright.wheel.archive import Member
-from jaxwright.wheel.contents import Contents
+from jaxwright.request.fields import listed
 from jaxwright.wheel.info import WheelInfo
-from jaxwright.wheel.names import module_of
 
 __all__ = ["build_editable", "build_sdist", "build_wheel"]
 
@@ -34,7 +32,7 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     """Build a wheel, and return its file's name."""
-    with _without_traceback(), driver.built(config_settings or {}) as wheel:
+    with _without_traceback(), driver.built(_flags(config_settings)) as wheel:
         shutil.copyfile(wheel, Path(wheel_directory, wheel.name))
     return wheel.name
 
@@ -45,22 +43,33 @@ def build_editable(
     metadata_directory: str | None = None,
 ) -> str:
     """Build a wheel that holds the compiled kernels, and a link to the Python package."""
-    with _without_traceback(), driver.built(config_settings or {}) as path:
-        wheel = WheelInfo.of(path)
-        contents = Contents.of(wheel.archive)
-        if package := package_folder(Path.cwd(), wheel.name):
-            for name in [name for name in contents.payload if name.startswith(f"{package.name}/")]:
-                del contents.payload[name]
-            link = f"__editable__.{module_of(wheel.name)}.pth"
-            contents.payload[link] = Member.from_bytes(link, bytes(package.parent) + b"\n")
-        return contents.write(Path(wheel_directory), wheel.version).name
+    with _without_traceback():
+        folder, flags = _read()[1], _flags(config_settings)
+        sources = editable.digests(folder)
+        with driver.built(flags) as path:
+            return editable.write(
+                WheelInfo.of(path), folder, sources, flags, Path(wheel_directory)
+            ).name
 
 
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
     """Build a source distribution, and return its file's name."""
     with _without_traceback():
-        project = KernelProject.of(Pyproject.read(Path.cwd()))
-        return sdist.write(project, Path.cwd(), Path(sdist_directory)).name
+        return sdist.write(*_read(), Path(sdist_directory)).name
+
+
+def _read() -> tuple[KernelProject, KernelFolder]:
+    project = KernelProject.of(Pyproject.read(Path.cwd()))
+    return project, KernelFolder.read(Path.cwd(), distribution=project.name)
+
+
+def _flags(settings: ConfigSettings) -> list[str]:
+    """Return each as KEY=VALUE, or as KEY alone."""
+    return [
+        f"{key.removeprefix('--')}={value}".removesuffix("=")
+        for key, values in (settings or {}).items()
+        for value in listed(values)
+    ]
 
 
 @contextlib.contextmanager

@@ -73,9 +73,7 @@ class Workspace:
             yield
 
     def _refresh_copy(self) -> None:
-        originals = [SOURCE / name for name in _FILES.split()]
-        originals += _files(SOURCE / "jaxlib") + _files(SOURCE / "jax_plugins")
-        wanted = {self.root / path.relative_to(SOURCE): path for path in originals}
+        wanted = {self.root / path.relative_to(SOURCE): path for path in own_files()}
         library = self.root / "src" / "jaxwright"
         for path in (path for pattern in _LIBRARY for path in PACKAGE.glob(pattern)):
             wanted[library / path.relative_to(PACKAGE)] = path
@@ -90,6 +88,12 @@ class Workspace:
             link.unlink(missing_ok=True)
             if self.user_rc.is_file():
                 link.symlink_to(self.user_rc)
+
+
+def own_files() -> list[Path]:
+    """List the workspace's files, other than those of the driver."""
+    named = [SOURCE / name for name in _FILES.split()]
+    return named + _files(SOURCE / "jaxlib") + _files(SOURCE / "jax_plugins")
 
 
 def _files(folder: Path) -> list[Path]:

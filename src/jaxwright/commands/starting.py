@@ -17,6 +17,8 @@ from jaxwright.host.redact import without_credentials
 from jaxwright.jax_wheels.bases import default_version
 from jaxwright.request import fields
 from jaxwright.request.flags import InitFlags
+from jaxwright.wheel import names
+from jaxwright.wheel.ffi import OLDEST_JAXLIB
 
 #: The text of each file by its path, and what the user does next.
 Project = tuple[Mapping[str, str], str]
@@ -54,18 +56,39 @@ def own_requirement() -> str:
     url = without_credentials(origin["url"])
     if vcs := origin.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if inner := origin.get("subdirectory"):
+        url = f"{url}#subdirectory={inner}"
     return f"jaxwright @ {url}"
 
 
-def _from_template(name: str, values: Mapping[str, str]) -> dict[str, str]:
+def _from_template(template: str, values: Mapping[str, str]) -> dict[str, str]:
     """A file called dot-x becomes .x. Under that name, packaging would leave it out or obey it."""
-    root, files = PACKAGE / "templates" / name, {}
+    root, files = PACKAGE / "templates" / template, {}
     for path in sorted(root.rglob("*.in")):
+        name = path.relative_to(root).as_posix().replace("dot-", ".").removesuffix(".in")
         text = path.read_text(encoding="utf-8")
         for key, value in values.items():
-            text = text.replace(f"@{key}@", value)
-        files[path.relative_to(root).as_posix().replace("dot-", ".").removesuffix(".in")] = text
-    return files
+            name, text = (one.replace(f"@{key}@", value) for one in (name, text))
+        files[name] = text
+    return dict(sorted(files.items()))
+
+
+def _kernels(folder: Path) -> Project:
+    name = folder.resolve().name
+    try:
+        names.check_distribution(name)
+        names.check_package(names.module_of(name))
+    except UsageError as error:
+        error.message = f"The package is named after its folder, but {error.message}"
+        raise
+    values = {
+        "NAME": name,
+        "MODULE": names.module_of(name),
+        "OLDEST_JAX": str(OLDEST_JAXLIB),
+        "JAXWRIGHT": json.dumps(own_requirement()),
+    }
+    steps = "In that folder, run `jaxwright kernels . --test_command=pytest`, or `pip install .`."
+    return _from_template("kernels", values), steps
 
 
 def _release(folder: Path) -> Project:
@@ -79,4 +102,4 @@ def _release(folder: Path) -> Project:
     return _from_template("release", values), steps
 
 
-_TEMPLATES: dict[str, Callable[[Path], Project]] = {"release": _release}
+_TEMPLATES: dict[str, Callable[[Path], Project]] = {"kernels": _kernels, "release": _release}

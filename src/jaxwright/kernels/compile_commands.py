@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxwright import cuda
+from jaxwright.bazel import toolchains
 from jaxwright.downloads import conda
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
@@ -18,6 +20,10 @@ from jaxwright.wheel.archive import read_wheel
 FILE_NAME = "compile_commands.json"
 
 _HEADERS = "jaxwright-ffi-headers"  # It also tells our file from another tool's.
+#: clang includes them in every .cu file, though they are cuRAND's, or gone from CUDA 13.
+_ONLY_FOR_CLANG = ("curand_mtgp32_kernel.h", "texture_fetch_functions.h")
+#: The options of nvcc's that change what the code means. clang refuses most others.
+_OF_THE_LANGUAGE = re.compile(r"-[DU].+|--?std=.+")
 
 
 def write(
@@ -27,6 +33,8 @@ def write(
     headers = context.cache / _HEADERS / short_digest(*(m.digest for m in members.values()))
     for name, member in members.items():
         write_if_changed(headers / name, member.read())
+    for name in _ONLY_FOR_CLANG:
+        write_if_changed(headers / "for-clang" / name, "")
 
     for folder in folders:
         path = folder.path / FILE_NAME
@@ -54,13 +62,18 @@ def _arguments(
     context: Context, plan: KernelPlan, folder: KernelFolder, source: Source, headers: Path
 ) -> list[str]:
     gcc = conda.prefix_of(context, plan.toolchains["cxx"])
-    cxx = str(gcc / f"bin/{plan.machine.name}-conda-linux-gnu-g++")
-    words = [cxx, "-xc", "-std=gnu17"] if source.suffix == ".c" else [cxx, "-std=c++17"]
-    if source.suffix == ".cu":
-        nvcc = conda.prefix_of(context, plan.toolchains["nvcc"]) / "bin/nvcc"
-        words = [str(nvcc), f"-ccbin={cxx}", f"-arch=sm_{plan.architectures[-1].split('_')[1]}"]
-        words.append("-std=c++17")
-    # Relative, since nvcc pastes its arguments into shell commands.
+    target = f"{plan.machine.name}-conda-linux-gnu"
+    words, options = [str(gcc / f"bin/{target}-g++"), "-std=c++17"], folder.options_for(source)
+    if source.suffix == ".c":
+        words[1:] = ["-xc", "-std=gnu17"]
+    elif source.suffix == ".cu":  # Editors parse it with clang, so this is a command of clang's.
+        toolkit = toolchains.repository(context, plan.toolchains["nvcc"])
+        words = ["clang++", "-xcuda", "--cuda-host-only", "-std=c++17", f"--cuda-path={toolkit}"]
+        words += ["-nocudalib", "-Wno-unknown-cuda-version", "-D__CUDACC_EXTENDED_LAMBDA__"]
+        words += [f"--target={target}", f"--gcc-toolchain={gcc}"]
+        words += [f"-isystem{toolkit}/include/cccl", f"-idirafter{headers}/for-clang"]
+        options = tuple(filter(_OF_THE_LANGUAGE.fullmatch, options))
+    words.append(f"--sysroot={gcc / target / 'sysroot'}")  # clang does not know where gcc's is.
     includes = (os.path.relpath(path, folder.path) for path in folder.search.values())
     words += [f"-I{path}" for path in includes]
     words += ["-isystem", str(headers)]
@@ -72,4 +85,4 @@ def _arguments(
         prefix = conda.prefix_of(context, plan.packages)
         words += [f"-isystem{prefix / name}" for name in kernel_libraries.include_folders(prefix)]
     words += [f"-D{define}" for define in folder.settings.defines]
-    return [*words, *folder.options_for(source), "-c", f"./{source.name}"]
+    return [*words, *options, "-c", f"./{source.name}"]

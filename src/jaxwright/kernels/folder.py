@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jaxwright.errors import UsageError
 from jaxwright.host.files import expand_home
-from jaxwright.kernels import includes, source_text
+from jaxwright.kernels import git, includes, source_text
 from jaxwright.kernels.option_files import OptionFiles
 from jaxwright.kernels.settings import FILE_NAME, Settings
 from jaxwright.wheel import ffi, names
@@ -92,17 +92,18 @@ class KernelFolder:
                 'Include "xla/ffi/api/ffi.h". --min_jaxlib chooses its release.',
             )
         package = package_folder(path, distribution)
+        shipped, left_out = _package(path, package, settings) if package else ([], [])
         folder = cls(
             path=path,
             settings=settings,
             search=search,
             sources=sources,
-            package=tuple(_package(package, settings)) if package else (),
+            package=tuple(shipped),
             package_folders=(package,) if package else (),
             option_files=named,
             library_files=tuple(_library_files(path, settings)),
             ffi_copies=frozenset(copies.values()),
-            warnings=(*warnings, *_left_unused(path, sources, copies.values())),
+            warnings=(*warnings, *left_out, *_left_unused(path, sources, copies.values())),
         )
         folder._check_has_handlers()
         return folder
@@ -113,6 +114,11 @@ class KernelFolder:
         # A handler in C has no macro to be found by, so kernels.toml names it.
         is_named = ANY in found and any(CPU in named for named in self.settings.targets.values())
         return found - {ANY} | ({CPU} if is_named else set())
+
+    @property
+    def compiled_files(self) -> set[Path]:
+        """All that a compile or a link reads."""
+        return {*self.library_files, *(p for source in self.sources for p in source.files.values())}
 
     def sources_for(self, platforms: Iterable[str]) -> list[Source]:
         wanted = self.platforms.intersection(platforms)
@@ -270,9 +276,24 @@ def _source_names(root: Path, settings: Settings) -> tuple[list[str], list[str]]
     return sorted(found), warnings
 
 
-def _package(folder: Path, settings: Settings) -> Iterator[OverlayFile]:
+def _package(root: Path, folder: Path, settings: Settings) -> tuple[list[OverlayFile], list[str]]:
+    """Return the files to ship, and a warning if Git ignores code that the package may need."""
     names.check_package(folder.name)
-    for file in files_in(folder, f"{folder.name}/"):
-        name = file.installed_path.partition("/")[2]
-        if not _NOT_SHIPPED.fullmatch(name) or _matching(name, settings.package_data):
-            yield file
+    files = {
+        name: file
+        for file in files_in(folder, f"{folder.name}/")
+        for name in [file.installed_path.partition("/")[2]]
+        if not _NOT_SHIPPED.fullmatch(name) or _matching(name, settings.package_data)
+    }
+    # A pattern could match a secret by accident, so only a file's own name overrules Git.
+    ignored = git.ignored(
+        root, (f.source for n, f in files.items() if n not in settings.package_data)
+    )
+    code = [
+        n for n, f in files.items() if f.source in ignored and re.search(r"\.(py|so[.\d]*)$", n)
+    ]
+    warning = (
+        f"Git ignores {', '.join(code)} in {folder}, so the wheel does not get it. To ship a file "
+        f"that Git ignores, give its name under `package_data` in {FILE_NAME}."
+    )
+    return [file for file in files.values() if file.source not in ignored], [warning] * bool(code)

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from jaxwright.errors import UsageError
@@ -17,16 +17,26 @@ _OF_THE_REPOSITORY = ("config", "info", "packed-refs", "refs", "reftable", "shal
 
 
 def is_repository(folder: Path) -> bool:
-    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")  # noqa: PTH113
+    return bool(_size(folder / ".git") or _size(folder / ".git/HEAD"))
+
+
+def _size(path: Path) -> int | None:
+    return path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113
 
 
 def repository_of(folder: Path) -> Path | None:
-    """A folder that its repository ignores, such as an unpacked download, is no part of it."""
+    """An ignored folder or an unpacked sdist is no part of the repository that it lies in."""
     folder = folder.resolve()
-    top = next((path for path in (folder, *folder.parents) if is_repository(path)), None)
-    if top and top != folder and _ask(top, "check-ignore", "--", str(folder), may_say_no=True):
-        return None
-    return top
+    for top in (folder, *folder.parents):
+        if _size(top / ".git") == 0:  # With this, uv's cache keeps Git from looking further.
+            return None
+        if top == folder and is_repository(top):
+            return top
+        if is_repository(top):
+            is_sdist = (folder / "PKG-INFO").exists() and not tracked(folder)
+            is_ignored = _ask(top, "check-ignore", "--", str(folder), may_say_no=True)
+            return None if is_sdist or is_ignored else top
+    return None
 
 
 def tracked(folder: Path) -> list[str]:
@@ -38,13 +48,22 @@ def untracked(folder: Path) -> list[str]:
     return _names(folder, "--others", "--exclude-standard")
 
 
-def unignored(folder: Path) -> Iterator[str]:
-    """List what Git tracks or does not ignore, in submodules too."""
-    for name in (*tracked(folder), *untracked(folder)):
-        if is_repository(folder / name) and not (folder / name).is_symlink():
-            yield from (f"{name}/{inner}" for inner in unignored(folder / name))
-        else:
-            yield name
+def ignored(folder: Path, paths: Iterable[Path]) -> set[Path]:
+    """Return those that Git ignores in the repository of `folder`, or that link to such a file."""
+    if not (paths := list(paths)) or not (top := repository_of(folder)):
+        return set()
+    asked: dict[Path, dict[str, list[Path]]] = {}  # By submodule, since Git answers for one alone.
+    for path in paths:
+        for real in {path.parent.resolve() / path.name, path.resolve()}:
+            if real.is_relative_to(top):
+                owner = next(filter(is_repository, real.parents))
+                asked.setdefault(owner, {}).setdefault(str(real), []).append(path)
+    found = set()
+    for owner, by_name in asked.items():
+        names = "".join(f"{name}\0" for name in by_name)
+        answer = _ask(owner, "check-ignore", "-z", "--stdin", given=names, may_say_no=True)
+        found |= {path for name in answer.split("\0") if name for path in by_name[name]}
+    return found
 
 
 def copy_metadata(repository: Path, copy: Path) -> None:
@@ -83,12 +102,12 @@ def _names(folder: Path, *options: str) -> list[str]:
     return list(dict.fromkeys(name.removesuffix("/") for name in listing if name))
 
 
-def _ask(folder: Path, *arguments: str, may_say_no: bool = False) -> str:
+def _ask(folder: Path, *arguments: str, given: str = "", may_say_no: bool = False) -> str:
     environment = {n: v for n, v in os.environ.items() if not REDIRECTING.fullmatch(n)}
     command = ["git", "--no-optional-locks", *arguments]
     try:
         result = subprocess.run(
-            command, cwd=folder, env=environment, input=b"", capture_output=True
+            command, cwd=folder, env=environment, input=os.fsencode(given), capture_output=True
         )
     except FileNotFoundError:
         raise UsageError(

@@ -1,8 +1,9 @@
 """What the commands that compile are asked for: `kernels`, `configure`, and JAX's own wheels."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
@@ -13,12 +14,16 @@ from jaxwright.bazel.request import BazelRequest
 from jaxwright.errors import UsageError
 from jaxwright.host.abi import Python
 from jaxwright.host.pythons import Interpreter
+from jaxwright.kernels.diagnostics import Diagnostics
 from jaxwright.kernels.pyproject import OUR_BACKEND, Pyproject
 from jaxwright.pipeline.request import Request, read_request, version_of
 from jaxwright.request.fields import listed, path, text, words
 from jaxwright.request.flags import JaxWheelFlags, KernelsFlags, ReleaseFlags, ToolchainFlags
 from jaxwright.wheel import ffi, machines, names
 from jaxwright.wheel.machines import HOST, X86_64, Machine
+
+if TYPE_CHECKING:
+    from jaxwright.kernels.folder_metadata import KernelProject
 
 BAZEL_FLAGS = (
     *("bazel_path", "bazel_options", "bazel_startup_options"),
@@ -61,8 +66,8 @@ class FolderRequest(CompileRequest):
     min_jaxlib: Version
     with_cuda: bool | None  # None compiles the .cu files if there are any.
     machine: Machine = X86_64
-    #: The .dist-info files that its pyproject.toml gives, if that is where its name is from.
-    info: Mapping[str, bytes] = field(default_factory=dict)
+    project: "KernelProject | None"  # If its name is from its pyproject.toml.
+    diagnostics: Diagnostics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +79,7 @@ class Pep517Request(CompileRequest):
     with_cuda: bool | None
     config_settings: Mapping[str, str | list[str]]
     exclude: tuple[str, ...]
+    diagnostics: Diagnostics
 
 
 def read_compile_request(flags: JaxWheelFlags | KernelsFlags) -> CompileRequest:
@@ -100,9 +106,11 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
     common, folder = read_compile_request(flags), path("DIR", flags.folder)
     oldest = version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0") if flags.min_jaxlib else None
     version = None if flags.version is None else version_of("--version=", flags.version, "1.2.0")
-    name, info, machine = flags.name, {}, compile_target(flags.target_cpu)
+    name, project, machine = flags.name, None, compile_target(flags.target_cpu)
     if flags.target_cpu and flags.install and machine != HOST:
         raise UsageError(f"--install works for {HOST.title} only, not for {machine.title}.")
+    if flags.sanitize and machine != X86_64:
+        raise UsageError(f"--sanitize works for {X86_64.title} only, not for {machine.title}.")
     if name is not None:
         names.check_distribution(name)
     elif not folder.is_dir():
@@ -110,8 +118,8 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
     elif (pyproject := Pyproject.read(folder)).backend == OUR_BACKEND:
         from jaxwright.kernels.folder_metadata import KernelProject  # It is slow to import.
 
-        project = KernelProject.of(pyproject)
-        name, version, info = project.name, version or project.version, dict(project.info)
+        project = KernelProject.of(pyproject, version)
+        name, version = project.name, project.version
     elif machine != X86_64:
         raise UsageError(
             f"{folder} has a build of its own, which jaxwright cannot run for {machine.title}.",
@@ -126,9 +134,8 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
             with_cuda=flags.enable_cuda,
             config_settings=_config_settings(flags),
             exclude=tuple(listed(flags.exclude)),
+            diagnostics=Diagnostics.of(flags),
         )
-    if len(common.cuda_majors) > 1:
-        raise UsageError("A folder of kernels is built for one --cuda_major_version at a time.")
     return FolderRequest(
         **vars(common),
         name=name,
@@ -136,7 +143,8 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
         folder=folder,
         min_jaxlib=oldest or ffi.OLDEST_JAXLIB,
         with_cuda=flags.enable_cuda,
-        info=info,
+        project=project,
+        diagnostics=Diagnostics.of(flags),
         machine=machine,
     )
 

@@ -8,7 +8,9 @@ from pathlib import Path
 from jaxwright.checks.report import Report
 from jaxwright.checks.smoke import kernel_wheels
 from jaxwright.checks.smoke.suite import SmokeRequest, run_smoke
+from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.host.context import Context
+from jaxwright.kernels import diagnostics
 from jaxwright.kernels.source_tree import SourceTree
 from jaxwright.pipeline.fetch import Packages
 from jaxwright.pipeline.request import TestCommand
@@ -24,6 +26,7 @@ def smoke(
     python: Path | None,
     command: TestCommand | None,
     sources: SourceTree,
+    gcc: CondaLock,
 ) -> Report:
     context.console.say()
     with context.scratch() as scratch:
@@ -32,8 +35,14 @@ def smoke(
             folder = sources.copy_to(scratch / "project")  # Tests write beside themselves.
             remove_shipped(scratch / "project", folder, wheel)
             tests = kernel_wheels.Tests(command.words, command.requires, folder)
+        variables = diagnostics.variables(context, gcc, WheelInfo.of(wheel).version)
         request = SmokeRequest(
-            (wheel,), str(python) if python else None, tests=tests, are_kernels=True
+            (wheel,),
+            str(python) if python else None,
+            only=kernel_wheels.ENDS,
+            tests=tests,
+            are_kernels=True,
+            sanitizer_variables=variables,
         )
         return run_smoke(context, request)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from jaxwright import cuda
-from jaxwright.errors import UsageError
+from jaxwright.errors import BadWheelError, UsageError
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, naming, sha256_of
@@ -20,6 +20,8 @@ from jaxwright.pipeline import manifest
 from jaxwright.pipeline.built import BuiltWheel
 from jaxwright.pipeline.manifest import Entry
 from jaxwright.wheel import machines, symbols
+from jaxwright.wheel.archive import read_wheel
+from jaxwright.wheel.versions import diagnostic_labels
 
 CHECKSUMS, INDEX_MARKER = "SHA256SUMS", "jaxwright-index.json"
 _OF_JAX = re.compile(r"jax|jaxlib|jax-[\w-]+-(pjrt|plugin)|mosaic-gpu-[\w-]+")
@@ -173,7 +175,7 @@ def _stage(name: str, file: BuiltWheel, folder: Path, earlier: Entry | None) -> 
     if earlier and earlier.sha256 == sha256:
         return replace(earlier, origin=file.origin)
     is_same = final.is_file() and not earlier and sha256_of(final) == sha256
-    if not (earlier or is_same) and os.path.lexists(final):
+    if not (earlier or is_same) and os.path.lexists(final) and not _is_our_backends(final):
         raise _unmanaged(final)
     partial = _partial(folder, name)
     final.parent.mkdir(parents=True, exist_ok=True)
@@ -181,6 +183,16 @@ def _stage(name: str, file: BuiltWheel, folder: Path, earlier: Entry | None) -> 
         # Not a link: Bazel's outputs are read-only, and are its own to replace.
         shutil.copyfile(file.output.path, partial)
     return Entry.of(name, file, partial)
+
+
+def _is_our_backends(path: Path) -> bool:
+    """`uv build` and its kin put the wheels of our backend into dist, with no manifest."""
+    from jaxwright.wheel.standalone import GENERATOR
+
+    with contextlib.suppress(BadWheelError, OSError):
+        text = read_wheel(path, only_info=True).required_info("WHEEL").text()
+        return GENERATOR in text.splitlines() and not path.is_symlink()
+    return False
 
 
 def _unmanaged(path: Path) -> UsageError:
@@ -217,10 +229,11 @@ def _clash(first: str, second: str) -> bool:
     except InvalidWheelFilename:
         return False
     if not all(map(_OF_JAX.fullmatch, names)):
-        # A project has a wheel for each Python and CUDA release.
+        # A project has a wheel for each Python, CUDA release and kind of diagnostics.
         majors = {cuda.major_of_label(version.local) for version in versions} - {None}
         pythons = set(map(Python.required_by, tags)) - {None}
-        return names[0] == names[1] and len(majors) < 2 and len(pythons) < 2
+        kinds = set(map(diagnostic_labels, versions))
+        return names[0] == names[1] and all(len(one) < 2 for one in (majors, pythons, kinds))
     return (
         names[0] == names[1]
         or not any(all(map(machine.runs, tags)) for machine in machines.BY_NAME.values())

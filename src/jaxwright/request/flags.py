@@ -312,6 +312,10 @@ class KernelsFlags(TestFlags, _OwnBuild, _OwnWheel, CompileFlags):
     target_cpu: str | None = value(
         "x86_64|aarch64", "the processor to compile for; aarch64 works only for a folder of kernels"
     )
+    debug: bool | None = switch("build for a debugger, with no optimisation; the wheel is +debug")
+    sanitize: Words = repeated(
+        "address,undefined", "build with these sanitizers, and preload them for --test_command"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -80,12 +80,16 @@ class Environment:
         found = resolved.read_text().splitlines()
         return {re.split(r"[ =\[]", line)[0]: line for line in found if line[:1].isalnum()}
 
-    def install(self, exact: Mapping[str, str]) -> None:
-        """Install what `resolve` returned, and nothing more."""
+    def install(self, exact: Mapping[str, str], *options: str) -> None:
+        """Install what `resolve` returned, and nothing more. `options` are of `uv pip install`."""
         (self.folder / "exact.txt").write_text("".join(f"{line}\n" for line in exact.values()))
-        self.pip("install", "--no-deps", "--requirement=exact.txt")
+        self.pip("install", "--no-deps", "--requirement=exact.txt", *options)
         bytecode.restore(self.site_packages, functools.partial(kept_folder, self.context))
         emulator.compile_bytecode(self.context, self.python, self.site_packages)
+
+    def keep_bytecode(self) -> None:
+        """Save it for later environments. `scratch.folder` does this for those inside it."""
+        bytecode.keep(self.site_packages, functools.partial(kept_folder, self.context))
 
     def install_files(self, *wheels: Path) -> None:
         """With a cache of its own: the shared one would keep most of a gigabyte for every build."""

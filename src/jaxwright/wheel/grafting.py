@@ -16,8 +16,14 @@ from jaxwright.host.files import sha256_of
 from jaxwright.wheel import elf, manylinux
 from jaxwright.wheel.tags import ARCHITECTURE
 
-#: Never bundled. A sanitizer's runtime has to be preloaded.
-LEFT_TO_OTHERS = (*cuda.DRIVERS, *cuda.SONAMES, *cuda.OTHER_SONAMES, "ld-linux*", "lib*san.so*")
+#: Never bundled.
+LEFT_TO_OTHERS = (
+    *cuda.DRIVERS,
+    *cuda.SONAMES,
+    *cuda.OTHER_SONAMES,
+    "ld-linux*",
+    manylinux.SANITIZERS,
+)
 
 
 def graft(binary: Path, inputs: Iterable[Path], folder: Path, objcopy: str | None) -> list[Path]:

@@ -1,6 +1,6 @@
 """What a wheel or a build requires of jax and jaxlib."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
 from packaging.specifiers import Specifier, SpecifierSet
@@ -20,11 +20,15 @@ def among(requirements: Iterable[Requirement]) -> list[Requirement]:
 
 def lower_bound(requirements: Iterable[Requirement]) -> Version | None:
     """Of those that always apply, if any does. One with a marker may be for another Python."""
-    found = among(requirements)
-    always = [one for one in found if not one.marker]
-    bounds = [max(_bounds(one.specifier), default=Version("0")) for one in always or found]
-    bound = (max if always else min)(bounds, default=None)
+    bound = floor_of(among(requirements))
     return None if bound == Version("0") else bound
+
+
+def floor_of(requirements: Sequence[Requirement]) -> Version:
+    """The same for any requirements, with 0 for no bound."""
+    always = [one for one in requirements if not one.marker]
+    bounds = [max(_bounds(one.specifier), default=Version("0")) for one in always or requirements]
+    return (max if always else min)(bounds, default=Version("0"))
 
 
 def pin_in(requirements: Iterable[Requirement]) -> Requirement | None:

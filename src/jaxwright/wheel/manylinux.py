@@ -13,6 +13,9 @@ from jaxwright.wheel.tags import ARCHITECTURE
 if TYPE_CHECKING:
     from auditwheel.policy import WheelPolicies
 
+#: Their runtimes have to be preloaded, so no wheel can bring them.
+SANITIZERS = "lib*san.so*"
+
 
 def tag_for(versions: Iterable[str], machine: str) -> str:
     """The loosest tag that has these symbol versions, such as GLIBC_2.27."""
@@ -31,6 +34,8 @@ def platform_needed(path: Path, name: str, machine: str = ARCHITECTURE) -> str |
         raise UsageError(f"{name} is a damaged or truncated ELF file: {error}.") from None
     if facts and facts.machine != machine:
         raise UsageError(f"{name} is built for Linux on {facts.machine}, not for {machine}.")
+    if facts and any(fnmatch.fnmatchcase(library, SANITIZERS) for library in facts.needed):
+        return f"linux_{machine}"
     return tag_for(facts.versions, machine) if facts else None
 
 

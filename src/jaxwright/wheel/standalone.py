@@ -12,6 +12,7 @@ from jaxwright.wheel.archive import Member, fingerprint_of
 from jaxwright.wheel.contents import Contents
 from jaxwright.wheel.kernel_pack import PackedKernels
 
+GENERATOR = "Generator: jaxwright"
 _UNVERSIONED = Version("0.0.0")
 
 
@@ -44,9 +45,7 @@ class Standalone:
         needs = [*filter(None, python_needs), *(pack.library.platform_needed for pack in packs)]
         # jax too, or pip would upgrade jaxlib alone.
         of_jax = [f"{name}>={oldest_jaxlib}" for name in jax_requirements.NAMES]
-        if info:
-            core = jax_requirements.raised(info["METADATA"].decode(), oldest_jaxlib)[0]
-            info, of_jax = {**info, "METADATA": core.encode()}, []
+        of_nvidia = [requirement for pack in packs for requirement in pack.library.requires]
         return cls(
             name,
             summary="XLA FFI kernels for JAX",
@@ -57,20 +56,19 @@ class Standalone:
                 Member.from_bytes(f"{package}/__init__.py", start_up),
                 *(member for pack in packs for member in pack.members.values()),
             ],
-            requirements=[
-                *of_jax,
-                *(requirement for pack in packs for requirement in pack.library.requires),
-            ],
+            requirements=[] if info else [*of_jax, *of_nvidia],  # A project declares its own.
             info=info,
         )
 
-    def write(self, folder: Path, version: Version | None = None, timestamp: int = 0) -> Path:
+    def write(
+        self, folder: Path, version: Version | None = None, timestamp: int = 0, label: str = ""
+    ) -> Path:
         """With no `version` it is `release` and a fingerprint, so that pip sees each change."""
         contents = Contents({member.name: member for member in self.payload}, self._info())
         if version is None:
             fingerprint = fingerprint_of(contents.stamped(self.release))
             version = versions.with_fingerprint(self.release, fingerprint)
-        return contents.write(folder, version, timestamp)
+        return contents.write(folder, versions.with_label(version, label), timestamp)
 
     def _info(self) -> dict[str, Member]:
         core = f"Metadata-Version: 2.4\nName: {self.name}\nVersion: 0\nSummary: {self.summary}\n"
@@ -84,7 +82,7 @@ class Standalone:
         files = {
             "METADATA": metadata.with_requirements(core, self.requirements),
             "WHEEL": (
-                f"Wheel-Version: 1.0\nGenerator: jaxwright\nRoot-Is-Purelib: {is_pure}\n"
+                f"Wheel-Version: 1.0\n{GENERATOR}\nRoot-Is-Purelib: {is_pure}\n"
                 + "".join(sorted(f"Tag: {tag}\n" for tag in found))
             ),
             "entry_points.txt": metadata.format_entry_points(groups),

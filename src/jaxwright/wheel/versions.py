@@ -18,6 +18,19 @@ READ_BY_WHEEL_TYPE = {
     "nightly": ("ML_WHEEL_BUILD_DATE",),
     "custom": WHEEL_TYPE_VARIABLES,
 }
+#: The parts of a local version that mark a build for finding faults.
+DEBUG_LABEL, SANITIZER_LABELS = "debug", ("asan", "hwasan", "lsan", "tsan", "ubsan")
+
+
+def with_label(version: Version, label: str) -> Version:
+    """Add `label`, which may be empty, to the local version."""
+    local = ".".join(filter(None, [version.local, label]))
+    return Version(f"{version.public}+{local}".removesuffix("+"))
+
+
+def diagnostic_labels(version: Version) -> tuple[str, ...]:
+    parts = (version.local or "").split(".")
+    return tuple(part for part in parts if part in (DEBUG_LABEL, *SANITIZER_LABELS))
 
 
 def with_fingerprint(base: Version, fingerprint: str) -> Version:

@@ -1,6 +1,7 @@
 """The `oldest` and `newest` groups: a kernel wheel works on both ends of the JAX that it claims."""
 
 import functools
+import itertools
 import json
 import re
 import shutil
@@ -56,6 +57,7 @@ class Range:
     device: str
     timeout: float
     tests: Tests | None
+    sanitizer_variables: Mapping[str, str] = field(default_factory=dict)
     installed: dict[str, tuple[Environment, dict[str, str]]] = field(default_factory=dict)
 
     @property
@@ -78,6 +80,7 @@ class Range:
     def ask_each(self, end: str, calls: Sequence[Call]) -> list[Answer]:
         python, plain = self.environment(end)[0].python, without_settings(self.context)
         settings = {"JAX_PLATFORMS": "cuda,cpu"} if self.on_gpu else {}
+        settings |= self.sanitizer_variables
         return Prober(plain, [python], self.scratch, self.timeout, settings).ask_each(calls)
 
     @functools.cached_property
@@ -104,7 +107,8 @@ def resolve(
         return f"{wheel.name}[{','.join(extras)}] @ {wheel.archive.path.as_uri()}"
 
     # Our own CUDA libraries load only where JAX has a CUDA plugin. Others may load at import.
-    own = [named(w, "jax", *[cuda.EXTRA] * (on_gpu or not _listings(w))) for w in wheels]
+    of_cuda = [cuda.EXTRA, *[cuda.extra_for(cuda.DEFAULT_MAJOR)] * on_gpu]
+    own = [named(w, "jax", *of_cuda * (on_gpu or not _listings(w))) for w in wheels]
     jax = [f"{name}>={floor}" for name in jax_requirements.NAMES]
     exact = environment.resolve([*own, *jax], oldest=end == "oldest")
     more = [*(named(wheel, *_TEST_EXTRAS) for wheel in wheels), *tests.requires] if tests else []
@@ -175,7 +179,14 @@ def _jax(end: str, it: Range) -> str:
 def _tests(end: str, it: Range) -> str:
     if not it.tests:
         raise CheckSkipped("No --test_command is given.")
-    return run_tests(it.context, it.environment(end)[0], it.tests, it.loads, on_gpu=it.on_gpu)
+    return run_tests(
+        it.context,
+        it.environment(end)[0],
+        it.tests,
+        it.loads,
+        on_gpu=it.on_gpu,
+        sanitizer_variables=it.sanitizer_variables,
+    )
 
 
 def run_tests(
@@ -185,6 +196,7 @@ def run_tests(
     modules: Iterable[str],
     *,
     on_gpu: bool,
+    sanitizer_variables: Mapping[str, str] = {},
 ) -> str:
     """`modules` are those under test."""
     programs, folder = environment.python.parent, tests.folder
@@ -197,7 +209,9 @@ def run_tests(
     path = f"{programs}:{plain.environ.get('PATH', '')}"
     if not shutil.which(folder / program if "/" in program else program, path=path):
         raise CheckFailed(f"{program} is not an executable file.")
-    settings = {}
+    settings = dict(sanitizer_variables)
+    if sanitizer_variables:  # A sanitizer ends the process, and what pytest has captured is lost.
+        settings["PYTEST_ADDOPTS"] = f"{context.environ.get('PYTEST_ADDOPTS', '')} --capture=sys"
     if any((folder / name.partition(".")[0]).exists() for name in modules):
         settings["PYTHONSAFEPATH"] = "1"  # Or the sources would stand in for the wheel.
     if not on_gpu:
@@ -206,9 +220,21 @@ def run_tests(
     kept = {n: v for n, v in context.environ.items() if n.startswith("JAX_")}
     environment = replace(environment, context=replace(plain, environ={**plain.environ, **kept}))
     result = environment.run([program, *arguments], cwd=folder, env=settings)
+    if sanitizer_variables and (report := sanitizer_report(result.output)):
+        raise CheckFailed(f"A sanitizer found a fault while {program} ran:\n{report}")
     if result.status:
         raise CheckFailed(f"{program} {result.ending}:\n{result.last_lines(15)}")
     return result.last_lines(1).strip("= ") or f"{program} passed"
+
+
+def sanitizer_report(output: str) -> str:
+    """Return the start of the first report: the calls inside the handler, and the buffer."""
+    start = re.search(r"ERROR: \w+Sanitizer|[^.\n].*:\d+: runtime error: ", output)
+    lines = output[start.start() :].splitlines() if start else [""]
+    calls = list(itertools.takewhile(lambda n: n.strip() and "ffi::Handler<" not in n, lines))[:10]
+    return "\n".join(
+        line[:300] for line in [*calls, *[n for n in lines if " is located " in n][:1]]
+    )
 
 
 def _loads(wheel: WheelInfo) -> Iterator[tuple[str, Call]]:

@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jaxwright import scratch
@@ -46,6 +46,8 @@ class SmokeRequest:
     timeout: str | float | None = None
     tests: kernel_wheels.Tests | None = None
     are_kernels: bool = False  # Whatever their metadata says.
+    #: What a Python needs in order to load a sanitized wheel, in the checks of kernel wheels.
+    sanitizer_variables: Mapping[str, str] = field(default_factory=dict)
 
 
 def run_smoke(context: Context, request: SmokeRequest) -> Report:
@@ -107,7 +109,14 @@ def _on_one_machine(context: Context, request: SmokeRequest) -> Report:
             interpreter = install.interpreter_for(context, wheels, python)
             beside = [wheel for wheel in wheels if wheel in kernels or not wheel.is_plugin]
             under_test = kernel_wheels.Range(
-                context, beside, interpreter, folder, device, timeout, request.tests
+                context,
+                beside,
+                interpreter,
+                folder,
+                device,
+                timeout,
+                request.tests,
+                request.sanitizer_variables,
             )
             for id, outcome in run_checks(context, under_test, on_range).items():
                 results.append(CheckResult.of(id, functools.partial(_raising, outcome)))

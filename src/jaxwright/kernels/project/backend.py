@@ -34,7 +34,8 @@ def opened(context: Context, project: ProjectBuild) -> Iterator["Backend"]:
     # Builds paste paths into shell commands, so theirs must need no quoting.
     plain = context.scratch() if _is_plain(context.cache) else _system_scratch()
     with plain as work:
-        yield Backend(context, project, work)
+        yield (backend := Backend(context, project, work))
+        backend.environment.keep_bytecode()
 
 
 @contextlib.contextmanager
@@ -116,10 +117,9 @@ class Backend:
             with contextlib.suppress(UnresolvableError, UsageError):
                 exact = self._resolve(*lines, *self._oldest_jax(lines, runs_with or ()))
         if exact != self.installed:
-            (self.environment.folder / "exact.txt").write_text("\n".join(exact.values()))
             # uv would reuse its earlier build of a local folder, whatever has changed in it.
             local = [f"--refresh-package={n}" for n, line in exact.items() if "file:" in line]
-            self.environment.pip("sync", "--allow-empty-requirements", *local, "exact.txt")
+            self.environment.install(exact, "--exact", *local)
         self.installed = exact
 
     def _resolve(self, *lines: str, oldest: bool = False) -> dict[str, str]:

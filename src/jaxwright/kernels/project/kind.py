@@ -125,6 +125,7 @@ def plan(request: Pep517Request, facts: Facts) -> ProjectPlan:
                 min_jaxlib=request.min_jaxlib,
                 config_settings=request.config_settings,
                 exclude=request.exclude,
+                diagnostics=request.diagnostics,
                 label=label,
             )
     notes = [
@@ -193,8 +194,8 @@ def check(context: Context, plan: ProjectPlan, built: Built, beside: Sequence[Pa
 
         context.console.say(f"\n{project.title}:")
         python = conda_pins.program_of(context, project.interpreter)
-        tree = project.source.tree
-        results += testing.smoke(context, built.paths[key], python, plan.tests, tree).checks
+        tree, gcc = project.source.tree, project.toolchains["cxx"]
+        results += testing.smoke(context, built.paths[key], python, plan.tests, tree, gcc).checks
     return Report(tuple(results))
 
 

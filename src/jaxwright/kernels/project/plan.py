@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.host.abi import Python
+from jaxwright.kernels.diagnostics import Diagnostics
 from jaxwright.kernels.project.source import ProjectSource
 
 
@@ -23,6 +24,7 @@ class ProjectBuild:
     min_jaxlib: Version | None
     config_settings: Mapping[str, str | list[str]]
     exclude: tuple[str, ...]
+    diagnostics: Diagnostics
     label: str  # For the local version, where wheels would otherwise have one name.
 
     @property

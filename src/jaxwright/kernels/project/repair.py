@@ -29,6 +29,7 @@ class Repaired:
     bundled: list[str] = field(default_factory=list)
     architectures: list[str] = field(default_factory=list)
     has_native_code: bool = False
+    needed: set[str] = field(default_factory=set)  # The libraries that the build's own files load.
     newer_than_our_glibc: list[str] = field(default_factory=list)  # The files that raise its tag.
 
 
@@ -41,7 +42,8 @@ def repair(context: Context, backend: Backend, built: WheelInfo) -> Repaired:
     own = {posixpath.basename(name) for name in contents.payload}
     from_pip = _in_required_packages(backend, built)
     needed = {library for _, facts in native.values() for library in facts.needed}
-    excluded = [*cuda.DRIVERS, *cuda.SONAMES, *project.exclude, *(needed & {*own, *from_pip})]
+    left_to_the_machine = [*project.exclude, manylinux.SANITIZERS]
+    excluded = [*cuda.DRIVERS, *cuda.SONAMES, *left_to_the_machine, *(needed & {*own, *from_pip})]
     search = [*_library_folders(context, backend)]
     true_tags = tags.for_files(built.tags, contents.payload, f"linux_{tags.ARCHITECTURE}")
     (bare := work / "bare").mkdir()
@@ -52,7 +54,7 @@ def repair(context: Context, backend: Backend, built: WheelInfo) -> Repaired:
     contents = Contents.of(repaired.archive)
     native = _native_files(contents, work / "repaired")
     folders = {posixpath.basename(n): posixpath.dirname(installed_name(n)) for n in native}
-    result = Repaired(contents, sorted({*folders} - own), has_native_code=True)
+    result = Repaired(contents, sorted({*folders} - own), has_native_code=True, needed=needed)
     for library in result.bundled:
         if any(fnmatch.fnmatchcase(library, pattern) for pattern in cuda.OTHER_SONAMES):
             raise JaxwrightError(
@@ -72,7 +74,7 @@ def repair(context: Context, backend: Backend, built: WheelInfo) -> Repaired:
                 major = project.cuda_major or cuda.DEFAULT_MAJOR
                 places.append(cuda.pip_package(nvidias, major)[1])
                 requirements[nvidias] = cuda.requirement(nvidias, major, _versions(backend))
-            elif any(fnmatch.fnmatchcase(library, pattern) for pattern in project.exclude):
+            elif any(fnmatch.fnmatchcase(library, pattern) for pattern in left_to_the_machine):
                 platform = f"linux_{tags.ARCHITECTURE}"  # manylinux would be a false promise.
         _set_search_path(file, installed_name(name), facts, places)
         with file.open("rb") as opened:

@@ -16,7 +16,7 @@ from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import CCACHE, is_complete, mark_complete, mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
-from jaxwright.kernels import git
+from jaxwright.kernels import diagnostics, git
 from jaxwright.kernels.project import nvcc
 from jaxwright.kernels.project.plan import ProjectBuild
 
@@ -32,6 +32,11 @@ _TOOLS = "ar as c++filt cpp gcc-ar gcc-nm gcc-ranlib ld nm objcopy objdump ranli
 _ARCHIVES = ("libstdc++.a", "libstdc++fs.a", "libsupc++.a", "libgcc.a", "libgcc_eh.a")
 # Hidden, so that this C++ runtime stays apart from every other in the process.
 _RUNTIME = ("-static-libstdc++", "-static-libgcc", f"-Wl,--exclude-libs,{':'.join(_ARCHIVES)}")
+_KEEP_SYMBOLS = """for word; do
+  shift
+  case $word in -s | -Wl,-[sS] | -Wl,--strip-*) ;; *) set -- "$@" "$word" ;; esac
+done
+"""
 
 
 def lay_out(
@@ -62,18 +67,38 @@ def lay_out(
         variables["CONDA_PREFIX"] = str(packages)
         for name in ("include", "lib", "share"):  # In a conda environment they are in sys.prefix.
             _link_all(work / "env" / name, packages.glob(f"{name}/*"))
-    ccache = _ccache(context, build, work)
+    ccache, prelude = _ccache(context, build, work), ""
+    if build.diagnostics:
+        # ccache would change the paths by which a debugger finds the sources.
+        ccache, prelude = [], _KEEP_SYMBOLS
+        after += ["-g", f"-fdebug-prefix-map={work / 'source'}={build.source.tree.root}"]
+        after += ["-O0"] * build.diagnostics.debug + build.diagnostics.sanitizer_options
+        variables |= _for_diagnostics(context, build)
     for name, real in _COMPILERS.items():
-        _script(programs / name, [*ccache, gcc / f"bin/{_TARGET}-{real}", *before], after)
+        _script(programs / name, [*ccache, gcc / f"bin/{_TARGET}-{real}", *before], after, prelude)
         (programs / f"{_TARGET}-{name}").symlink_to(name)  # As conda's mpicc calls it.
     for name in _TOOLS.split():
         _script(programs / name, [gcc / f"bin/{_TARGET}-{name}"])
+    if build.diagnostics:
+        _script(programs / "strip", ["true"])
     if build.cuda_major:
         variables |= _cuda(context, build, work / "cuda", programs)
         path.insert(1, work / "cuda/bin")
     else:  # Or a build that looks for nvcc would take the machine's.
         _script(programs / "nvcc", ["sh", "-c", "echo nvcc: error: CUDA is turned off >&2; exit 1"])
     return variables | {"PATH": _before(context, "PATH", path)}
+
+
+def _for_diagnostics(context: Context, build: ProjectBuild) -> dict[str, str]:
+    variables = {}
+    if build.diagnostics.debug:
+        given = context.environ.get("NVCC_APPEND_FLAGS", "")
+        variables["NVCC_APPEND_FLAGS"] = f"{given} --device-debug"
+    if build.diagnostics.sanitizers:  # A build may run or import what it has compiled.
+        folder = diagnostics.runtime_folder(context, build.toolchains["cxx"])
+        variables["LD_LIBRARY_PATH"] = _before(context, "LD_LIBRARY_PATH", [folder])
+        variables["ASAN_OPTIONS"] = "detect_leaks=0:verify_asan_link_order=0"
+    return variables
 
 
 def _ccache(context: Context, build: ProjectBuild, work: Path) -> list[str | Path]:
@@ -129,7 +154,16 @@ def _cuda(context: Context, build: ProjectBuild, root: Path, programs: Path) -> 
     real = (root / "bin/nvcc").rename(root / "bin/nvcc-real")  # It looks beside this name.
     options = " ".join(map(cuda.gencode, build.architectures))
     when = "always" if build.has_asked_architectures else "default"
-    _script(root / "bin/nvcc", [sys.executable, "-IS", nvcc.__file__, real, when, options])
+    *settings, ccache = [""] if build.diagnostics else _ccache(context, build, root.parent)
+    names = " ".join(lock.folder_name for lock in build.toolchains.values())
+    # By default it would know a compiler by the date of our script, which is new in each build.
+    settings += (
+        ["CCACHE_COMPILERTYPE=nvcc", f"CCACHE_COMPILERCHECK=string:{names}"] if ccache else []
+    )
+    stand_in: list[str | Path] = [sys.executable, "-IS", nvcc.__file__, real, ccache, when, options]
+    _script(
+        root / "bin/nvcc", [*settings, *stand_in], prelude=f"export NVCC_CCBIN={programs}/g++\n"
+    )
     for_cmake = ";".join(map(cuda.cmake_architecture, build.architectures))
     variables = {
         **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), str(root)),
@@ -151,10 +185,12 @@ def _link_all(folder: Path, paths: Iterable[Path]) -> None:
             (folder / path.name).symlink_to(path)
 
 
-def _script(path: Path, before: Iterable[str | Path], after: Iterable[str] = ()) -> None:
+def _script(
+    path: Path, before: Iterable[str | Path], after: Iterable[str] = (), prelude: str = ""
+) -> None:
     path.parent.mkdir(exist_ok=True)
     words = f'{shlex.join(map(str, before))} "$@" {shlex.join(after)}'
-    path.write_bytes(os.fsencode(f"#!/bin/sh\nexec {words}\n"))
+    path.write_bytes(os.fsencode(f"#!/bin/sh\n{prelude}exec {words}\n"))
     path.chmod(0o755)
 
 

@@ -9,9 +9,10 @@ from jaxwright import cuda
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
+from jaxwright.kernels import diagnostics
 from jaxwright.kernels.project.plan import ProjectBuild
 from jaxwright.pipeline.built import BuiltWheel
-from jaxwright.wheel import ffi, jax_requirements, machine_paths, metadata
+from jaxwright.wheel import ffi, jax_requirements, machine_paths, metadata, versions
 from jaxwright.wheel.info import WheelInfo
 
 
@@ -61,8 +62,9 @@ def make(context: Context, project: ProjectBuild, timestamp: int, scratch: Path)
         if added := [n for n in lines if cuda.EXTRA in n and n not in built.requirements]:
             names = ", ".join(line.partition(";")[0] for line in added)
             details.append(f"Its {cuda.EXTRA} extra brings {names}.")
-        label = ".".join(filter(None, [built.version.local, project.label]))
-        version = Version(f"{built.version.public}+{label}".removesuffix("+"))
+        version = versions.with_label(built.version, project.label)
+        version = versions.with_label(version, project.diagnostics.label(repaired.needed))
+        details += diagnostics.how_to_run(context, project.toolchains["cxx"], version)
         path = contents.write(Path(tempfile.mkdtemp(dir=scratch)), version, timestamp)
     for note in notes:
         context.console.note(note)
