@@ -3,6 +3,7 @@
 python benchmarks/projects.py [--repeats N] [--json FILE]
 """
 
+import itertools
 import resource
 import shutil
 import statistics
@@ -19,41 +20,48 @@ def measure(sandbox: Sandbox) -> Figures:
     download = ("download", "--no-deps", "--no-binary=jaxbind", PROJECT.replace("-", "=="))
     run(sys.executable, "-Im", "pip", *download, cwd=scratch)
 
-    def ours() -> float:
-        shutil.rmtree(sandbox.cache / "projects", ignore_errors=True)
+    numbers = itertools.count()
+
+    def ours(*, is_cached: bool = True, is_edited: bool = False) -> float:
+        if not is_cached:
+            shutil.rmtree(sandbox.cache / "jaxwright-ccache", ignore_errors=True)
+        if is_edited:
+            with (folder / "src/_jaxbind.cc").open("a") as source:
+                source.write(f"int edit = {next(numbers)};\n")
         return sandbox.build("kernels", str(folder))
 
-    def ordinary(installer: str) -> float:
+    def ordinary() -> float:
         python = next(sandbox.cache.glob("tools/*/bin/python"))
-        return run(python, "-Im", "build", "-w", f"--installer={installer}", cwd=folder)
+        return run(python, "-Im", "build", "-w", cwd=folder)
 
     def timed(build: Callable[[], float]) -> tuple[float, float]:
-        """Wall and processor time, from fresh sources: jaxbind keeps its build folder."""
+        """Wall and processor time, from fresh sources."""
         shutil.rmtree(folder, ignore_errors=True)
         shutil.unpack_archive(scratch / f"{PROJECT}.tar.gz", scratch)
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         return build(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
-    builds = {"ours": ours, "pip": lambda: ordinary("pip"), "uv": lambda: ordinary("uv")}
-    # They take turns, and the first round fills every cache.
+    builds = {
+        "with an empty ccache": lambda: ours(is_cached=False),
+        "unchanged": ours,
+        "after a one-line edit": lambda: ours(is_edited=True),
+        "baseline": ordinary,
+    }
+    # They take turns, and the first round downloads everything.
     rounds = [{n: timed(b) for n, b in builds.items()} for _ in range(sandbox.repeats + 1)][1:]
-
-    def against(installer: str) -> dict[str, float]:
-        seconds, processor = map(statistics.median, zip(*(r["ours"] for r in rounds), strict=True))
-        theirs = [*map(statistics.median, zip(*(r[installer] for r in rounds), strict=True))]
-        return {
-            "seconds": seconds,
-            "baseline": theirs[0],
-            "ratio": seconds / theirs[0],
-            "ratio of processor time": processor / theirs[1],
-        }
-
-    timed(ours)
-    unchanged = sandbox.median(lambda: sandbox.build("kernels", str(folder)))
+    medians = {
+        name: [*map(statistics.median, zip(*(one[name] for one in rounds), strict=True))]
+        for name in builds
+    }
+    baseline, its_processor = medians.pop("baseline")
     return {
-        "against build": against("pip"),
-        "against build --installer=uv": against("uv"),
-        "unchanged": {"seconds": unchanged},
+        name: {
+            "seconds": seconds,
+            "baseline": baseline,
+            "ratio": seconds / baseline,
+            "ratio of processor time": processor / its_processor,
+        }
+        for name, (seconds, processor) in medians.items()
     }
 
 

@@ -152,7 +152,7 @@ def test_pip_installs_it_editable(project, stock_jax, store):
 @pytest.mark.thorough
 def test_uv_builds_a_wheel_from_the_sdist(project, uv, checkout):
     build = ("build", f"--python={sys.executable}", "-Cmin_jaxlib=0.10.2")
-    assert 'write "jax>=0.10.2"' in uv(*build, cwd=project, status=2)
+    assert 'write "jax>=0.10.2"' in uv(*build, cwd=project, status=1)
     with edited(project / "pyproject.toml", '"jax>=0.6.0"', '"jax>=0.10.2", "jaxlib>=0.10.2"'):
         uv(*build, cwd=project)
     wheel = project / "dist/tiny-1.0-py3-none-manylinux_2_17_x86_64.whl"

@@ -19,7 +19,7 @@ PYTHON = f"cp3{sys.version_info.minor}"
 CMAKE = "scikit_build_core.build"
 
 CUDA_PROJECT = {
-    "pyproject.toml": pyproject(CMAKE, ["scikit-build-core"]),
+    "pyproject.toml": pyproject(CMAKE, ["scikit-build-core"], "dependencies = ['jax']"),
     "CMakeLists.txt": """
         cmake_minimum_required(VERSION 3.18)
         project(tiny LANGUAGES CUDA)
@@ -187,18 +187,18 @@ def test_asking_for_gpu_code_that_is_not_made_is_an_error(kernels, tmp_path):
 
 @pytest.mark.thorough
 def test_debug_and_sanitize(kernels, test_tools, tmp_path):
-    source = "int Value(void) {\n  volatile int local = 2147483647;\n  return local + 1;\n}\n"
+    source = "int Value(void) {\n  volatile int local = 99;\n  return 1 << local;\n}\n"
     setup = PLAIN_SETUP.format(before="", more="extra_link_args=['-Wl,-s']")
     folder = write(tmp_path / "source", {**PLAIN, "setup.py": setup, "value.c": source})
     kernels(folder, "--debug")
     shown = stopped_in_gdb(test_tools, wheels_in(tmp_path / "out")["tiny"], "value.c:3", tmp_path)
-    assert "local = 2147483647" in shown
-    assert "return local + 1;" in shown
+    assert "local = 99" in shown
+    assert "return 1 << local;" in shown
 
     call = "import ctypes, glob, tiny; ctypes.CDLL(*glob.glob(tiny.__path__[0] + '/*.so')).Value()"
     flags = ("--sanitize=address,undefined", f'--test_command=python -c "{call}"')
     output = kernels(folder, *flags, status=1)
-    assert "value.c:3:16: runtime error: signed integer overflow" in output
+    assert "value.c:3:12: runtime error: shift exponent 99" in output
     kernels(folder, flags[0])
     assert sorted(name.split("-")[1::3] for name in hashes_in(tmp_path / "out")) == [
         ["1.0+asan.ubsan", "linux_x86_64.whl"],

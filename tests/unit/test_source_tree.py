@@ -93,6 +93,18 @@ def test_links_stay_inside_the_copy(tmp_path):
     assert (copy / "libold.so").stat().st_mtime < (copy / "include/a.h").stat().st_mtime - 1e6
 
 
+def test_links_and_absent_submodules_do_not_make_a_version_dirty(tmp_path):
+    inner = commit(write(tmp_path / "inner", empty("b.h")))
+    folder = commit(write(tmp_path / "p", empty("a.h")))
+    git(folder, "-c", "protocol.file.allow=always", "submodule", "add", inner, "sub")
+    links = {"one": "./a.h", "two": "one", "absolute": folder / "a.h", "out": "../inner/b.h"}
+    for name, target in {**links, "broken": "/none"}.items():
+        os.symlink(target, folder / name)  # noqa: PTH211 (A Path would drop the dot.)
+    git(commit(folder, "v1"), "submodule", "deinit", "sub")
+    copy = SourceTree.read(folder, []).copy_to(tmp_path / "copy")
+    assert git(copy, "describe", "--tags", "--dirty") == "v1\n"
+
+
 def test_without_gits_answer_nothing_is_guessed(tmp_path, monkeypatch):
     folder = commit(write(tmp_path / "p", empty("setup.py")))
     monkeypatch.setenv("GIT_DIR", os.devnull)  # As in a hook.

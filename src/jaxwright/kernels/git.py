@@ -83,6 +83,19 @@ def copy_metadata(repository: Path, copy: Path) -> None:
         _ask(
             Path("/"), "config", f"--file={ours / 'config'}", "--replace-all", f"core.{key}", value
         )
+    # A version would say "dirty" for a link that the copy had to change, or an absent submodule.
+    names = [
+        name
+        for name in tracked(repository)
+        if _link_text(repository / name) != _link_text(copy / name)
+        or (os.path.isdir(repository / name) and not os.path.lexists(copy / name))  # noqa: PTH112
+    ]
+    if listed := "".join(f"{name}\0" for name in names):
+        _ask(copy, "update-index", "--assume-unchanged", "-z", "--stdin", given=listed)
+
+
+def _link_text(path: Path) -> str | None:
+    return os.readlink(path) if path.is_symlink() else None  # noqa: PTH115 (As it is spelled.)
 
 
 def describe(folder: Path) -> tuple[str, int, str, bool] | None:

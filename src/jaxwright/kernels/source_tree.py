@@ -58,7 +58,10 @@ class SourceTree:
             source, copy = self.root / name, destination / name
             copy.parent.mkdir(parents=True, exist_ok=True)
             if source.is_symlink() and (real := _real(source)).is_relative_to(self.root):
-                copy.symlink_to(os.path.relpath(real, source.parent))
+                text = source.readlink()
+                way = Path(os.path.normpath(Path(name).parent / text))
+                stays = not way.is_absolute() and ".." not in way.parts
+                copy.symlink_to(text if stays else os.path.relpath(real, source.parent))
                 continue
             with contextlib.suppress(FileNotFoundError):  # It was deleted since it was listed.
                 shutil.copy2(source, copy)

@@ -184,10 +184,12 @@ def build(context: Context, plan: ProjectPlan) -> Iterator[Built]:
 
 
 def check(context: Context, plan: ProjectPlan, built: Built, beside: Sequence[Path]) -> Report:
-    """A project's wheels are always audited."""
+    """A project's wheels are audited, except those that are built for finding faults."""
     from jaxwright.checks.audit.suite import run_audit
 
-    audit = run_audit(context, [*dict.fromkeys(built.paths.values())], {}, brief=True)
+    paths = [*dict.fromkeys(built.paths.values())]
+    is_diagnostic = any(project.diagnostics for project in plan.builds.values())
+    audit = Report(()) if is_diagnostic else run_audit(context, paths, {}, brief=True)
     results = list(audit.checks)
     for key, project in plan.builds.items() if plan.smoke and not audit.exit_status else ():
         from jaxwright.kernels import testing
