@@ -25,7 +25,7 @@ _OPENING = f"""\
 
 {SYNTAX}
 A flag cannot be abbreviated. A key has the flag's name without the dashes, and the tables below
-give the type of its value. [Settings](details/settings.md) says where the file is found.
+give the type of its value. [Settings](settings.md) says where the file is found.
 """
 _TYPES = {
     "switch": "true or false",
@@ -75,7 +75,7 @@ def _of_command(name: str) -> Iterator[str]:
     yield from _flags({key: flag for key, flag in own.items() if flag.is_shown or key in arguments})
     if hidden := {key: flag for key, flag in own.items() if not flag.is_shown}:
         yield "JAX's own `build.py` has these flags too. One that changes native code needs a"
-        yield "[source build](details/source-builds.md).\n"
+        yield "[source build](source-builds.md).\n"
         yield from _flags(hidden)
 
 

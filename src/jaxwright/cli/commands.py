@@ -63,13 +63,13 @@ COMMANDS = {
         "install wheels into a new environment, and check that they work",
         "Installs wheels into a new environment, and checks that JAX works with them.",
         ("smoke", "smoke dist --device gpu"),
-        "details/checks.md",
+        "checking.md",
     ),
     "audit": Command(
         "check wheels without running them",
         "Checks the archive, metadata and libraries of any wheels, without running their code.",
         ("audit dist --budget jaxlib=100MB",),
-        "details/checks.md",
+        "checking.md",
     ),
     "doctor": Command(
         "say why an installed JAX is broken, and how to fix it",
@@ -94,26 +94,26 @@ COMMANDS = {
         "let a Bazel project of your own load jaxwright's rules",
         "Downloads the compilers, and tells a Bazel project where they and jaxwright's rules are.",
         ("configure examples/bazel_project",),
-        "details/bazel.md",
+        "bazel.md",
     ),
     "fetch": Command(
         "download everything that an offline build needs",
         "Downloads everything that a build needs into ./jaxwright-offline, or --output_path.\n"
         "Put `fetch` before the arguments of build, release, kernels or plugin.",
         ("fetch --enable_cuda", "fetch kernels examples/rms_norm --name rms-norm"),
-        "details/downloads.md",
+        "downloads.md",
     ),
     "lock": Command(
         "pin the official wheels of a JAX release",
         "Pins the official wheels of a JAX release by SHA-256, so that you can build on them.",
         ("lock 0.12.2",),
-        "details/building.md",
+        "building.md",
     ),
     "clean": Command(
         "show what jaxwright has downloaded, and remove what is unused",
         "Shows what the cache folder holds, stops its Bazel servers, and removes what is unused.",
         ("clean --dry_run", "clean --all"),
-        "details/downloads.md",
+        "downloads.md",
     ),
 }
 

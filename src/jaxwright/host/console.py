@@ -124,6 +124,8 @@ class Console:
             yield report
         finally:
             start.cancel()
+            if start.is_alive():
+                start.join()
 
     @contextlib.contextmanager
     def _bar(self, title: str) -> Iterator[ReportProgress]:
