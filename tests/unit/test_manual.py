@@ -1,11 +1,15 @@
 import re
+import runpy
+import shlex
+from jaxwright.cli.commands import COMMANDS, VARIABLES
+from jaxwright.request import flags
 
 import pytest
 
 from jaxwright.cli import main
 from jaxwright.cli.arguments import parse
 from jaxwright.kernels.settings import Settings
-from manual import PAGES, blocks, commands, session
+from manual import PAGES, REPOSITORY, blocks, commands, session
 
 SHOWN = {" ".join(words): words for page in PAGES for words in commands(page)}
 TYPED = (words for page in ("docs/kernels.md", "docs/plugins.md") for words, _ in session(page))
@@ -48,3 +52,32 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_the_reference_is_current():
+    page = runpy.run_path(str(REPOSITORY / "ci/write_reference.py"))
+    assert page["PAGE"].read_text() == page["text"](), "run ci/write_reference.py"
+
+
+@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"cache"}))
+def test_a_commands_help_has_examples_that_it_understands(name, capsys):
+    with pytest.raises(SystemExit):
+        parse([name, "--help"])
+    shown = capsys.readouterr().out
+    for example in COMMANDS[name].examples:
+        assert f"jaxwright {example}" in shown
+        assert parse(shlex.split(example)).command == name
+
+
+def test_help_opens_with_every_command(capsys):
+    with pytest.raises(SystemExit):
+        parse(["--help"])
+    listed = [line.split()[0] for line in capsys.readouterr().out.split("\n\n")[1].splitlines()[1:]]
+    assert sorted(listed) == sorted([*flags.COMMANDS, "cache", "fetch"])
+
+
+def test_the_reference_has_each_variable_that_a_message_or_a_page_names():
+    sources = [*PAGES, *REPOSITORY.glob("src/jaxwright/**/*.py")]
+    texts = [path.read_text() for path in sources if path.name != "CONTRIBUTING.md"]
+    said = r"(?:`|[Ss]et |and |or |\$)((?:JAXWRIGHT|JAXLIB)_[A-Z_]+)"
+    assert {name for text in texts for name in re.findall(said, text)} <= VARIABLES.keys()

@@ -132,6 +132,7 @@ VARIABLES = {
     "JAXWRIGHT_CACHE_DIR": "The cache folder, which holds jaxwright's downloads and Bazel's files. "
     "The default is $XDG_CACHE_HOME/jaxwright, or ~/.cache/jaxwright.",
     "JAXWRIGHT_NIGHTLY_INDEX": "The default of --nightly_index. Empty turns nightlies off.",
+    "JAXWRIGHT_EMULATED": "jaxwright sets it to aarch64 for your tests when they run emulated.",
     "BAZELISK_BASE_URL": "A mirror of Bazel's own downloads, for a version that conda-forge lacks.",
     "SOURCE_DATE_EPOCH": "The date of the files in a wheel. The default is 1980.",
     "ML_WHEEL_TYPE": "The kind of version, as in JAX's build: snapshot, release, nightly, custom.",
