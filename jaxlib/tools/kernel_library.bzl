@@ -68,6 +68,9 @@ def _nvcc_options(ctx, name, gcc):
         options += ["-Xcudafe={}={}".format(flag, name), "-Xcicc={},{}".format(flag, name)]
     return options
 
+def _nvcc_files(ctx, nvcc):
+    return nvcc.run_files if ctx.attr.no_cccl else depset(transitive = [nvcc.run_files, nvcc.cccl_files])
+
 def _compile(ctx, source, stem, shared):
     """Declares the compile of one source, and returns what a link needs to know of it."""
     platform, gcc = _PLATFORMS[source.extension], toolchain_of(ctx, GCC)
@@ -89,13 +92,13 @@ def _compile(ctx, source, stem, shared):
     inputs, tools, program = [shared.defines, shared.headers], [gcc.run_files], gcc.program
     if is_for_nvcc:
         nvcc = toolchain_of(ctx, NVCC)
-        tools += [nvcc.run_files, depset([program])]
+        tools += [_nvcc_files(ctx, nvcc), depset([program])]
         program = nvcc.program
         own = _nvcc_options(ctx, _plain(name), gcc) + own + ctx.attr.nvcc_options
     else:
         if platform == "cuda":
             nvcc = toolchain_of(ctx, NVCC)
-            tools.append(nvcc.run_files)
+            tools.append(_nvcc_files(ctx, nvcc))
             own += ["-isystem", nvcc.root + "/include", "-isystem", nvcc.root + "/include/cccl"]
         if is_c:
             tools.append(gcc.c_files)
@@ -229,6 +232,7 @@ kernel_library = rule(
         "includes": attr.string_list(doc = "Folders to search, for dependents too."),
         "libraries": attr.label_list(allow_files = True, doc = "Archives, objects and shared libraries to link. The last are bundled."),
         "linkopts": attr.string_list(doc = "They may use $(location) of `additional_linker_inputs`."),
+        "no_cccl": attr.bool(doc = "Leaves out Thrust, CUB and libcu++, whose 1,700 files Bazel checks in each build."),
         "nvcc_options": attr.string_list(doc = "In compiles of this library's .cu files."),
         "platform": attr.string(values = ["", "cpu", "cuda"], doc = "The only link that gets its libraries and options."),
         "requires": attr.string_list(doc = "Requirements that the wheel gains."),

@@ -66,7 +66,9 @@ def test_install_writes_only_what_changed(checkout, mixed, user, mine, tmp_path)
     build(flag, env=active)
     assert os.access(user.site_packages / "jaxlib/mine.py", os.X_OK)
     build(env=active)
-    assert not list(user.site_packages.glob("jaxlib/**/mine*"))
+    (kept,) = user.site_packages.glob("jaxlib/**/mine*")
+    assert (kept.name, kept.read_text()) == ("mine.py.edited", "x = 9")
+    kept.unlink()
 
     output = checkout.build(tmp_path / "out", f"--install={user.root}", "--version_suffix=.post1")
     assert f"still has jax-cuda12-pjrt {RELEASE}+jw" in output

@@ -15,6 +15,7 @@ def _tool_impl(ctx):
 
 _FILES = {
     "c_files": "What a compile of C reads, beside `run_files`.",
+    "cccl_files": "The headers of Thrust, CUB and libcu++, beside nvcc's `run_files`.",
     "fingerprint": "A file that names the release.",
     "link_files": "What a link reads.",
     "objcopy_files": "objcopy, and then what it needs.",

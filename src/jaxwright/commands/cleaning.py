@@ -69,7 +69,7 @@ def _clean(context: Context, *, everything: bool, dry_run: bool) -> list[CacheIt
         for item in (item for item in items if item.removed and not dry_run):
             _remove(item.path)
         for name in () if dry_run or not is_alone else FOLDERS:
-            _remove_if_empty(cache / name)
+            _give_up(cache / name, is_cleared=everything and not busy)
 
     console.say(f"In {cache}:", *_summary(items, "would go" if dry_run else "removed"))
     if others:
@@ -160,14 +160,14 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path)
 
 
-def _remove_if_empty(folder: Path) -> None:
-    if (
-        folder.is_dir()
-        and not folder.is_symlink()
-        and {p.name for p in folder.iterdir()} <= {MARKER}
-    ):
-        (folder / MARKER).unlink(missing_ok=True)
-        folder.rmdir()
+def _give_up(folder: Path, *, is_cleared: bool) -> None:
+    """Remove a folder that holds nothing, and our marker from one that holds nothing of ours."""
+    if folder.is_dir() and not folder.is_symlink():
+        is_empty = {path.name for path in folder.iterdir()} <= {MARKER}
+        if is_empty or is_cleared:
+            (folder / MARKER).unlink(missing_ok=True)
+        if is_empty:
+            folder.rmdir()
 
 
 def _summary(items: list[CacheItem], heading: str) -> list[str]:

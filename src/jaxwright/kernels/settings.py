@@ -37,6 +37,7 @@ class Settings:
     cuda_sources: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     conda_packages: tuple[str, ...] = ()
+    cccl: bool = True
     package: str | None = None
     package_data: tuple[str, ...] = ()
     #: The handler of each target, by "cpu" and "cuda".
@@ -70,8 +71,10 @@ class Settings:
         package, targets = table.pop("package", None), _targets(table.pop("targets", {}))
         if package is not None and not _is_line(package):
             raise ValueError('`package` must name a folder, such as "my_kernels".')
+        if not isinstance(cccl := table.pop("cccl", True), bool):
+            raise ValueError("`cccl` must be true or false.")
         lists: dict[str, Any] = {key: _strings(key, value) for key, value in table.items()}
-        settings = cls(**lists, package=package, targets=targets)
+        settings = cls(**lists, cccl=cccl, package=package, targets=targets)
 
         _refuse_unknown(settings.nvidia_libraries, cuda.LIBRARIES, "NVIDIA library")
         for define in settings.defines:

@@ -117,6 +117,7 @@ def _of_folder(package: _Package, folder: KernelFolder, plan: KernelPlan) -> Fil
         hdrs_by_src=read,
         includes=list(map(starlark.file_name, folder.search)),
         local_hdrs=[f":{name}" for name in local],
+        no_cccl=not settings.cccl,
         nvcc_options=settings.nvcc_options,
         replaced_options=folder.option_files.replaced,
         require_handler=True,
