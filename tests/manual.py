@@ -22,9 +22,7 @@ def session(page):
 
 def commands(page):
     """The arguments of each jaxwright command that stands on a line of its own."""
-    pattern = (
-        r"(?m)^(?:    |\$ |cd \w+ && )?(?:python build/build\.py|jaxwright(?= +-| +\w+ +[-~.A-Z]))(.*)"
-    )
+    pattern = r"(?m)^(?:    |\$ |cd \w+ && )?(?:python build/build\.py|jaxwright(?= +-| +\w+ +[-~.A-Z]))(.*)"
     text = (REPOSITORY / page).read_text()
     return [shlex.split(line, comments=True) for line in re.findall(pattern, text)]
 

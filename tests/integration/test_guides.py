@@ -1,4 +1,4 @@
-"""Each guide, done as it is written. Those for kernels and plugins are with their subjects' tests."""
+"""Each guide, done as it is written. test_backend.py and test_plugin.py do two more."""
 
 import os
 import sys

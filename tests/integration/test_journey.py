@@ -34,6 +34,8 @@ def test_build_release_install_and_check_twice(checkout, first_build, stock_jax,
         assert released["version"].startswith(f"{RELEASE}+{number}.")
         assert [c["status"] for c in released["checks"] if c["id"].endswith(".tests")] == ["pass"]
 
+        assert len(printed.splitlines()) <= 50
+        assert "PyPI" not in printed
         recipe = re.search(r"with pip:\n +(pip .*)", printed)[1]
         run(python, "-Im", *shlex.split(recipe))
         assert run(python, "-Ic", "import jax.ours; print(jax.ours.NUMBER)").endswith(f"{number}\n")

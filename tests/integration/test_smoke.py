@@ -88,7 +88,7 @@ def test_a_wrong_kernel_fails_on_another_release(checkout, smoke, dist, tmp_path
 
 def test_a_version_that_jax_refuses_fails_the_build(small, tmp_path):
     output = small.build(tmp_path, "--version_suffix=.post1", "--smoke", status=1)
-    assert "will not resolve" in output
+    assert "will not resolve" in small.build(tmp_path, "--version_suffix=.post1")
     assert "fail  install.resolve" in output
     assert "smoke: 0 passed, 1 failed" in output
 

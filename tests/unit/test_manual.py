@@ -1,14 +1,14 @@
 import re
 import runpy
 import shlex
-from jaxwright.cli.commands import COMMANDS, VARIABLES
-from jaxwright.request import flags
 
 import pytest
 
 from jaxwright.cli import main
 from jaxwright.cli.arguments import parse
+from jaxwright.cli.commands import COMMANDS, VARIABLES
 from jaxwright.kernels.settings import Settings
+from jaxwright.request import flags
 from manual import PAGES, REPOSITORY, blocks, commands, session
 
 SHOWN = {" ".join(words): words for page in PAGES for words in commands(page)}

@@ -103,9 +103,14 @@ class Report:
                 lines.append(CheckResult(group, "skip", reasons[0]))
         return (*lines, *amiss)
 
-    def show(self, context: Context, command: str) -> None:
-        text = self.to_text(verbose=context.console.verbose)
-        context.console.say(text, f"{command}: {self.totals()}")
+    def show(self, context: Context, command: str, *, brief: bool = False) -> None:
+        """If nothing failed, a `brief` report has only its warnings and its totals."""
+        console, shown = context.console, self
+        if (console.is_brief or (brief and not console.verbose)) and not self.exit_status:
+            console.record(self.to_text())
+            shown = Report(tuple(result for result in self.checks if result.status == "warn"))
+        text = shown.to_text(verbose=console.verbose)
+        console.say(*filter(None, [text]), f"{command}: {self.totals()}")
         if self.exit_status and context.console.log_path:
             context.console.say(f"Full log: {context.console.log_path}")
 

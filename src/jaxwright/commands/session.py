@@ -53,7 +53,12 @@ def command(flags_type: Callable[_P, _F]) -> Callable[[Callable[[_F], _T]], Call
 def session(command: str, flags: CommonFlags) -> Iterator[Context]:
     """Make the context of one call, with its log."""
     timestamps = bool(getattr(flags, "detailed_timestamped_log", False))
-    console = Console(quiet=flags.quiet, verbose=bool(flags.verbose), timestamps=timestamps)
+    console = Console(
+        quiet=flags.quiet,
+        verbose=bool(flags.verbose),
+        timestamps=timestamps,
+        brief=command == "release",
+    )
     file = flags.settings if isinstance(flags.settings, settings.SettingsFile) else None
     context = Context(console, settings=file.path if file else None)
     if folder := getattr(flags, "offline", None):

@@ -25,9 +25,16 @@ class Console:
     """Reports progress. It is safe to use from several threads. A quiet one only logs."""
 
     def __init__(
-        self, *, quiet: bool = False, verbose: bool = False, timestamps: bool = False
+        self,
+        *,
+        quiet: bool = False,
+        verbose: bool = False,
+        timestamps: bool = False,
+        brief: bool = False,
     ) -> None:
         self.verbose = verbose or timestamps
+        #: Whether quick steps, and checks that pass, are only logged.
+        self.is_brief = brief and not self.verbose
         self._quiet = quiet and not self.verbose
         self.log_path: Path | None = None
         self.notes: list[str] = []
@@ -89,7 +96,9 @@ class Console:
         started = time.monotonic()
         with self._bar(title) if self._draws_bars else self._plain_lines(title) as report:
             yield report
-        self.say(f"{title}: done in {time.monotonic() - started:.1f} s")
+        seconds = time.monotonic() - started
+        show = self.record if self.is_brief and seconds < _SLOW_STEP else self.say
+        show(f"{title}: done in {seconds:.1f} s")
 
     def _show(self, text: str, stream: TextIO) -> None:
         self.record(text)

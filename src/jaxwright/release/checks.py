@@ -56,7 +56,7 @@ def smoke(
     """`python` is what `smoke_python` returned."""
     if isinstance(python, str):
         return [CheckResult(f"{one.label}.smoke", "skip", python)]
-    context.console.say(f"\nChecking {one.label}:")
+    context.console.say(f"Checking {one.label}:")
     paths = tuple(wheels[recipe.key].output.path for recipe in one.wheels)
     report = run_smoke(context, SmokeRequest(paths, str(python), device))
     return [replace(result, id=f"{one.label}.{result.id}") for result in report.checks]

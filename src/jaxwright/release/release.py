@@ -159,7 +159,7 @@ class ToRelease:
         self.files |= {file.path.name: file.path for file in files}
         with publish.locked(context, folder), console.step("Copying the release"):
             published = publish.publish(context, wheels, folder, descriptions)
-        listing = (f"  {name}" for name in (*(file.path.name for file in files), *_DESCRIPTIONS))
+        listing = [*(f"  {file.path.name}" for file in files), f"  {', '.join(_DESCRIPTIONS)}"]
         console.say(f"\nrelease: {report.totals()}. In {folder}:", *listing)
         for note in caveats:
             console.note(note)

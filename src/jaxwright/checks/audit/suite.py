@@ -61,11 +61,7 @@ def run_audit(
     if len(audited) == 1:
         next(iter(audited.values())).found.skip("set.", "There is only one wheel.")
     report = Report(tuple(findings.results(list(found.values()))))
-    if brief and not report.exit_status:
-        warned = Report(tuple(result for result in report.checks if result.status == "warn"))
-        context.console.say(*filter(None, [warned.to_text()]), f"audit: {report.totals()}")
-    else:
-        report.show(context, "audit")
+    report.show(context, "audit", brief=brief)
     return report
 
 
