@@ -22,7 +22,8 @@ def session(page):
 
 def commands(page):
     """The arguments of each jaxwright command that stands on a line of its own."""
-    pattern = r"(?m)^(?:    |\$ |cd \w+ && )?(?:python build/build\.py|jaxwright(?= +-| +\w+ +[-~.A-Z]))(.*)"
+    program = r"python build/build\.py|jaxwright(?= +-| +\w+ +[-~.A-Z]| audit )"
+    pattern = rf"(?m)^(?:    |\$ |cd \w+ && )?(?:{program})(.*)"
     text = (REPOSITORY / page).read_text()
     return [shlex.split(line, comments=True) for line in re.findall(pattern, text)]
 

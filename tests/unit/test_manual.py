@@ -40,7 +40,7 @@ def test_the_commands_are_found():
 
 
 def test_the_sample_of_kernels_toml_is_valid(tmp_path):
-    (tmp_path / "kernels.toml").write_text(blocks("docs/kernels.md", "toml")[0])
+    (tmp_path / "kernels.toml").write_text(blocks("docs/kernel-folders.md", "toml")[0])
     assert Settings.read(tmp_path).targets["my_op"]["cuda"] == "MyOpCuda"
 
 
