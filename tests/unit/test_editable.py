@@ -58,7 +58,7 @@ def test_a_new_base_version_needs_a_new_install(unpack, tmp_path, capsys):
     editable.unpack(
         Context(), WheelInfo.of(base_wheel(tmp_path, version="0.11.2")), tmp_path / "out"
     )
-    assert "was 0.10.2. Install it again" in capsys.readouterr().err
+    assert "was 0.10.2 until now. Install it again" in capsys.readouterr().err
 
 
 def test_a_failure_while_unpacking_changes_nothing(tmp_path):

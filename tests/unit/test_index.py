@@ -245,7 +245,7 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("can_exchange", [True, False])
+@pytest.mark.parametrize("can_exchange", [True, pytest.param(False, marks=pytest.mark.thorough)])
 def test_after_a_kill_at_any_step_readers_see_whole_releases(release, monkeypatch, can_exchange):
     if not can_exchange:
         monkeypatch.setattr(swap, "_exchange", lambda *_: False)
@@ -377,7 +377,7 @@ def test_a_newer_jax_loses_its_cuda_wheels_only_if_that_is_asked_for(release):
 
 
 def test_a_release_with_no_index_pins_its_wheels_to_each_other(release, monkeypatch):
-    monkeypatch.setattr("jaxwright.release.release.run_audit", lambda *_: api.Report(()))
+    monkeypatch.setattr("jaxwright.release.release.run_audit", lambda *_, **__: api.Report(()))
     *_, kernels, _ = release("a", index=None, enable_cuda=True, json="out.json").wheels
     assert f"jax-cuda12-pjrt=={kernels.version}" in info_of(kernels.path, "METADATA")
     written = json.loads(Path("out.json").read_text())

@@ -89,7 +89,6 @@ QUICK = [
     ("install", "install", "Ctrl-C", "other"),
     ("editable", "editable", "Ctrl-C", "old"),
     ("editable", "editable", "kill", "other"),
-    ("install", "editable install", "kill", "new"),
 ]
 ALL = [(*change, how, name) for change in CHANGES for how in ("kill", "Ctrl-C") for name in BUILDS]
 

@@ -87,7 +87,7 @@ def trust(how, tmp_path, monkeypatch, certificate):
     "how",
     [
         "REQUESTS_CA_BUNDLE",
-        "trusted-host",
+        pytest.param("trusted-host", marks=pytest.mark.thorough),
         pytest.param("cert", marks=pytest.mark.thorough),
         pytest.param("PIP_TRUSTED_HOST", marks=pytest.mark.thorough),
     ],

@@ -121,6 +121,7 @@ def test_a_kernel_edit_compiles_one_wheel_under_the_nightlys_version(main, wheel
     assert "ML_WHEEL_VERSION_SUFFIX=.dev20261224+selfbuilt" in plan.text
 
 
+@pytest.mark.thorough
 def test_a_tree_past_every_nightly_is_told_how_to_get_back(main):
     main.upstream(nightly=23)
     main.upstream(nightly=24)
@@ -165,6 +166,7 @@ def test_an_edit_that_reaches_everything_asks_no_index(main, index):
     assert origins(planned(main, base_version="nightly", from_source="all")) == ["source"] * 3
 
 
+@pytest.mark.thorough
 def test_a_day_serves_for_the_wheels_that_it_has(main):
     main.upstream(nightly=24, wheels=main.bases[:2])
     assert origins(plan := planned(main)) == ["nightly", "nightly", "source"]
@@ -180,6 +182,7 @@ def test_commits_that_are_newer_than_the_last_fetch_are_not_the_users(main):
     assert origins(planned(main)) == ["nightly"] * 3
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("remote", ["upstream", None])
 def test_commits_on_a_forks_main_are_the_users(main, remote):
     commit = main.upstream(nightly=24)
@@ -193,6 +196,7 @@ def test_commits_on_a_forks_main_are_the_users(main, remote):
     assert (origins(plan := planned(main)), plan.warnings) == (["nightly", "nightly", "source"], ())
 
 
+@pytest.mark.thorough
 def test_a_shallow_clone_finds_the_next_days_nightly(main, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2026-12-23T18:00:00Z")
     for number in range(15, 25):
@@ -201,6 +205,7 @@ def test_a_shallow_clone_finds_the_next_days_nightly(main, tmp_path, monkeypatch
     assert f"nightly {day(24)}" in planned(main, jax_source=tmp_path / "shallow").text
 
 
+@pytest.mark.thorough
 def test_a_clone_in_the_cache_folder_shows_added_files(main, monkeypatch):
     fake_executor.install(monkeypatch.setattr)
     main.upstream(nightly=24)
@@ -233,6 +238,7 @@ def test_a_password_that_breaks_the_url_is_not_quoted(password):
     assert "s3cr" not in str(raised.value)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
@@ -260,6 +266,7 @@ def test_a_base_with_the_wrong_hash_stops_the_build(main, index, tmp_path):
     assert not list(tmp_path.glob("cache/bases/*/jaxlib*"))
 
 
+@pytest.mark.thorough
 def test_a_wheel_from_another_commit_than_its_day_is_judged_by_its_own(main, index, monkeypatch):
     fake_executor.install(monkeypatch.setattr)
     earlier = main.upstream()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-import fake_releases
+import pinned_releases
 from fake_wheels import base_wheel, contents_of, info_of, layered
 from jaxwright import api
 from jaxwright.cli import main
@@ -17,7 +17,7 @@ PJRT = "jax_plugins/xla_cuda12"
 
 @pytest.fixture(autouse=True)
 def project():
-    fake_releases.pin("1.0", {"jax/a.py": "a\n", "jaxlib/b.py": "b\n"}, NAMES)
+    pinned_releases.pin("1.0", {"jax/a.py": "a\n", "jaxlib/b.py": "b\n"}, NAMES)
     Path("jaxwright.toml").write_text('base_version = "1.0"\nlayer = false\nenable_cuda = true')
     Path("jax.patch").write_text(appending("jax/a.py", "a\n", "mine"))
     Path("jaxlib.patch").write_text(appending("jaxlib/b.py", "b\n", "mine"))

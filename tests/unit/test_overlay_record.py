@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import fake_releases
+import pinned_releases
 from fake_wheels import contents_of
 from jaxwright import api
 from jaxwright.host.files import write_if_changed
@@ -25,7 +25,7 @@ RELEASES = {
 @pytest.fixture
 def build(workspace):
     for version, files in RELEASES.items():
-        fake_releases.pin(version, files)
+        pinned_releases.pin(version, files)
 
     def run(version, files=(), **flags):
         for name, text in dict(files).items():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-import fake_releases
+import pinned_releases
 from fake_wheels import contents_of
 from jaxwright import api
 from jaxwright.cli import main
@@ -63,8 +63,8 @@ def listed(*patches):
 
 @pytest.fixture(autouse=True)
 def releases():
-    fake_releases.pin("1.0", dict.fromkeys(FILES, OLD))
-    fake_releases.pin("2.0", dict.fromkeys(FILES, NEW))
+    pinned_releases.pin("1.0", dict.fromkeys(FILES, OLD))
+    pinned_releases.pin("2.0", dict.fromkeys(FILES, NEW))
     write_if_changed(Path("patches/first.patch"), change("jax/a.py", 15, "'first'") + TESTS)
     Path("jaxwright.toml").write_text(SETTINGS)
 
