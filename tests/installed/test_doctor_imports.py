@@ -62,6 +62,13 @@ def test_a_namesake_does_not_stand_in_for_a_package_that_the_index_lacks(env, in
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_library_that_gets_jax_through_another_is_tried(env, index, tmp_path):
+    env.pip("uninstall", "oldlib")
+    top = wheel(tmp_path, "top", {"top/__init__.py": BROKEN}, requires=["Middle.Lib"])
+    env.pip("install", "--no-deps", index("middle_lib", "1.0", SOUND), top)
+    assert "top 1.0 uses jax.tree_map" in env.doctor("imports", status=1).said("imports.modules")
+
+
 def test_with_no_network_the_fix_is_said_to_be_untried(env):
     env.pip("uninstall", "opt_einsum")
     env.variables |= {"UV_INDEX_URL": "http://127.0.0.1:9", "UV_HTTP_RETRIES": 0}
@@ -111,6 +118,11 @@ REPORTS = {
         "jax==0.4.24 jaxlib==0.4.24 flax==0.7.2 numpy<2 scipy<1.13 optax==0.1.9"
         " orbax-checkpoint==0.5.3",
         "flax==0.8",
+    ),
+    "google-deepmind/alphafold 1064": (
+        "jax",
+        "jaxlib==0.4.38 jax==0.4.26 numpy==2.2.2 scipy==1.15.1 ml_dtypes==0.5.1",
+        "jaxlib==0.4.26",
     ),
     "pyro-ppl/numpyro 2174": ("numpyro", "jax==0.10.0 numpyro==0.20.1", "numpyro==0.21"),
     "pyro-ppl/numpyro 2051": ("numpyro", "jax==0.7.0 numpyro==0.18.0", "numpyro==0.19.0"),

@@ -4,6 +4,8 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
+from packaging.utils import canonicalize_name
+
 from jaxwright.checks.doctor import causes
 from jaxwright.checks.doctor.context import DoctorContext
 from jaxwright.checks.doctor.session import PUBLIC_MODULES, Run, Session
@@ -58,9 +60,15 @@ def failures(
 def libraries_in(installation: Installation, named: Sequence[str]) -> dict[str, Package | None]:
     """By module. Those that the user `named` have no package, and so must always import."""
     found: dict[str, Package | None] = {}
-    for package in installation.packages.values():
-        if package not in installation.of_jax and _needs_jax(installation, package, "jax"):
-            found |= dict.fromkeys(_modules_of(package), package)
+    others = [p for p in installation.packages.values() if p not in installation.of_jax]
+    chosen = [package for package in others if _needs_jax(installation, package, "jax")]
+    waiting = [package for package in chosen if _needs_jax(installation, package)]
+    while waiting:  # Many a library gets JAX only through another, as haliax does through equinox.
+        name = waiting.pop().name
+        users = [p for p in others if p not in chosen and _needs(installation, p, name)]
+        chosen, waiting = chosen + users, waiting + users
+    for package in chosen:
+        found |= dict.fromkeys(_modules_of(package), package)
     return found | dict.fromkeys(named)
 
 
@@ -85,6 +93,10 @@ def _needs_jax(installation: Installation, package: Package, extra: str = "") ->
     if "jax" not in package.metadata.partition("\n\n")[0].lower():  # Parsing is slow.
         return False
     return any(r.name.lower() in ("jax", "jaxlib") for r in installation.needs_of(package, extra))
+
+
+def _needs(installation: Installation, package: Package, name: str) -> bool:
+    return any(canonicalize_name(r.name) == name for r in installation.needs_of(package))
 
 
 def _modules_of(package: Package) -> list[str]:
