@@ -28,6 +28,10 @@ assert not hasattr(jax, "shard_map")  # It came with 0.6.1.
 """
 
 
+def processor_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def measure(sandbox: Sandbox) -> Figures:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # It would slow only the loop.
     (sandbox.scratch / "script.py").write_text(SCRIPT)
@@ -62,10 +66,15 @@ def measure(sandbox: Sandbox) -> Figures:
 
     figures = {}
     for name in ("cold", "warm"):
-        (boundary, whole), baseline = search(), loop()
+        before = processor_seconds()
+        boundary, whole = search()
+        between, baseline = processor_seconds(), loop()
         for part, seconds in (("boundary", boundary), ("whole", whole)):
             ratio = seconds / baseline
             figures[f"{part}, {name}"] = {"seconds": seconds, "baseline": baseline, "ratio": ratio}
+        # On a busy machine this one is steadier.
+        of_processor = (between - before) / (processor_seconds() - between)
+        figures[f"whole, {name}"]["ratio of processor time"] = of_processor
     return figures
 
 

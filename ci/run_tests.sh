@@ -22,6 +22,12 @@ if ! PATH="$PATH:/usr/sbin" command -v nginx > /dev/null && [[ $EUID -eq 0 ]]; t
   apt-get install -y -qq --no-install-recommends nginx-light
 fi
 
+# The thorough tests run the Windows jaxlib under Wine.
+if [[ "$*" == --thorough || "$*" == *test_windows* ]] && ! command -v wine > /dev/null && [[ $EUID -eq 0 ]]; then
+  apt-get update -qq
+  apt-get install -y -qq --no-install-recommends wine wine64
+fi
+
 JAXWRIGHT_TEST_TOOLS=$(PYTHONPATH=src .venv/bin/python ci/install_test_tools.py)
 export JAXWRIGHT_TEST_TOOLS
 

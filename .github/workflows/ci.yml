@@ -33,7 +33,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - name: Allow what the tests need
         run: |
-          sudo apt-get update -qq && sudo apt-get install -y -qq nginx-light
+          sudo apt-get update -qq && sudo apt-get install -y -qq nginx-light wine wine64
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ci/run_tests.sh --thorough
 

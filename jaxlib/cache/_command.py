@@ -12,6 +12,7 @@ from typing import Any
 
 from . import _upkeep
 from ._explain import explain
+from ._files import without_scheme
 from ._migration import migrate
 
 _Report = dict[str, Any]
@@ -46,7 +47,10 @@ def main(argv: Sequence[str], prog: str) -> int:
     else:
         for line in _RENDERERS[args.command](report):
             # Names and flags come from a folder that others write to.
-            print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+            text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+            # On Windows, a pipe or a file has a code page that lacks most letters.
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+            print(text.encode(encoding, "backslashreplace").decode(encoding))
     return 1 if report.get("damaged") or report.get("failed") else 0
 
 
@@ -105,7 +109,7 @@ def _folder(text: str | None, parser: argparse.ArgumentParser) -> Path:
     text = os.environ.get("JAX_COMPILATION_CACHE_DIR") if text is None else text
     if not text:
         parser.error("Name the cache folder, or set JAX_COMPILATION_CACHE_DIR.")
-    text = text.removeprefix("file://")
+    text = without_scheme(text)
     if "://" in text:
         parser.error("These commands need a folder, not a bucket. Copy or mount the bucket first.")
     folder = Path(text).absolute()

@@ -151,6 +151,12 @@ class Folder:
                 path.unlink()
 
 
+def without_scheme(location: str) -> str:
+    """The path in a file:// address. On Windows, file:///C:/x stands for C:/x."""
+    scheme = r"\Afile://(/(?=[A-Za-z]:))?" if sys.platform == "win32" else r"\Afile://"
+    return re.sub(scheme, "", location)
+
+
 def mark_used(file: Path | int) -> None:
     """An entry's mtime is its last use."""
     # The system's own "now" advances in ticks, which would blur the order of use.

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ._entry import DamagedEntryError, Entry, EntryTooLargeError, Label
+from ._files import without_scheme
 from ._folder_store import FolderStore
 from ._journal import Event, Journal
 from ._key import Key
@@ -90,7 +91,7 @@ class Cache:
             self.path = self._path = bucket_path(location)
             self._store = BucketStore(self.path, cap)
         else:
-            self.path = self._path = Path(location.removeprefix("file://"))
+            self.path = self._path = Path(without_scheme(location))
             self._store = FolderStore(self.path.absolute(), cap)
             self.journal = Journal(self._store.path)
             # Now, as JAX does: XLA puts its own caches there while it compiles. If this fails,

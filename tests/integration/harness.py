@@ -21,7 +21,7 @@ UNSHARE = ("unshare", *(("--map-current-user", "--keep-caps") if os.getuid() els
 RELEASE = "0.10.2" if sys.version_info < (3, 12) else "0.12.1"
 
 
-def run(*command, status=0, env=(), **options):
+def run(*command, status=0, env=(), timeout=900, **options):
     """Returns stdout and stderr together, having checked the exit status."""
     result = subprocess.run(
         [str(word) for word in command],
@@ -29,7 +29,7 @@ def run(*command, status=0, env=(), **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=900,
+        timeout=timeout,
         **options,
     )
     assert result.returncode == status, result.stdout[-6000:]

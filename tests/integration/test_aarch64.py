@@ -23,6 +23,7 @@ from plain_kernels import plain_folder
 from tiny_projects import CALL, handler, write
 
 ARM = "--target_cpu=aarch64"
+LONG = 3600  # Seconds, for a command that starts JAX many times.
 GRADIENT = """
 import platform, jax, numpy as np
 from rms_norm import rms_norm
@@ -121,7 +122,7 @@ def test_openmp_and_a_conda_package_are_bundled(kernels, checkout, arm_python, t
 
 @pytest.mark.thorough
 def test_a_library_for_the_wrong_processor_fails(kernels, checkout, first_build, tmp_path):
-    folder = plain_folder(tmp_path / "source", settings='package = "mine"')
+    folder = plain_folder(tmp_path / "source", settings='package = "mine"', value="1")
     write(folder, {"mine/__init__.py": ""})
     wheel = read_wheel(kernels(folder, "--name=mine"))
     native = compile_library(folder / "mine/native.so", "int Value(void) { return 1; }")
@@ -146,7 +147,7 @@ def test_a_kernel_that_is_wrong_only_on_arm_fails(checkout, tmp_path):
     }
     flags = ARM, "--name=mine", "--test_command=python check.py Sign"
     said = checkout.run(
-        "kernels", write(tmp_path / "source", files), *flags, cwd=tmp_path, status=1
+        "kernels", write(tmp_path / "source", files), *flags, cwd=tmp_path, status=1, timeout=LONG
     )
     assert "These checks failed: oldest.tests, newest.tests." in said
     assert not list(tmp_path.glob("dist/*.whl"))
@@ -159,7 +160,7 @@ def test_a_release_for_both_processors(checkout, first_build, stock_jax, tmp_pat
     out, index = tmp_path / "out", tmp_path / "index"
     flags = ["--target_cpu=x86_64,aarch64", f"--kernels={source}", "--strip", f"--index={index}"]
     flags += [f"--output_path={out}", "--test_command=python gradient.py"]
-    said = checkout.run("release", *flags, cwd=tmp_path / "tests")
+    said = checkout.run("release", *flags, cwd=tmp_path / "tests", timeout=LONG)
 
     details, abi = details_in(out / "report.json"), f"cp3{sys.version_info.minor}"
     for name in ("x86_64", "aarch64"):
@@ -203,7 +204,7 @@ def test_jaxwright_itself_runs_on_arm(checkout, arm_python, tmp_path):
     """The launcher, pip, uv and the driver are all emulated."""
 
     def jaxwright(*words, **options):
-        return run(arm_python, *checkout.command(*words)[1:], cwd=tmp_path, **options)
+        return run(arm_python, *checkout.command(*words)[1:], cwd=tmp_path, timeout=LONG, **options)
 
     assert "--target_cpu=aarch64. Or pass --nolayer" in one_error(jaxwright(status=2))
     write(tmp_path, {"overlay/jaxlib/mine.py": "import platform; print(platform.machine())"})

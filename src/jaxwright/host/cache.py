@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,7 +53,8 @@ def cache_folder() -> Path:
 def tools_folder(cache: Path) -> Path:
     """Return where the launcher keeps the tool environment for the running Python."""
     pins = REQUIREMENTS.read_bytes() if REQUIREMENTS.is_file() else b""
-    digest = short_digest(pins, os.path.realpath(sys.executable), sys.version)
+    # The nodes of a mixed cluster may share a home folder.
+    digest = short_digest(pins, os.path.realpath(sys.executable), sys.version, platform.machine())
     return cache / "tools" / f"python3.{sys.version_info.minor}-{digest}"
 
 
