@@ -109,6 +109,14 @@ def test_cuda_kernels_load_and_are_reproducible(
 
 
 @pytest.mark.thorough
+def test_the_cuda_plugin_compiles_under_the_emulator(checkout, tmp_path):
+    """That runs the ptxas of NVIDIA's aarch64 wheel."""
+    checkout.build(tmp_path, ARM, "--enable_cuda")
+    checks = "--only=plugin.api_version,gpu.compile,gpu.architectures"
+    assert "5 passed, 0 failed" in checkout.run("smoke", tmp_path, checks, timeout=LONG)
+
+
+@pytest.mark.thorough
 def test_openmp_and_a_conda_package_are_bundled(kernels, checkout, arm_python, tmp_path):
     before = "#include <omp.h>\n#include <zstd.h>"
     settings = 'cxx_options = ["-fopenmp"]\nlibraries = ["zstd"]\nconda_packages = ["zstd"]'

@@ -12,13 +12,15 @@ from jaxwright.downloads.locks import Locks
 from jaxwright.host import pythons
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
-from jaxwright.host.files import write_if_changed
+from jaxwright.host.files import copy_file, write_if_changed
 from jaxwright.wheel.machines import AARCH64, HOST, Machine
 
 LOCK = "aarch64-qemu"
 SLOWDOWN = 5  # Default time limits are this many times as long.
 
 _PYTHON, _START, _NATIVE = "python-emulated", "emulator-start", "emulator-native-python"
+# manylinux promises these, and the emulator's system has only glibc.
+_SYSTEMS = ("libgcc_s.so.1", "libstdc++.so.6", "libz.so.1")
 
 # QEMU passes it every program that an emulated process starts, as `-0 NAME PROGRAM ARGUMENTS`.
 # Left to itself, QEMU would take this machine's own sh and git for aarch64 programs too.
@@ -53,6 +55,9 @@ def python(context: Context, locks: Locks, wanted: Python) -> Path:
         "qemu": qemu / "bin/qemu-execve-aarch64",
         "sysroot": qemu / "aarch64-conda-linux-gnu/sysroot",
     }
+    for library in (path for name in _SYSTEMS for path in prefix.glob(f"lib/{name}")):
+        if not (copy := paths["sysroot"] / "lib64" / library.name).exists():
+            copy_file(library, copy)
     quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
     write_if_changed(start, _START_SCRIPT.format(**quoted), 0o755)
     if native := _native_python(context, locks, wanted):

@@ -107,6 +107,8 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
     oldest = version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0") if flags.min_jaxlib else None
     version = None if flags.version is None else version_of("--version=", flags.version, "1.2.0")
     name, project, machine = flags.name, None, compile_target(flags.target_cpu)
+    if flags.sanitize and machine != X86_64:  # Its runtime would stay on this machine.
+        raise UsageError(f"--sanitize works for {X86_64.title} only, not for {machine.title}.")
     if flags.target_cpu and flags.install and machine != HOST:
         raise UsageError(f"--install works for {HOST.title} only, not for {machine.title}.")
     if flags.sanitize and machine != X86_64:
