@@ -127,7 +127,8 @@ def under_wine(scenario):
     def test(machine):
         for attempts_left in reversed(range(8)):
             try:
-                return scenario(replace(machine, cache=f"{scenario.__name__} {attempts_left}"))
+                scenario(replace(machine, cache=f"{scenario.__name__} {attempts_left}"))
+                return
             except WineCrashedError:
                 if not attempts_left:
                     raise

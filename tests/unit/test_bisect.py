@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-import fake_releases
+import release_index
 from jaxwright import api
 from jaxwright.cli import main
 from jaxwright.downloads import uv
@@ -27,7 +27,7 @@ COMMAND = ["python", "script.py"]
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     with NightlyIndex(tmp_path_factory.mktemp("releases")).served() as index:
-        fake_releases.publish(index)
+        release_index.publish(index)
         yield index
 
 
@@ -98,7 +98,7 @@ def test_a_crash_in_jaxlib_is_narrowed_to_a_day_and_has_a_stack(tmp_path, test_t
     with NightlyIndex(tmp_path / "nightlies").served() as nightlies:
         for day in range(1, 6):
             version = f"0.2.0.dev2024030{day}"
-            for path in fake_releases.jax_wheels(nightlies.folder, version, commit=f"{day}" * 40):
+            for path in release_index.jax_wheels(nightlies.folder, version, commit=f"{day}" * 40):
                 nightlies.hashes[path.name] = sha256_of(path)
         found = bisect(
             "import ctypes, threading",
@@ -126,7 +126,7 @@ def test_a_fault_in_jax_is_narrowed_to_a_commit(tmp_path):
     git("init", "--quiet")
     commits = []
     for code in ["0.1.0", *(f"0.1.0.{n}" for n in range(1, 7)), "0.1.1"]:
-        for name, text in fake_releases.jax_files("0.1.1", code).items():
+        for name, text in release_index.jax_files("0.1.1", code).items():
             Path("source", name).write_text(text)
         git("add", ".")
         git("commit", "--quiet", f"--message=Reach {code}")
@@ -239,7 +239,7 @@ def test_after_ctrl_c_verdicts_are_reused_until_an_imported_file_changes():
 
 @thorough
 def test_cuda_flags_add_the_plugin_and_a_folder_can_be_required(tmp_path):
-    path = fake_releases.wheel(tmp_path / "my wheels", "mine", "1", {"mine.py": ""})
+    path = release_index.wheel(tmp_path / "my wheels", "mine", "1", {"mine.py": ""})
     found = bisect("import mine", "assert jax.CODE < '0.3'", cuda_major_version=13, requires=path)
     assert found.first_bad == "0.3.0"  # The newest release has no plugin.
     assert found.runs[0].installed["jax-cuda13-pjrt"] == "0.3.0"
