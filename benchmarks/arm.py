@@ -7,7 +7,7 @@ that both of its sources read. `smoke` runs once on each jaxlib, with every pack
 import itertools
 import shutil
 
-from common import Figures, Sandbox, in_turn, main
+from common import Figures, Sandbox, in_turn, main, processor_seconds
 
 ARM, NATIVE = "--target_cpu=aarch64", "--target_cpu=x86_64"
 
@@ -27,12 +27,20 @@ def compiles(sandbox: Sandbox) -> dict[str, float]:
 
 
 def smokes(sandbox: Sandbox) -> dict[str, float]:
-    for target in (ARM, NATIVE):
-        sandbox.build(target, f"--output_path={target[2:]}")
-        sandbox.build("smoke", target[2:], "--only=install.files")
-    return in_turn(
-        lambda: sandbox.build("smoke", ARM[2:]), lambda: sandbox.build("smoke", NATIVE[2:]), 1
-    )
+    def smoke(target: str) -> tuple[float, float]:
+        sandbox.build(target, f"--output_path={(folder := target.partition('=')[2])}")
+        sandbox.build("smoke", folder, "--only=install.headers")
+        before = processor_seconds()
+        return sandbox.build("smoke", folder), processor_seconds() - before
+
+    (seconds, used), (baseline, baseline_used) = smoke(ARM), smoke(NATIVE)
+    return {
+        "seconds": seconds,
+        "baseline": baseline,
+        "processor seconds": used,
+        "baseline's": baseline_used,
+        "ratio of processor time": used / baseline_used,
+    }
 
 
 def measure(sandbox: Sandbox) -> Figures:

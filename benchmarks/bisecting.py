@@ -11,7 +11,7 @@ import sys
 import time
 
 import common
-from common import Figures, Sandbox
+from common import Figures, Sandbox, processor_seconds
 
 sys.path.insert(0, str(common.REPOSITORY / "src"))
 
@@ -26,10 +26,6 @@ import jax
 assert jax.jit(lambda x: x @ x)(jax.numpy.ones(8)) == 8
 assert not hasattr(jax, "shard_map")  # It came with 0.6.1.
 """
-
-
-def processor_seconds() -> float:
-    return os.times().children_user + os.times().children_system
 
 
 def measure(sandbox: Sandbox) -> Figures:

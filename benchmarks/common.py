@@ -34,6 +34,11 @@ def run(*command: str | Path, cwd: Path, cache: Path | None = None) -> float:
     return time.perf_counter() - started
 
 
+def processor_seconds() -> float:
+    """Of the children that have ended. A Bazel server is not one of them."""
+    return os.times().children_user + os.times().children_system
+
+
 def in_turn(
     step: Callable[[], float], baseline: Callable[[], float], repeats: int
 ) -> dict[str, float]:

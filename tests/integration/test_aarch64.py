@@ -157,7 +157,7 @@ def test_a_kernel_that_is_wrong_only_on_arm_fails(checkout, tmp_path):
     said = checkout.run(
         "kernels", write(tmp_path / "source", files), *flags, cwd=tmp_path, status=1, timeout=LONG
     )
-    assert "These checks failed: oldest.tests, newest.tests." in said
+    assert re.findall(r"(?m)^fail +(\S+)", said) == ["oldest.tests", "newest.tests"]
     assert not list(tmp_path.glob("dist/*.whl"))
 
 

@@ -12,7 +12,7 @@ from jaxwright.jax_wheels.bases import Base, NoBaseError
 from jaxwright.pipeline.local import Local
 from jaxwright.wheel.archive import Archive, read_wheel
 from jaxwright.wheel.distributions import DISTRIBUTIONS, JAX, Distribution
-from jaxwright.wheel.machines import X86_64
+from jaxwright.wheel.machines import HOST, X86_64
 
 if TYPE_CHECKING:  # A build with only an overlay does without them.
     from jaxwright.jax_wheels.patches.applying import Elsewhere
@@ -73,7 +73,8 @@ class Archives:
         return find
 
     def _wheel(self, project: Distribution, lock: ReleaseLock) -> LockedWheel | None:
-        listed = [w for w in lock.wheels if w.project == project and X86_64.runs(w.tags)]
+        machine = HOST if HOST.has_cuda else X86_64  # Only its Python is read.
+        listed = [w for w in lock.wheels if w.project == project and machine.runs(w.tags)]
         return max(
             filter(None, [lock.jax]) if project == JAX else listed,
             key=lambda wheel: (wheels.is_here(self.context, wheel), self.python.runs(wheel.tags)),
