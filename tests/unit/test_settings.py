@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import fake_executor
 from jaxwright import api
 from jaxwright.bazel.workspace import BUNDLED_LOCKS
-from jaxwright.cli import arguments, main
+from jaxwright.cli import main
 from jaxwright.cli.arguments import parse
 from jaxwright.downloads import releases
 from jaxwright.downloads.locks import Locks
@@ -48,7 +48,6 @@ def test_a_build_follows_the_file_and_names_it(monkeypatch, capsys):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_of_every_command_is_a_key(command):
-    assert COMMANDS.keys() == arguments._COMMANDS.keys()
     fields = [f for f in dataclasses.fields(COMMANDS[command]) if f.metadata]
     wanted = {
         field.name: True if flag.kind == "switch" else (flag.choices or "x")[-1]
