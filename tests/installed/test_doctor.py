@@ -108,6 +108,7 @@ def test_an_old_jax_that_does_not_import_though_its_requirements_are_met(stock_j
     env.mend(results)
 
 
+@pytest.mark.thorough
 def test_a_file_that_no_package_has_breaks_linear_algebra(env):
     env.plant({"jax_plugins/spoiler.py": UNREGISTERED})
     results = env.doctor("runtime.backend", status=1)
@@ -116,6 +117,7 @@ def test_a_file_that_no_package_has_breaks_linear_algebra(env):
     assert not results.fixes
 
 
+@pytest.mark.thorough
 def test_a_checkout_on_pythonpath_hides_jaxlib(env):
     (env.folder / "src/jaxlib").mkdir(parents=True)
     (env.folder / "src/jaxlib/__init__.py").touch()
@@ -135,6 +137,7 @@ def test_a_script_called_jax_is_named_and_not_run(env):
     env.mend(results)
 
 
+@pytest.mark.thorough
 def test_several_causes_outside_the_packages_are_mended_in_one_round(env, tmp_path):
     old = compiled(tmp_path / "libstdc++.so.6", "int a;", "-Wl,-soname,libstdc++.so.6")
     harmless = compiled(tmp_path / "libharmless.so", "int b;")
@@ -211,6 +214,7 @@ def test_a_plugin_that_crashes(env, vendor):
     assert "acme_jax.py, which belongs to acme 1.0" in results.said("plugin.discovery")
 
 
+@pytest.mark.thorough
 def test_a_plugin_that_an_old_install_left_behind_is_set_aside(env):
     env.plant({"jax_plugins/old/__init__.py": "import gone"})
     results = env.doctor("packages.strays,plugin.discovery", status=1)
@@ -245,6 +249,7 @@ def test_each_bad_flag_is_named_and_the_good_ones_are_kept(env):
     assert env.variables["XLA_FLAGS"].split() == good
 
 
+@pytest.mark.thorough
 def test_a_file_of_flags_that_begins_with_a_comment_keeps_its_flags(env):
     file = env.folder / "my flags"
     file.write_text("# ours\n--xla_force_host_platform_device_count=4 # many\n# --xla_off=1\n")

@@ -58,6 +58,7 @@ def test_a_jaxlib_in_the_user_site_is_named_and_nothing_else_is_touched(env, tmp
     assert files_in(env) == before
 
 
+@pytest.mark.thorough
 def test_damaged_and_removed_packages_are_put_back_by_the_tool_in_use(env):
     env.pip("uninstall", "opt_einsum")
     env.plant({"jax/version.py": "import gone"})
@@ -84,6 +85,7 @@ def test_condas_jax_over_pips_is_mended_in_one_round(env, tmp_path):
     assert not env.doctor("packages", status=0).with_status("warn")
 
 
+@pytest.mark.thorough
 def test_with_no_conda_at_hand_there_is_no_command(env, tmp_path):
     env.plant({"jaxlib/version.py": None})
     (env.root / "conda-meta/history").write_text("")

@@ -76,6 +76,7 @@ def test_an_old_dependency_and_a_stub_on_ld_library_path(stock_jax, env, gpu):
     assert env.variables["LD_LIBRARY_PATH"] == "/harmless"  # The second fix kept to the first.
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("is_real", [False, variation(True)])
 def test_an_old_cudnn_and_the_package_that_pins_it(env, tmp_path, is_real):
     old = "nvidia-cudnn-cu12==9.1.0.70"
@@ -99,6 +100,7 @@ def test_an_old_cudnn_and_the_package_that_pins_it(env, tmp_path, is_real):
     assert len(env.doctor("packages.requirements,cuda.cudnn", status=0).with_status("pass")) == 2
 
 
+@pytest.mark.thorough
 def test_missing_and_damaged_libraries_and_toolkit(env):
     env.pip("uninstall", "nvidia-cusolver-cu12")
     cut = ("cufft/lib/libcufft.so.11", "cuda_nvcc/nvvm/libdevice/libdevice.10.bc")
@@ -115,6 +117,7 @@ def test_missing_and_damaged_libraries_and_toolkit(env):
     assert env.doctor("packages.files", status=0).with_status("pass")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -142,6 +145,7 @@ def test_a_jax_from_before_cuda_13_has_to_rise(stock_jax):
     env.mend(results)
 
 
+@pytest.mark.thorough
 def test_both_cuda_majors_and_then_a_driver_that_is_too_old_for_the_newer(env, gpu):
     env.pip("install", f"jax-cuda13-plugin=={RELEASE}")
     results = env.doctor("packages.versions,packages.cuda_majors,runtime", status=1)
@@ -168,6 +172,7 @@ def test_the_oldest_jax_without_nvidias_libraries(stock_jax):
     env.mend(results)
 
 
+@pytest.mark.thorough
 def test_gpu_as_the_platform_means_rocm_too(env):
     env.variables = {"JAX_PLATFORMS": "gpu"}
     results = env.doctor("runtime.settings", status=1)
