@@ -55,6 +55,7 @@ def test_a_release_that_breaks_another_library_is_not_advised(env, index):
     assert not results.fixes
 
 
+@pytest.mark.thorough
 def test_a_namesake_does_not_stand_in_for_a_package_that_the_index_lacks(env, index, tmp_path):
     next(tmp_path.glob("oldlib-1.0-*")).unlink()
     index("oldlib", "99", f"open({str(tmp_path / 'ran')!r}, 'w')")
