@@ -108,6 +108,7 @@ KINDS: dict[str, dict[str, Proof]] = {
     "scratch": {
         f"(tools/)?{SCRATCH}{_TEMPORARY}": _by_name,
         rf"toolchains/[\w.-]+-{_DIGEST}\.download": _has_lock,
+        r"\w+/\.[\w.-]+\.[0-9a-f]{8}\.part": _by_marker_alone,  # A file that a kill cut short.
         f"checks/(tmp{_TEMPORARY}|bytecode-{_DIGEST})": _by_marker_alone,
     },
     "logs": {r"logs/jaxwright-[0-9a-f-]+\.log": _by_name},
