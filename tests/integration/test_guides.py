@@ -15,7 +15,7 @@ from manual import follow
         "cache",
         *(
             pytest.param(name, marks=pytest.mark.thorough)
-            for name in ("working-on-jax", "patched-jax", "fixing-an-install")
+            for name in ("working-on-jax", "patched-jax", "fixing-an-install", "bisect")
         ),
     ],
 )

@@ -90,7 +90,7 @@ def test_every_kind_of_build(second_checkout, offline, small, small_set, jax, wh
     assert list(wheels_in(tmp_path / "own")) == ["mine"]
     jaxlib = contents_of(wheels_in(tmp_path / "compiled")["jaxlib"])
     assert b"original pinned" in jaxlib["jaxlib/marker.so"]
-    assert re.search(r"pass  runtime .*kernel", output)
+    assert re.search(r"pass  runtime\.kernel", output)
     assert one_error(output).startswith("The build is offline")
 
 
