@@ -3,7 +3,7 @@ import pytest
 from jaxwright import __version__
 from jaxwright.cli import main
 from jaxwright.cli.arguments import parse
-from jaxwright.errors import NeedsSourceError
+from jaxwright.errors import NeedsSourceError, UsageError
 from manual import REPOSITORY
 
 ALL_12 = ["jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin"]
@@ -88,7 +88,7 @@ def test_a_flag_that_needs_a_compile_is_refused_by_name(plan, flag):
     ("line", "message"),
     [
         ("--enable_cud", "did you mean --enable_cuda?"),
-        ("biuld", "unknown command or argument biuld"),
+        ("biuld", "There is no command biuld"),
         ("--enable_cuda=maybe", "takes true or false"),
         ("--enable_cuda --noenable_cuda", "both turned on and turned off"),
         ("--enable_cuda --enable_rocm", "contradict"),
@@ -190,3 +190,13 @@ def test_a_cache_folder_in_a_home_that_does_not_exist(capsys, monkeypatch):
     monkeypatch.setenv("JAXWRIGHT_CACHE_DIR", "~no-such-user/cache")
     assert main(["--dry_run"]) == 2
     assert "Set JAXWRIGHT_CACHE_DIR" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("argv", "advice"),
+    [("kernel my-ops", "Did you mean kernels?"), ("init my-ops", "init kernels|release DIR")],
+)
+def test_a_near_miss_says_what_to_type(argv, advice):
+    with pytest.raises(UsageError) as raised:
+        parse(argv.split())
+    assert advice in raised.value.hint

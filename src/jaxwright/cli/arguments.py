@@ -1,5 +1,6 @@
 """Reads a command line. Standard library only, so the launcher can check it before set-up."""
 
+import difflib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -38,6 +39,10 @@ def parse(argv: Sequence[str]) -> Call:
         )
         return Call("fetch", {"command": command, **parser.read(command, rest)})
     command, rest = _split(argv, "build")
+    if rest is argv and argv and argv[0].isalpha():
+        guesses = difflib.get_close_matches(argv[0], commands.COMMANDS, 1, 0.75)
+        if guesses:
+            raise UsageError(f"There is no command {argv[0]}.", f"Did you mean {guesses[0]}?")
     prog = f"jaxwright {command}".removesuffix(" build")
     parser = Parser(prog, flags.COMMANDS[command], commands.introduction(command))
     if rest is argv:  # No command was named, so this is the help of the whole program.

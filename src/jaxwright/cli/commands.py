@@ -119,7 +119,7 @@ COMMANDS = {
 
 SYNTAX = """\
 A BOOL flag is --x, --x=true, --x false or --nox. A hyphen can stand for an underscore.
-Every flag is also a key of jaxwright.toml."""
+Every flag is also a key of jaxwright.toml, except those of `cache`."""
 
 EXIT_STATUSES = {
     0: "The command did its job. There may have been warnings.",

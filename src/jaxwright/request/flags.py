@@ -101,7 +101,9 @@ class ToolchainFlags:
     """compiling"""
 
     cuda_major_version: int | Words | Sequence[int] = repeated(
-        "12|13", "the CUDA release; default: 12", "gpu_plugin_cuda_version"
+        "12|13",
+        "the CUDA release, or 12,13 for `release` and `kernels`; default: 12",
+        "gpu_plugin_cuda_version",
     )
     cuda_compute_capabilities: Words | None = value(
         "LIST",

@@ -1,5 +1,6 @@
 """Chooses checks by id, and runs them on every core."""
 
+import difflib
 import functools
 import os
 import threading
@@ -38,7 +39,14 @@ def select(checks: Sequence[Check[S]], only: Sequence[str], *others: str) -> lis
     known = [*others, *(check.id for check in checks)]
     for wanted in only:
         if not any(matches(id, [wanted]) for id in known):
-            raise UsageError(f"There is no check {wanted!r}.", f"There are: {', '.join(known)}.")
+            groups = list(dict.fromkeys(id.partition(".")[0] for id in known))
+            guesses = difflib.get_close_matches(wanted, [*groups, *known], 1)
+            raise UsageError(
+                f"There is no check {wanted!r}.",
+                f"Did you mean {guesses[0]}?"
+                if guesses
+                else f"The groups are {', '.join(groups)}.",
+            )
     return [check for check in checks if not only or matches(check.id, only)]
 
 
