@@ -9,13 +9,22 @@ from stock import StockJax
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+# These go to any worker, which evens out the work.
+_GAIN_LITTLE_FROM_THE_SERVER = {
+    "test_aarch64",
+    "test_bazel_project",
+    "test_guides",
+    "test_projects",
+}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """With --dist=loadgroup, one worker has the first build and its server. Others take files."""
     for item in items:
         uses_bazel = "checkout" in item.fixturenames and item.path.parent.name == "integration"
-        item.add_marker(pytest.mark.xdist_group("bazel" if uses_bazel else item.path.stem))
+        is_grouped = uses_bazel and item.path.stem not in _GAIN_LITTLE_FROM_THE_SERVER
+        item.add_marker(pytest.mark.xdist_group("bazel" if is_grouped else item.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)
