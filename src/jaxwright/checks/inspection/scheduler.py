@@ -29,6 +29,28 @@ class Check(Generic[S]):
     lane: str = ""  # Checks of one lane run in turn, and may share processes.
 
 
+class _Cores:
+    """A semaphore that serves the longest lane first. That lane would otherwise finish alone."""
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._waiting: set[int] = set()
+        self._changed = threading.Condition()
+
+    def acquire(self, rank: int) -> None:
+        with self._changed:
+            self._waiting.add(rank)
+            self._changed.wait_for(lambda: self._free and rank == min(self._waiting))
+            self._waiting.remove(rank)
+            self._free -= 1
+            self._changed.notify_all()
+
+    def release(self) -> None:
+        with self._changed:
+            self._free += 1
+            self._changed.notify_all()
+
+
 def matches(id: str, wanted: Iterable[str]) -> bool:
     """Whether `wanted` holds the id, or its group."""
     return f"{id}.".startswith(tuple(f"{name}." for name in wanted))
@@ -54,14 +76,14 @@ def run_checks(context: Context, under_test: S, checks: Sequence[Check[S]]) -> d
     outcomes: dict[str, Outcome] = {}
     blamed: dict[str, str] = {}  # For a check that failed or was held back, what went wrong first.
     settled = {check.id: threading.Event() for check in checks}
-    cores = threading.Semaphore(min(_core_count(), _MAX_WORKERS))
+    cores = _Cores(min(_core_count(), _MAX_WORKERS))
 
-    def outcome_of(check: Check[S]) -> Outcome:
+    def outcome_of(check: Check[S], rank: int) -> Outcome:
         for need in (settled[id] for id in check.needs if id in settled):
             if not need.is_set():
                 cores.release()
                 need.wait()
-                cores.acquire()
+                cores.acquire(rank)
         if cause := next(filter(None, map(blamed.get, check.needs)), None):
             blamed[check.id] = cause
             return CheckSkipped(cause)
@@ -73,25 +95,29 @@ def run_checks(context: Context, under_test: S, checks: Sequence[Check[S]]) -> d
                 blamed[check.id] = f"The check {check.id} {how}."
             return verdict
 
-    def run_lane(lane: Sequence[Check[S]]) -> None:
+    def run_lane(rank: int, lane: Sequence[Check[S]]) -> None:
+        cores.acquire(rank)
         try:
-            with cores:
-                for check in lane:
-                    outcomes[check.id] = outcome_of(check)
-                    settled[check.id].set()
-                    report(len(outcomes), len(checks))
+            for check in lane:
+                outcomes[check.id] = outcome_of(check, rank)
+                settled[check.id].set()
+                report(len(outcomes), len(checks))
         except BaseException:
             for id, event in settled.items():  # Or the other lanes would wait for ever.
                 blamed.setdefault(id, id)
                 event.set()
             raise
+        finally:
+            cores.release()
 
     lanes: dict[str, list[Check[S]]] = {}
     for check in checks:
         lanes.setdefault(check.lane or check.id, []).append(check)
     with context.console.step("Checking") as report:
         longest_first = sorted(lanes.values(), key=len, reverse=True)
-        context.children.in_parallel([functools.partial(run_lane, lane) for lane in longest_first])
+        context.children.in_parallel(
+            [functools.partial(run_lane, *ranked) for ranked in enumerate(longest_first)]
+        )
     return {check.id: outcomes[check.id] for check in checks}
 
 
