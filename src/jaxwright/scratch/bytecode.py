@@ -1,7 +1,7 @@
 """Carries the bytecode of an index's packages from one scratch environment to the next.
 
-Compiling JAX, NumPy and SciPy again would be a fifth of `smoke`. Python checks each file against
-the date and size of its source, and uv's links keep those, so a file that does not fit is not used.
+Otherwise each environment compiles JAX, NumPy and SciPy again. Python checks each file against the
+date and size of its source, and uv's links keep those, so a file that does not fit is not used.
 """
 
 import contextlib
