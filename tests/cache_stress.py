@@ -89,11 +89,12 @@ def stress(folder, kills):
     finally:
         for pid in pids:
             stop(pid)
+    sizes.append(size_of(folder))  # The writers went on after the last sample.
     totals = {n: sum(counts[i::4]) for i, n in enumerate(["hits", "writes", "wrong", "errors"])}
     return totals | {
         "entries_without_atime": lone,
         "peak_of_cap": max(sizes) / CAP,
-        "final_of_cap": size_of(folder) / CAP,
+        "final_of_cap": sizes[-1] / CAP,
     }
 
 
