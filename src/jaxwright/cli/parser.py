@@ -84,10 +84,10 @@ class Parser(argparse.ArgumentParser):
         return [f"--{name} {flag.metavar}"] if is_required else []
 
     def error(self, message: str) -> NoReturn:
-        usage = f"Usage: {self.format_usage().removeprefix('usage: ')}" * (
-            "are required" in message
-        )
-        raise UsageError(f"{message}.", f"{usage}See {self.prog} --help.")
+        hint = f"See {self.prog} --help."
+        if "are required" in message:
+            hint = f"Usage: {self.format_usage().removeprefix('usage: ')}{hint}"
+        raise UsageError(f"{message}.", hint)
 
     def read(self, command: str, argv: Sequence[str]) -> dict[str, Any]:
         """Return the flags that `argv` gives, by name."""

@@ -114,10 +114,7 @@ class Console:
     @contextlib.contextmanager
     def _plain_lines(self, title: str) -> Iterator[ReportProgress]:
         """A step that ends at once needs only the line that says so."""
-        if self.verbose:
-            self.say(f"{title} ...")
-        else:
-            self.record(f"{title} ...")
+        self.detail(f"{title} ...")
         start = threading.Timer(_SLOW_STEP, self.say, [f"{title} ..."])
         last = time.monotonic()
 
