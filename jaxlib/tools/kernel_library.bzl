@@ -50,15 +50,24 @@ def _prefix_maps(ctx, root, headers):
             options += ["-fdebug-prefix-map={}{}/={}/".format(dot, old, real) for dot in ["", "./"]]
     return options
 
-def _gencode(architecture):
+def _gencode(architectures, shared_ptx):
     # As in XLA: sm_90 is machine code, and compute_90 adds PTX for later GPUs.
-    kind, _, number = architecture.partition("_")
-    code = "sm_{0}" if kind == "sm" else "[sm_{0},compute_{0}]"
-    return ("--generate-code=arch=compute_{0},code=" + code).format(number)
+    numbers = [one.partition("_")[2] for one in architectures]
+
+    # A name such as sm_90a asks for that GPU's own instructions, so it never shares.
+    sharing = [int(number) for number in numbers if shared_ptx and number.isdigit()]
+    options = []
+    for architecture, number in zip(architectures, numbers):
+        if architecture.startswith("sm_"):
+            source = min(sharing) if sharing and number.isdigit() else number
+            options.append("--generate-code=arch=compute_{},code=sm_{}".format(source, number))
+        else:
+            options.append("--generate-code=arch=compute_{0},code=[sm_{0},compute_{0}]".format(number))
+    return options
 
 def _nvcc_options(ctx, name, gcc):
     options = ["--compiler-bindir", gcc.program.path, "--threads=0", "-Wno-deprecated-gpu-targets"]
-    options += [_gencode(one) for one in setting(ctx, "cuda_compute_capabilities")]
+    options += _gencode(setting(ctx, "cuda_compute_capabilities"), ctx.attr.shared_ptx)
     if ctx.var["COMPILATION_MODE"] == "dbg":
         options.append("--device-debug")
 
@@ -237,6 +246,7 @@ kernel_library = rule(
         "platform": attr.string(values = ["", "cpu", "cuda"], doc = "The only link that gets its libraries and options."),
         "requires": attr.string_list(doc = "Requirements that the wheel gains."),
         "runpaths": attr.string_list(doc = "Where its shared libraries are, from site-packages."),
+        "shared_ptx": attr.bool(doc = "Assembles each GPU's machine code from the PTX of the oldest, so that nvcc compiles once."),
         "srcs": attr.label_list(allow_files = ["." + suffix for suffix in _PLATFORMS]),
         "system_includes": attr.string_list(doc = "As `includes`, with no warnings."),
         "_headers": attr.label(default = Label(":ffi_headers")),

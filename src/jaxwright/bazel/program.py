@@ -5,12 +5,12 @@ import shlex
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.downloads import conda, conda_parts, offline
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.cache import mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
@@ -19,7 +19,7 @@ from jaxwright.host.process import pasteable
 _YEAR = 365 * 24 * 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class BazelRelease:
     """A binary from Bazel's own site, as a JAX checkout records it."""
 
@@ -52,7 +52,7 @@ class BazelRelease:
         mark_used(path.parent)
 
 
-@dataclass(frozen=True)
+@frozen
 class Bazel:
     executable: Path
     lock: CondaLock | None = None  # Set if we install it from conda-forge,

@@ -5,10 +5,10 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 
 GENERATED = ".jax_configure.bazelrc"
 REQUEST = "JAXWRIGHT_REQUEST"  # The variable that names a request's folder.
@@ -91,7 +91,7 @@ def split_options(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(options)
 
 
-@dataclass(frozen=True)
+@frozen
 class RcOptions:
     """What `bazel build` takes from rc files."""
 

@@ -1,17 +1,17 @@
 """How the user wants Bazel to be run, and the options that follow for our own workspace."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.bazel import caches
 from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.bazel.workspace import SOURCE, Workspace
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 
 
-@dataclass(frozen=True)
+@frozen
 class BazelRequest:
     path: str | None = None
     options: tuple[str, ...] = ()
@@ -31,7 +31,7 @@ class BazelRequest:
         return RcOptions.read(bazel_options.rc_files(self.startup_options, root), root)
 
 
-@dataclass(frozen=True)
+@frozen
 class WorkspaceOptions:
     given: tuple[str, ...]  # Those of the command line that our workspace takes.
     everything: tuple[str, ...]  # Those, and the options of every rc file that it reads.
@@ -41,7 +41,7 @@ class WorkspaceOptions:
         return list(bazel_options.values_of(self.everything, *names))
 
 
-@dataclass(frozen=True)
+@frozen
 class WorkspaceRc:
     """The rc files that Bazel reads in our workspace."""
 

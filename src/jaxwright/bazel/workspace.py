@@ -3,10 +3,10 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright import PACKAGE
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
 
@@ -26,7 +26,7 @@ def looks_like_jax(folder: Path) -> bool:
     return (folder / "jax/version.py").is_file() and (folder / "jaxlib/tools").is_dir()
 
 
-@dataclass(frozen=True)
+@frozen
 class Workspace:
     root: Path  # Where Bazel runs.
     user_rc: Path

@@ -4,7 +4,6 @@ import contextlib
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
@@ -13,12 +12,13 @@ from packaging.version import Version
 
 from jaxwright import LAUNCHED_FROM
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.cache import python_in
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
 
 
-@dataclass(frozen=True)
+@frozen
 class ActiveEnvironment:
     folder: Path
     interpreter: Interpreter

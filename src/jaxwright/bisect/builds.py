@@ -2,11 +2,12 @@
 
 import datetime
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.version import Version
 
 from jaxwright.downloads.index import IndexFile
+from jaxwright.frozen import frozen
 
 
 def is_native(package: str) -> bool:
@@ -14,14 +15,14 @@ def is_native(package: str) -> bool:
     return package == "jaxlib" or package.startswith("jax-cuda")
 
 
-@dataclass(frozen=True)
+@frozen
 class Release:
     version: Version
     jaxlib: Version  # A few releases use the jaxlib of the release before.
     date: datetime.datetime | None = None  # None if the index gives no upload times.
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     release: Release
     swaps: tuple[tuple[str, str], ...] = ()  # Other versions of packages, by name.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import metadata
 
 from packaging.utils import canonicalize_name
@@ -14,10 +14,11 @@ from jaxwright.bisect.judge import FailureJudge, Judge
 from jaxwright.bisect.outcome import Verdict
 from jaxwright.bisect.search import boundary_in, smallest
 from jaxwright.downloads import index
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 
 
-@dataclass(frozen=True)
+@frozen
 class Culprit:
     component: str | None
     evidence: str

@@ -9,7 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
@@ -21,6 +21,7 @@ from jaxwright.bisect.releases import native_packages
 from jaxwright.bisect.request import BisectRequest
 from jaxwright.bisect.store import SMALL, Store, shelf_for
 from jaxwright.downloads import index
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
 from jaxwright.host.process import Children
@@ -33,7 +34,7 @@ _GRACE = datetime.timedelta(days=2)
 _NOT_FOR_UV = ("UV_LINK_MODE", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE_NEWER", "UV_NO_CACHE")
 
 
-@dataclass(frozen=True)
+@frozen
 class Prepared:
     folder: Path
     installed: Mapping[str, str]  # The version of each package.

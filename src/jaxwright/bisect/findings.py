@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from jaxwright.bisect.outcome import Verdict
+from jaxwright.frozen import frozen
 from jaxwright.host.files import dump_document
 
 SCHEMA = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """One run of the command."""
 

@@ -3,17 +3,17 @@
 import io
 import shutil
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.scratch import UnresolvableError
 
 
-@dataclass(frozen=True)
+@frozen
 class History:
     context: Context
     root: Path

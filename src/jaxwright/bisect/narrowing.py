@@ -1,6 +1,6 @@
 """Narrows the step between two releases to a commit or a day, and compiles nothing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.utils import parse_wheel_filename
 
@@ -11,11 +11,12 @@ from jaxwright.bisect.history import History
 from jaxwright.bisect.judge import Judge
 from jaxwright.bisect.search import Boundary, boundary_in
 from jaxwright.downloads.nightlies import Index
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.wheel.versions import commit_in
 
 
-@dataclass(frozen=True)
+@frozen
 class Narrowed:
     text: str
     commit: str | None = None

@@ -3,9 +3,10 @@
 import enum
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from jaxwright.frozen import frozen
 from jaxwright.host.process import ProcessResult
 from jaxwright.scratch import Failure
 
@@ -18,7 +19,7 @@ class Verdict(enum.StrEnum):
     SKIP = "skip"
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     symptom: str = ""  # Empty if it passed. Two runs fail in the same way if these are equal.
     message: str = ""  # The lines of the output that say most about a failure.

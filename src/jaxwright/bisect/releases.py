@@ -3,7 +3,6 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.tags import platform_tags
@@ -16,6 +15,7 @@ from jaxwright.downloads.index import IndexFile
 from jaxwright.downloads.locks import Locks
 from jaxwright.downloads.releases import is_official
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host import pythons
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
@@ -44,7 +44,7 @@ def _platforms() -> set[str]:
     return {"any", *platform_tags()}
 
 
-@dataclass(frozen=True)
+@frozen
 class Catalogue:
     releases: Sequence[Release]  # By version, which is not always the order of their dates.
     native: Sequence[dict[Version, list[IndexFile]]]  # The files of jaxlib, then of each plugin.

@@ -3,20 +3,20 @@
 import os
 import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.files import expand_home
 
 BUILT_IN_MEASURES = ("time", "memory")
 
 
-@dataclass(frozen=True)
+@frozen
 class BisectRequest:
     command: tuple[str, ...]
     good: Version | None = None

@@ -2,19 +2,19 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from jaxwright.bisect.builds import Build
 from jaxwright.bisect.judge import Judge
 from jaxwright.bisect.outcome import Verdict
+from jaxwright.frozen import frozen
 
 _T = TypeVar("_T")
 # After so many skips in a long row, only the two edges of the skipped stretch are searched.
 _SKIPS_BEFORE_EDGES, _SHORT_ROW = 6, 16
 
 
-@dataclass(frozen=True)
+@frozen
 class Boundary:
     good: Build
     bad: Build

@@ -8,10 +8,10 @@ import contextlib
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.bisect.builds import is_native
+from jaxwright.frozen import frozen
 from jaxwright.host.cache import BISECT
 from jaxwright.host.context import Context
 from jaxwright.host.files import dump_document, load_document, short_digest, write_if_changed
@@ -32,7 +32,7 @@ def shelf_for(package: str, version: str) -> str:
     return f"{package}-{version}" if is_large else SMALL
 
 
-@dataclass(frozen=True)
+@frozen
 class Store:
     context: Context
     limit: float  # In bytes.

@@ -4,12 +4,12 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from jaxwright.bisect import probe
 from jaxwright.bisect.builds import Build
 from jaxwright.bisect.trials import Trials
+from jaxwright.frozen import frozen
 
 Options = Mapping[str, tuple[Any, Sequence[Any]]]  # The value and the choices of each.
 
@@ -36,7 +36,7 @@ _NUMBERS_AND_WORDS: dict[str, list[Any]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Switch:
     name: str
     value: str

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Literal
 
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import dump_document
 from jaxwright.host.redact import redact
@@ -40,7 +41,7 @@ class CheckSkipped(Verdict):
     status = "skip"
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckResult:
     """The result of one check."""
 
@@ -58,7 +59,7 @@ class CheckResult:
             return cls(id, verdict.status, redact(verdict.detail), redact(verdict.fix))
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     """The results of `audit`, `smoke`, `doctor` or `release`."""
 

@@ -4,15 +4,15 @@ import contextlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.report import Report
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import write_if_changed
 
 
-@dataclass(frozen=True)
+@frozen
 class ReportFiles:
     command: str
     json: Path | None

@@ -1,7 +1,9 @@
-"""What build/build.py runs: it starts the driver in the pinned tool environment."""
+"""What build/build.py runs: it runs the driver in the pinned tool environment."""
 
+import importlib
 import os
 import sys
+from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
 from pathlib import Path
 
 from jaxwright import LAUNCHED_FROM, PACKAGE
@@ -9,6 +11,7 @@ from jaxwright.cli import main
 from jaxwright.errors import exit_status_of
 from jaxwright.host.cache import (
     TOOLS_MARKER,
+    TOOLS_SEARCH_PATH,
     cache_folder,
     in_use,
     is_complete,
@@ -18,10 +21,6 @@ from jaxwright.host.cache import (
 )
 from jaxwright.host.redact import redact
 
-_START_DRIVER = (
-    "import sys; sys.path.append(sys.argv.pop(1)); from jaxwright.cli import main; sys.exit(main())"
-)
-
 
 def launch(argv: list[str]) -> int:
     if argv[:1] in (["clean"], ["--version"], ["--help"]):  # They need no tools and no cache.
@@ -29,7 +28,7 @@ def launch(argv: list[str]) -> int:
     return exit_status_of(lambda: _launch(argv), redact)
 
 
-def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
+def _launch(argv: list[str]) -> int:
     os.environ[LAUNCHED_FROM] = sys.prefix if sys.prefix != sys.base_prefix else ""
     cache = cache_folder()
     folder = tools_folder(cache)
@@ -37,19 +36,14 @@ def _launch(argv: list[str]) -> int:  # noqa: RET503 (execv does not return)
         status = _set_up(folder, argv)
         if status is not None:
             return status
-    command = _driver_command(folder, argv)
-    if sys.platform == "win32":  # There execv returns to the shell at once.
-        import subprocess
-
-        return subprocess.call(command)
-    with in_use(cache, across_exec=True):
-        mark_used(folder)
-        os.execv(command[0], command)
+    mark_used(folder)
+    sys.dont_write_bytecode = False
+    with in_use(cache):
+        return _run_driver(folder, argv)
 
 
 def _set_up(folder: Path, argv: list[str]) -> int | None:
     """Make the tool environment. A dry run borrows a temporary one, and its status is returned."""
-    import subprocess
     import tempfile
 
     from jaxwright.cli.arguments import parse
@@ -69,12 +63,25 @@ def _set_up(folder: Path, argv: list[str]) -> int | None:
         with in_use(context.cache):
             tools.install(context, folder)
         return None
-    with tempfile.TemporaryDirectory(prefix="jaxwright-") as scratch:
+    # Windows cannot delete the libraries that we have loaded.
+    with tempfile.TemporaryDirectory(prefix="jaxwright-", ignore_cleanup_errors=True) as scratch:
         tools.install(context, Path(scratch, "tools"))
-        environment = os.environ | {"JAXWRIGHT_PLANNED_PYTHON": str(python_in(folder))}
-        return subprocess.call(_driver_command(Path(scratch, "tools"), argv, "-B"), env=environment)
+        os.environ["JAXWRIGHT_PLANNED_PYTHON"] = str(python_in(folder))
+        return _run_driver(Path(scratch, "tools"), argv)
 
 
-def _driver_command(folder: Path, argv: list[str], *python_options: str) -> list[str]:
-    python = str(python_in(folder))
-    return [python, "-I", *python_options, "-c", _START_DRIVER, str(PACKAGE.parent), *argv]
+def _run_driver(folder: Path, argv: list[str]) -> int:
+    """Become the tool environment's Python, which is this same program, and run the driver.
+
+    From here on nothing can be imported from the user's environment, which may be broken.
+    """
+    search_path = os.fsdecode((folder / TOOLS_SEARCH_PATH).read_bytes()).split("\n")
+    sys.path[:] = [*(str(folder / entry) for entry in search_path), str(PACKAGE.parent)]
+    sys.meta_path[:] = [BuiltinImporter, FrozenImporter, PathFinder]
+    sys.executable = str(python_in(folder))
+    sys.prefix = sys.exec_prefix = str(folder)
+    # Ours go too, since they were loaded with no bytecode. sysconfig remembers the old prefix.
+    kept = sys.stdlib_module_names - {"sysconfig"} | {"__main__"}
+    for name in [name for name in sys.modules if name.partition(".")[0] not in kept]:
+        del sys.modules[name]
+    return int(importlib.import_module("jaxwright.cli").main(argv))

@@ -7,7 +7,6 @@ import shutil
 import stat
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.bazel import rcfile, servers
@@ -16,6 +15,7 @@ from jaxwright.commands import cache_contents
 from jaxwright.commands.session import session
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.host.cache import FOLDERS, MARKER, in_use, tools_folder
 from jaxwright.host.console import table
 from jaxwright.host.context import Context
@@ -27,7 +27,7 @@ _OTHERS_NAMED = 20
 _NEVER_NEEDED = ("scratch", "packages for bisect", "projects' wheels", "wheels that failed a check")
 
 
-@dataclass(frozen=True)
+@frozen
 class CacheItem:
     """A file or folder that jaxwright put into the cache folder."""
 

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from jaxwright.commands.results import BuildResult, Plan, PlannedWheel, Wheel
 from jaxwright.commands.session import session, translating_os_errors
 from jaxwright.downloads import offline
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.redact import redact
 from jaxwright.pipeline import steps
@@ -32,7 +33,7 @@ from jaxwright.request.flags import (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     """A kind of wheel, the request for it, and what makes the delivery for its plan."""
 

@@ -1,12 +1,12 @@
 """What the functions of `jaxwright.api` return."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.report import Report
+from jaxwright.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class PlannedWheel:
     """A wheel that a build would make."""
 
@@ -16,7 +16,7 @@ class PlannedWheel:
     reason: str  #: What decided the origin, when there was a choice.
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     """What a build would do."""
 
@@ -26,7 +26,7 @@ class Plan:
     text: str  #: What `--dry_run` prints.
 
 
-@dataclass(frozen=True)
+@frozen
 class Wheel:
     """A wheel that was made."""
 
@@ -38,7 +38,7 @@ class Wheel:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class BuildResult:
     """What a build made."""
 

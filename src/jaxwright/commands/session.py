@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import ParamSpec, TypeVar, cast
 
+from jaxwright import frozen
 from jaxwright.downloads import offline
 from jaxwright.errors import JaxwrightError, UsageError, from_os_error
 from jaxwright.host.cache import in_use
@@ -30,7 +30,7 @@ _JAX_NIGHTLIES = (
 def command(flags_type: Callable[_P, _F]) -> Callable[[Callable[[_F], _T]], Callable[_P, _T]]:
     """Give a function of some flags the signature of their class, for people and type checkers."""
     name, flags_class = next(pair for pair in COMMANDS.items() if pair[1] is flags_type)
-    signature = inspect.signature(flags_type)
+    signature = frozen.signature(flags_class)
 
     def decorate(function: Callable[[_F], _T]) -> Callable[_P, _T]:
         @functools.wraps(function)

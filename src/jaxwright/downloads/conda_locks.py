@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import dump_document, load_document, short_digest
 
 SCHEMA = 1
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
+@frozen
 class LockedFile:
     file: str
     sha256: str
@@ -25,7 +26,7 @@ class LockedFile:
             raise ValueError(f"{self.file} has no SHA-256")
 
 
-@dataclass(frozen=True)
+@frozen
 class CondaPackage(LockedFile):
     subdir: str
     size: int
@@ -39,7 +40,7 @@ class CondaPackage(LockedFile):
         return self.file.rsplit("-", 2)[1]
 
 
-@dataclass(frozen=True)
+@frozen
 class CondaLock:
     name: str
     version: str

@@ -19,7 +19,7 @@ LEFT_OUT = {
             r"(include|share/(?!bazel/)[^/]+)/.*",
             r"bin/(grpc_.*|protoc.*)",
             r"lib/lib(grpc_unsecure|grpc_authorization_provider|grpc_plugin_support|protoc)\..*",
-            r"lib/jvm/(jmods/.*|lib/(src\.zip|ct\.sym|fonts/.*|server/classes_nocoops.*))",
+            r"lib/jvm/(jmods/.*|lib/(src\.zip|ct\.sym|fonts/.*|server/classes_(coh|nocoops).*))",
         )
     ),
     # Of a compiler. bazel/toolchains.py lays out what Bazel's actions get.

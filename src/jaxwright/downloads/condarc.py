@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import expand_home
 
 _CHANNEL = "conda-forge"
@@ -17,7 +17,7 @@ _FALSE = ("false", "no", "off", "0")
 _MAPPINGS = ("custom_channels", "custom_multichannels", "mirrored_channels", "proxy_servers")
 
 
-@dataclass(frozen=True)
+@frozen
 class CondaSettings:
     channel: str  # A URL, or the channel's bare name.
     verify_certificates: bool

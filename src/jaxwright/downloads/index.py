@@ -5,7 +5,7 @@ import datetime
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
@@ -13,11 +13,12 @@ from packaging.version import Version
 
 from jaxwright.downloads import pip
 from jaxwright.downloads.failures import PIP_SETTINGS, download_failure
+from jaxwright.frozen import frozen
 from jaxwright.host.console import ReportProgress
 from jaxwright.host.context import Context
 
 
-@dataclass(frozen=True)
+@frozen
 class IndexFile:
     name: str
     version: Version

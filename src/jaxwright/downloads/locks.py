@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import VERSION_PATTERN, Version
 
 from jaxwright.downloads.conda_locks import SCHEMA, CondaLock, LockedFile, parse_lock
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.files import dump_document
 from jaxwright.wheel.distributions import Distribution
@@ -21,7 +22,7 @@ from jaxwright.wheel.machines import Machine
 _parsed = cache(parse_wheel_filename)  # A plan asks about each name many times.
 
 
-@dataclass(frozen=True)
+@frozen
 class LockedWheel(LockedFile):
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,7 +48,7 @@ class LockedWheel(LockedFile):
         return _parsed(self.file)[3]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReleaseLock:
     version: str
     commit: str  # Empty if the release does not record one.
@@ -79,7 +80,7 @@ class ReleaseLock:
         return dump_document(SCHEMA, asdict(self) | {"wheels": wheels})
 
 
-@dataclass(frozen=True)
+@frozen
 class Locks:
     """Lock files. Each is parsed when it is needed, so a damaged one harms no other."""
 

@@ -3,7 +3,6 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from packaging.version import Version
 
@@ -12,6 +11,7 @@ from jaxwright.downloads import index, pins, releases, wheels
 from jaxwright.downloads.index import IndexFile
 from jaxwright.downloads.locks import LockedWheel, Locks, ReleaseLock
 from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.wheel.distributions import DISTRIBUTIONS
 from jaxwright.wheel.info import WheelInfo
@@ -19,7 +19,7 @@ from jaxwright.wheel.info import WheelInfo
 _FLAG = "--nightly_index"
 
 
-@dataclass(frozen=True)
+@frozen
 class Index:
     context: Context
     days: dict[Version, list[IndexFile]]  # Oldest first.

@@ -3,14 +3,16 @@
 import json
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jaxwright.downloads.failures import is_not_found
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import expand_home, short_digest, write_if_changed
 from jaxwright.host.process import Children, ProcessResult
@@ -21,10 +23,11 @@ OPTIONS = ("--no-input", "--disable-pip-version-check", "--no-cache-dir")
 PIP = (sys.executable, "-I", "-m", "pip", *OPTIONS)
 WORKER = (sys.executable, "-I", str(Path(__file__).with_name("pip_worker.py")))
 
-_asked = weakref.WeakKeyDictionary[Children, dict[Path | None, "Settings"]]()  # Once in each run.
+# pip is asked once in each run, however many threads want the answer.
+_asked = weakref.WeakKeyDictionary[Children, tuple[threading.Lock, dict[Path | None, "Settings"]]]()
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Settings:
     """What `pip install` would use, from all of pip's files and variables."""
 
@@ -40,11 +43,14 @@ class Settings:
     timeout: float
     has_default_index: bool
 
+    __repr__ = object.__repr__  # The addresses may hold passwords.
+
     @classmethod
     def of(cls, context: Context) -> "Settings":
-        known = _asked.setdefault(context.children, {})
-        if context.offline not in known:
-            known[context.offline] = cls(**ask(context, "settings"))
+        asking, known = _asked.setdefault(context.children, (threading.Lock(), {}))
+        with asking:
+            if context.offline not in known:
+                known[context.offline] = cls(**ask(context, "settings"))
         return known[context.offline]
 
     def for_pip_download(self) -> dict[str, str]:

@@ -1,11 +1,14 @@
-"""Makes the hash-pinned environment that the launcher runs the driver in. Standard library only."""
+"""Makes the hash-pinned environment that the launcher gives the driver. Standard library only."""
 
 import contextlib
 import functools
 import importlib.util
+import json
+import os
 import re
 import shutil
 import sys
+import sysconfig
 import tempfile
 import venv
 from collections.abc import Iterator
@@ -18,35 +21,67 @@ from jaxwright.host.cache import (
     REQUIREMENTS,
     SCRATCH,
     TOOLS_MARKER,
+    TOOLS_SEARCH_PATH,
     is_complete,
     mark_complete,
     python_in,
     tools_folder,
 )
 from jaxwright.host.context import Context
+from jaxwright.host.files import write_if_changed
 from jaxwright.host.process import Command
 
-#: Large, and of no use to a build. They are installed when a command first needs them.
+#: Packages that are installed when a command first needs them, because they are large.
 _ON_DEMAND = ("uv",)
+_NEVER_IMPORTED = ("markdown-it-py", "mdurl", "pygments")  # rich needs them for other work.
+_FOR_DOWNLOADS = ("backports-zstd", "pip", "py-rattler", "pyyaml")
 # Bazel's actions cannot write bytecode, and the downloads of a first build would each compile
 # their own. Importing compiles only what they use, and the rest is compiled on first use.
-_IMPORTED = (
-    "pip._internal.commands.install",
+_DOWNLOADS_IMPORT = "pip._internal.commands.install, rattler, yaml"
+_ACTIONS_IMPORT = (
     "build.__main__, setuptools.build_meta, setuptools.command.bdist_wheel, auditwheel.lddtree, "
     "auditwheel.policy, elftools.elf.elffile, packaging.requirements, zlib_ng.zlib_ng, "
     "setuptools.config.pyprojecttoml, setuptools.config._validate_pyproject, "
-    "setuptools.command.build_py, setuptools.command.egg_info, setuptools.command.install",
+    "setuptools.command.build_py, setuptools.command.egg_info, setuptools.command.install"
 )
 
 
 def install(context: Context, folder: Path) -> None:
+    """pip uses one core, and two pips cannot share an environment. So each fills a half."""
+    pins = {n: pin for n, pin in _pins().items() if n not in (*_ON_DEMAND, *_NEVER_IMPORTED)}
+    for_downloads = [pins.pop(name) for name in _FOR_DOWNLOADS]
     with _staged(context, "the build tools", folder) as staged:
-        venv.create(staged, symlinks=sys.platform != "win32")
-        python = python_in(staged)
-        pins = [pin for name, pin in _pins().items() if name not in _ON_DEMAND]
-        _pip_install(context, "the build tools", [python, "-I", _pip()], pins, staged)
-        imports = ([str(python), "-Ic", f"import {modules}"] for modules in _IMPORTED)
-        context.children.in_parallel([functools.partial(context.run, one) for one in imports])
+        other = staged.with_name("other")
+        halves = (
+            (staged, for_downloads, _DOWNLOADS_IMPORT),
+            (other, [*pins.values()], _ACTIONS_IMPORT),
+        )
+        context.children.in_parallel([functools.partial(_fill, context, *half) for half in halves])
+        for entry in (entry for place in _places(other) for entry in place.iterdir()):
+            if not os.path.lexists(moved := staged / entry.relative_to(other)):
+                entry.rename(moved)
+        _record_search_path(context, staged)
+
+
+def _fill(context: Context, environment: Path, pins: list[str], modules: str) -> None:
+    venv.create(environment, symlinks=sys.platform != "win32")
+    python = python_in(environment)
+    _pip_install(context, "the build tools", [python, "-I", _pip()], pins, environment)
+    context.run([python, "-Ic", f"import gc; gc.disable(); import {modules}"])
+
+
+def _places(environment: Path) -> list[Path]:
+    """Return the folders that pip installs into: site-packages, and that of programs."""
+    base = dict.fromkeys(("base", "platbase"), str(environment))
+    return [Path(sysconfig.get_path(name, "venv", base)) for name in ("purelib", "scripts")]
+
+
+def _record_search_path(context: Context, environment: Path) -> None:
+    """The launcher takes it for its own `sys.path`. site-packages is relative, since it moves."""
+    show = "import json, sys; print(json.dumps(sys.path))"
+    standard = json.loads(context.run([python_in(environment), "-ISc", show]).last_lines(1))
+    folders = [*standard, str(_places(environment)[0].relative_to(environment))]
+    write_if_changed(environment / TOOLS_SEARCH_PATH, "\n".join(folders))
 
 
 def program(context: Context, name: str) -> Path:
@@ -86,7 +121,7 @@ def _pins() -> dict[str, str]:
 def _pip_install(
     context: Context, what: str, program: Command, pins: list[str], staged: Path, *options: str
 ) -> None:
-    (file := staged.with_name("requirements.txt")).write_text("".join(pins), encoding="utf-8")
+    (file := staged.with_suffix(".txt")).write_text("".join(pins), encoding="utf-8")
     command = [*program, *pip.OPTIONS, "install", "--no-compile", "--require-hashes", *options]
     command += ["--only-binary=:all:", "--no-deps", "--no-user", "--requirement", file]
     if (result := pip.run(context, command, staged.parent)).status:

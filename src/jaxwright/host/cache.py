@@ -32,7 +32,8 @@ FOLDERS = (
     *("sources", "toolchains", "tools", "workspaces", BISECT, CCACHE, FAILED),
 )
 MARKER = ".made-by-jaxwright"  # In each of those that a run of ours created.
-TOOLS_MARKER = "complete"
+TOOLS_MARKER, TOOLS_SEARCH_PATH = "complete", "search-path"  # Files of the tool environment.
+_TOOLS_LAYOUT = "2"  # Checkouts at different commits may share a cache folder.
 #: The pins of the tool environment. Only a checkout has them.
 REQUIREMENTS = PACKAGE.parents[1] / "build/requirements.txt"
 
@@ -54,7 +55,8 @@ def tools_folder(cache: Path) -> Path:
     """Return where the launcher keeps the tool environment for the running Python."""
     pins = REQUIREMENTS.read_bytes() if REQUIREMENTS.is_file() else b""
     # The nodes of a mixed cluster may share a home folder.
-    digest = short_digest(pins, os.path.realpath(sys.executable), sys.version, platform.machine())
+    python = os.path.realpath(sys.executable), sys.version, platform.machine()
+    digest = short_digest(_TOOLS_LAYOUT, pins, *python)
     return cache / "tools" / f"python3.{sys.version_info.minor}-{digest}"
 
 
@@ -69,7 +71,7 @@ def mark_used(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def in_use(cache: Path, *, alone: bool = False, across_exec: bool = False) -> Iterator[bool]:
+def in_use(cache: Path, *, alone: bool = False) -> Iterator[bool]:
     """Mark the cache folder as in use, so that `clean` keeps out. Any number of runs may.
 
     `clean` asks to be `alone`, without waiting, and is told whether it is.
@@ -85,7 +87,6 @@ def in_use(cache: Path, *, alone: bool = False, across_exec: bool = False) -> It
             "Set JAXWRIGHT_CACHE_DIR to a folder that you can write to.",
         ) from None
     descriptor, is_held = os.open(cache, os.O_RDONLY), False
-    os.set_inheritable(descriptor, across_exec)
     # The name of a log says whose it is.
     absent = [n for n in FOLDERS if not (alone or n == "logs" or os.path.lexists(cache / n))]
     try:

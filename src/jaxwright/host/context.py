@@ -7,10 +7,11 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.host.cache import SCRATCH, cache_folder
 from jaxwright.host.console import Console
 from jaxwright.host.process import Children, Command, ProcessResult, pasteable
@@ -23,7 +24,7 @@ def _variables() -> dict[str, str]:
     return {"USER": "jaxwright", **os.environ}
 
 
-@dataclass(frozen=True)
+@frozen
 class Context:
     console: Console = field(default_factory=Console)
     cache: Path = field(default_factory=cache_folder)

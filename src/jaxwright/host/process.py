@@ -10,15 +10,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass
 from pathlib import Path
 
+from jaxwright.frozen import frozen
 from jaxwright.host.redact import redact
 
 Command = Sequence[str | Path]
 
 
-@dataclass(frozen=True)
+@frozen
 class ProcessResult:
     status: int
     output: str  # The end of stdout and stderr together.

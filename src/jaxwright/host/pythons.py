@@ -8,7 +8,6 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from jaxwright import LAUNCHED_FROM
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host import describe_python
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
@@ -27,7 +27,7 @@ _PACKAGING_TOOLS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Interpreter:
     executable: Path
     version: str

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from jaxwright.downloads.locks import LockedWheel, Locks
 from jaxwright.errors import BadWheelError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.jax_wheels.checkout.checkout import Checkout
 from jaxwright.wheel.archive import Archive
@@ -26,7 +27,7 @@ class NoBaseError(UsageError):
     """No release has the wheel. A checkout could still compile it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Released:
     """An official wheel, pinned by a lock."""
 
@@ -38,13 +39,13 @@ class Nightly(Released):
     name = "nightly"
 
 
-@dataclass(frozen=True)
+@frozen
 class UsersFile:
     wheel: Path
     name: ClassVar[str] = "file"
 
 
-@dataclass(frozen=True)
+@frozen
 class Compiled:
     """What a target of the JAX checkout makes."""
 
@@ -55,7 +56,7 @@ class Compiled:
 Origin = Released | UsersFile | Compiled
 
 
-@dataclass(frozen=True)
+@frozen
 class Base:
     project: Distribution
     version: Version

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright.downloads import wheels
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.bases import Base, Nightly, Released, commit_of
 from jaxwright.jax_wheels.checkout.comparison import Comparison, installed_path, is_python_edit
@@ -16,7 +17,7 @@ from jaxwright.wheel.distributions import Distribution, Kind
 from jaxwright.wheel.overlay import OverlayFile
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     base: Base
     architectures: tuple[str, ...] = ()  # That it has code for. Read only if some were asked for.
@@ -27,7 +28,7 @@ class Candidate:
     jax_differs: bool = False  # Whether the checkout's jax/ differs from its commit's.
 
 
-@dataclass(frozen=True)
+@frozen
 class CandidateReader:
     context: Context
     comparison: Comparison | None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,6 +12,7 @@ from jaxwright.bazel import run as bazel_run
 from jaxwright.bazel.program import Bazel
 from jaxwright.downloads import wheels
 from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, expand_home, sha256_of, short_digest, write_if_changed
@@ -33,7 +33,7 @@ _LOCAL_TOOLS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckoutBuilder:
     """For a set that has `checkout_targets`."""
 

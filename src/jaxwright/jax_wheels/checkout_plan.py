@@ -6,7 +6,6 @@ Config names have changed over the years, so each is looked up in the checkout's
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -14,6 +13,7 @@ from packaging.version import Version
 from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.checkout.checkout import ROCM_RC, Checkout
@@ -44,7 +44,7 @@ _VALUE_OPTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckoutBuild:
     """How the checkout's Bazel is run."""
 
@@ -68,7 +68,7 @@ class CheckoutBuild:
         return [*self.options, *self.own_options, *self.command_options]
 
 
-@dataclass(frozen=True)
+@frozen
 class Clang:
     """A clang of this machine."""
 

@@ -10,6 +10,7 @@ from jaxwright.bazel import rcfile
 from jaxwright.bazel.program import Bazel
 from jaxwright.downloads import wheels
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.frozen import frozen
 from jaxwright.host.cache import mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, write_if_changed
@@ -59,7 +60,7 @@ def _reachable_remotes(context: Context, plan: JaxPlan) -> list[str]:
     return plan.bazel.reachable_options(context) if runs_bazel else []
 
 
-@dataclass(frozen=True)
+@frozen
 class _SetBuilder:
     context: Context
     plan: JaxPlan

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from jaxwright.bazel.request import WorkspaceRc
 from jaxwright.bazel.workspace import SOURCE
 from jaxwright.downloads import offline
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels import bases, jax_base, overlays
@@ -44,7 +45,7 @@ if TYPE_CHECKING:  # Most builds have no patch.
 _OUR_KERNELS = {CPU: "jaxlib/kernels", CUDA: "jax_plugins/cuda/kernels"}
 
 
-@dataclass(frozen=True)
+@frozen
 class SetFacts:
     """What there is for one machine, Python and CUDA release."""
 
@@ -67,7 +68,7 @@ class SetFacts:
         return found | ({JAX: self.jax} if self.jax else {})
 
 
-@dataclass(frozen=True)
+@frozen
 class Facts:
     # What the request itself names.
     local: Local
@@ -127,7 +128,7 @@ def gather(context: Context, request: JaxRequest) -> Iterator[Facts]:
         yield facts
 
 
-@dataclass(frozen=True)
+@frozen
 class _Reader:
     context: Context
     download_context: Context

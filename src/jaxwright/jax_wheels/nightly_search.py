@@ -3,11 +3,11 @@
 import datetime
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from packaging.version import Version
 
 from jaxwright.downloads.locks import ReleaseLock
+from jaxwright.frozen import frozen
 from jaxwright.jax_wheels.checkout.comparison import Comparison
 from jaxwright.jax_wheels.checkout.git import CannotCompare
 from jaxwright.wheel.distributions import Kind
@@ -18,7 +18,7 @@ _NEIGHBOURS = 2  # Tried on each side of the tree's own place, since a day may b
 _BY_DATE = 3  # The date is nearly always right to within a day. If it is not, the search bisects.
 
 
-@dataclass(frozen=True)
+@frozen
 class Match:
     lock: ReleaseLock
     to_compile: frozenset[Kind]  # What differs from it, and what it lacks.

@@ -1,13 +1,13 @@
 """A plan of JAX's wheels: a recipe for each wheel, in sets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright.bazel.request import BazelRequest
 from jaxwright.downloads.locks import ReleaseLock
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.jax_wheels.bases import Base, Compiled, Nightly
 from jaxwright.jax_wheels.checkout.checkout import Checkout
@@ -22,7 +22,7 @@ from jaxwright.wheel.overlay import OverlayFile
 from jaxwright.wheel.provenance import PatchRecord
 
 
-@dataclass(frozen=True)
+@frozen
 class Layered:
     """A base with our layer on it."""
 
@@ -41,7 +41,7 @@ class Layered:
         return f"//jaxlib/tools:{self.base.project.stem}_layer"
 
 
-@dataclass(frozen=True)
+@frozen
 class Unlayered:
     """A base with only the user's changes. `jax` is always so, since we add nothing to it."""
 
@@ -50,7 +50,7 @@ class Unlayered:
     overlay: tuple[OverlayFile, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class PassedThrough:
     """A wheel just as the JAX checkout makes it."""
 
@@ -58,7 +58,7 @@ class PassedThrough:
     target: str
 
 
-@dataclass(frozen=True)
+@frozen
 class CacheWheel:
     """The compilation cache alone, for stock JAX."""
 
@@ -76,7 +76,7 @@ def origin_of(recipe: Recipe) -> Origin:
     return Origin(base.origin.name, base.reason, base.is_stale, commit)
 
 
-@dataclass(frozen=True)
+@frozen
 class SetPlan:
     """The wheels that are installed together: those of one machine, Python and CUDA release."""
 
@@ -128,7 +128,7 @@ class SetPlan:
         return [maker.target for maker in makers if isinstance(maker, Compiled | PassedThrough)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class JaxPlan(Plan):
     sets: tuple[SetPlan, ...]
     suffix: str | None  # Of every wheel's version. None gives each a fingerprint.

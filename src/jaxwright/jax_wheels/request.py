@@ -3,13 +3,13 @@
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright import cuda
 from jaxwright.errors import RequirementsUpdateError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import expand_home
 from jaxwright.jax_wheels import selection
 from jaxwright.kernels.request import CompileRequest, read_compile_request
@@ -23,7 +23,7 @@ from jaxwright.wheel.machines import HOST, X86_64, Machine
 _PATH_FLAGS = ("local_xla_path", "cuda_path", "cudnn_path", "rocm_path")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class JaxRequest(CompileRequest):
     # Which wheels. There is a set for each machine, Python and CUDA release.
     kinds: tuple[Kind, ...]

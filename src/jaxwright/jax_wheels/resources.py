@@ -5,8 +5,9 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from jaxwright.frozen import frozen
 
 GB = 1 << 30
 
@@ -15,7 +16,7 @@ _SERVER_MEMORY = 2 * GB
 _JOB_MEMORY = 2 * GB
 
 
-@dataclass(frozen=True)
+@frozen
 class Resources:
     cpus: int
     memory: int

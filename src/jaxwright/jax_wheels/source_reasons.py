@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from jaxwright.bazel import options as bazel_options
 from jaxwright.bazel.rcfile import RcOptions
 from jaxwright.bazel.request import WorkspaceOptions, WorkspaceRc
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.jax_wheels.checkout.checkout import Checkout
 from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.request.fields import flags_of, spelled
@@ -28,14 +28,14 @@ _IMPLIED_CONFIGS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceBuildReason:
     cause: str
     kinds: frozenset[Kind] = frozenset(NATIVE_KINDS)
     is_certain: bool = True  # False for an option that we merely do not know to be harmless.
 
 
-@dataclass(frozen=True)
+@frozen
 class SortedOptions:
     reasons: tuple[SourceBuildReason, ...]
     workspace: WorkspaceOptions

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright import cuda
@@ -10,6 +9,7 @@ from jaxwright.bazel import cross
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.locks import LockedWheel, Locks
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.kernels.folder import CPU, CUDA, KernelFolder
 from jaxwright.kernels.option_files import OptionFiles
 from jaxwright.wheel.distributions import Distribution, Kind
@@ -23,7 +23,7 @@ _NOT_BUILT = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class KernelPlan:
     """There is one library for each platform, linked from that platform's sources."""
 

@@ -1,7 +1,6 @@
 """Fetches the toolchains, and tells another Bazel project where they and our rules are."""
 
 import functools
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,6 +12,7 @@ from jaxwright.bazel.workspace import SOURCE, Workspace, looks_like_jax
 from jaxwright.downloads import pins, wheels
 from jaxwright.downloads.locks import Locks
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host import pythons
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, write_if_changed
@@ -28,7 +28,7 @@ _MARKERS = ("MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel")
 _IMPORT = f"try-import %workspace%/{rcfile.GENERATED}"
 
 
-@dataclass(frozen=True)
+@frozen
 class ConfigureRequest:
     folder: Path
     min_jaxlib: Version

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -10,6 +9,7 @@ from packaging.version import Version
 from jaxwright.downloads import conda
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.process import pasteable
 from jaxwright.request.fields import words
@@ -19,7 +19,7 @@ from jaxwright.wheel.versions import DEBUG_LABEL, SANITIZER_LABELS, diagnostic_l
 _RUNTIMES = {"address": "asan", "undefined": "ubsan"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnostics:
     debug: bool = False
     sanitizers: tuple[str, ...] = ()  # As gcc names them.

@@ -7,10 +7,10 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import expand_home
 from jaxwright.kernels import git, includes, source_text
 from jaxwright.kernels.option_files import OptionFiles
@@ -39,7 +39,7 @@ PROJECT_FORM = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     name: str
     platform: str
@@ -50,7 +50,7 @@ class Source:
         return Path(self.name).suffix
 
 
-@dataclass(frozen=True)
+@frozen
 class KernelFolder:
     path: Path
     settings: Settings

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -11,12 +10,13 @@ from packaging.version import InvalidVersion, Version
 from pyproject_metadata import ConfigurationError, StandardMetadata
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.kernels import git
 from jaxwright.kernels.pyproject import Pyproject
 from jaxwright.wheel import jax_requirements, metadata, names
 
 
-@dataclass(frozen=True)
+@frozen
 class KernelProject:
     path: Path  # Of its pyproject.toml.
     name: str

@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from jaxwright.downloads import wheels
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.kernels import architectures, conda_packages, diagnostics, headers
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
     from jaxwright.pipeline.fetch import Downloads, Packages
 
 
-@dataclass(frozen=True)
+@frozen
 class Facts:
     local: Local
     options: WorkspaceOptions
@@ -57,7 +58,7 @@ class Facts:
     packages: Mapping[int, CondaLock]
 
 
-@dataclass(frozen=True)
+@frozen
 class BazelRun:
     """There is one for each CUDA release. The first also compiles the CPU's library."""
 
@@ -66,7 +67,7 @@ class BazelRun:
     extra: str  # The wheel's extra that brings NVIDIA's libraries.
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FolderPlan(Plan):
     name: str
     version: Version | None

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.wheel import elf
 
 # XLA_FFI_DEFINE_HANDLER_SYMBOL(F, ...) keeps a static called `handler` inside the C function F.
@@ -29,7 +29,7 @@ _HOW_TO_DEFINE = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class CompiledFolder:
     name: str
     objects: Mapping[Path, str]  # The source that each is from.

@@ -1,7 +1,6 @@
 """What a project's pyproject.toml, and an sdist's PKG-INFO, say before anything is run."""
 
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.wheel import metadata
 
 FILE_NAME = "pyproject.toml"
 OUR_BACKEND = "jaxwright.backend"
 
 
-@dataclass(frozen=True)
+@frozen
 class Pyproject:
     path: Path
     document: dict[str, Any]

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from jaxwright.bazel import starlark
+from jaxwright.frozen import frozen
 from jaxwright.host.files import write_if_changed
 
 # Always there: Bazel lists the top of the repository only when it sets it up.
 _FOLDERS = ("bases", "kernels", "overlays")
 
 
-@dataclass(frozen=True)
+@frozen
 class Inputs:
     headers: Path | None = None  # The jaxlib whose FFI headers the kernels are compiled with.
     bases: Mapping[str, Path] = field(default_factory=dict)  # By the stem of their wheel.

@@ -1,7 +1,6 @@
 """What the commands that compile are asked for: `kernels`, `configure`, and JAX's own wheels."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from jaxwright.bazel import caches
 from jaxwright.bazel.rcfile import split_options
 from jaxwright.bazel.request import BazelRequest
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.pythons import Interpreter
 from jaxwright.kernels.diagnostics import Diagnostics
@@ -32,7 +32,7 @@ BAZEL_FLAGS = (
 CUDA_FLAGS = ("cuda_major_version", "cuda_compute_capabilities")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CompileRequest(Request):
     pythons: tuple[Python, ...]  # With none, that of `install` or of the tools.
     cuda_majors: tuple[int, ...]  # With none, the bases or the default decide.
@@ -56,7 +56,7 @@ class CompileRequest(Request):
             yield from self.idle("no .cu file is being compiled", *CUDA_FLAGS)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FolderRequest(CompileRequest):
     """For a folder of sources, which our Bazel rules compile."""
 
@@ -70,7 +70,7 @@ class FolderRequest(CompileRequest):
     diagnostics: Diagnostics
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Pep517Request(CompileRequest):
     """For a project that has a build of its own."""
 

@@ -4,18 +4,20 @@ import difflib
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from pathlib import Path
 from typing import Any
 
 from jaxwright import cuda
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 
 FILE_NAME = "kernels.toml"
 SCHEMA = 1
 MAX_SIZE = 1 << 20
 
 _PLATFORM_KEYS = ("cpu", "cuda")
+_SWITCHES = ("cccl", "shared_ptx")
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _READS_FILES = re.compile(r"-I|--?(include|isystem|iquote|idirafter|imacros|pre-include|system-)|@")
 # Such objects need a further step before they are linked.
@@ -24,7 +26,7 @@ _LINKS_LATER = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     include: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()
@@ -38,6 +40,7 @@ class Settings:
     libraries: tuple[str, ...] = ()
     conda_packages: tuple[str, ...] = ()
     cccl: bool = True
+    shared_ptx: bool = False
     package: str | None = None
     package_data: tuple[str, ...] = ()
     #: The handler of each target, by "cpu" and "cuda".
@@ -71,10 +74,11 @@ class Settings:
         package, targets = table.pop("package", None), _targets(table.pop("targets", {}))
         if package is not None and not _is_line(package):
             raise ValueError('`package` must name a folder, such as "my_kernels".')
-        if not isinstance(cccl := table.pop("cccl", True), bool):
-            raise ValueError("`cccl` must be true or false.")
-        lists: dict[str, Any] = {key: _strings(key, value) for key, value in table.items()}
-        settings = cls(**lists, cccl=cccl, package=package, targets=targets)
+        values: dict[str, Any] = {
+            key: _switch(key, value) if key in _SWITCHES else _strings(key, value)
+            for key, value in table.items()
+        }
+        settings = cls(**values, package=package, targets=targets)
 
         _refuse_unknown(settings.nvidia_libraries, cuda.LIBRARIES, "NVIDIA library")
         for define in settings.defines:
@@ -105,6 +109,12 @@ def _text_of(path: Path) -> str:
 
 def _is_line(value: object) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[^\x00-\x1f]+", value))
+
+
+def _switch(key: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"`{key}` must be true or false.")
+    return value
 
 
 def _strings(key: str, value: object) -> tuple[str, ...]:

@@ -7,10 +7,10 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.kernels import git
 
 MAX_FILES = 100_000  # Of those that Git does not track.
@@ -25,7 +25,7 @@ _COMPILED = re.compile(r".*\.(a|o|so[.\d]*)")
 _LONG_AGO = 946684800  # The year 2000. A zip cannot hold a date before 1980.
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceTree:
     """In a Git repository these are the files that Git tracks or does not ignore."""
 

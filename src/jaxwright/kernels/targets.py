@@ -3,10 +3,10 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.bazel import starlark
+from jaxwright.frozen import frozen
 from jaxwright.kernels import libraries as kernel_libraries
 from jaxwright.kernels.compile_plan import KernelPlan
 from jaxwright.kernels.folder import CPU, CUDA, KernelFolder
@@ -24,7 +24,7 @@ _LINK_OPTIONS, _LIBRARIES, _CONDA = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Package:
     name: str
     root: str  # Where the folder is in it: deep enough for every path that leads out of that.
@@ -122,6 +122,7 @@ def _of_folder(package: _Package, folder: KernelFolder, plan: KernelPlan) -> Fil
         replaced_options=folder.option_files.replaced,
         require_handler=True,
         root=package.root,
+        shared_ptx=settings.shared_ptx,
         title=folder.path.name,
         deps=[
             *(f"@jaxwright_nvidia//:{name}" for name in sorted(set(nvidia))),

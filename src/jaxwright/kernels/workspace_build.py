@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from jaxwright.bazel import caches, configuration, cross, locate, placeholders, rcfile, toolchains
@@ -14,6 +14,7 @@ from jaxwright.downloads import conda, wheels
 from jaxwright.downloads.conda_parts import FOR_BAZEL, WHOLE
 from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.host.cache import mark_used
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, write_if_changed
@@ -28,7 +29,7 @@ from jaxwright.pipeline.local import Local
 from jaxwright.wheel.machines import AARCH64
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class WorkspacePlan:
     local: Local
     #: Of its folder in build/inputs. Each kind of request has its own, so that none changes the
@@ -55,7 +56,7 @@ class WorkspacePlan:
         return [*self.bases, *filter(None, [self.kernels.cuda_runtime])]
 
 
-@dataclass(frozen=True)
+@frozen
 class WorkspaceBuilder:
     context: Context
     plan: WorkspacePlan

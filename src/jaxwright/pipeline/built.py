@@ -6,11 +6,12 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from jaxwright.frozen import frozen
 from jaxwright.host.files import HashedFile
 from jaxwright.pipeline.plan import Origin, WheelKey
 
 
-@dataclass(frozen=True)
+@frozen
 class BuiltWheel:
     output: HashedFile
     origin: Origin = field(default_factory=Origin)
@@ -24,7 +25,7 @@ class BuiltWheel:
         return replace(self, output=copy(self.output), symbols=self.symbols and copy(self.symbols))
 
 
-@dataclass(frozen=True)
+@frozen
 class MatchingJax:
     """Where the user gets the `jax` that goes with the wheels, if it is not among them."""
 

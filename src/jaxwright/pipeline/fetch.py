@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from jaxwright.bazel import locate
@@ -13,6 +13,7 @@ from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.downloads.failures import download_failure
 from jaxwright.downloads.locks import LockedWheel, ReleaseLock
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import copy_file, sha256_of, write_if_changed
@@ -23,7 +24,7 @@ from jaxwright.pipeline.steps import AnyKind
 Packages = tuple[str, Python | Path, list[str]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Downloads:
     pythons: Sequence[Python] = ()  # That the wheels are for.
     wheels: Sequence[LockedWheel] = ()

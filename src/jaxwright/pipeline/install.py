@@ -3,10 +3,10 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.host import process
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest
@@ -28,7 +28,7 @@ if spec and spec.origin:
 """
 
 
-@dataclass(frozen=True)
+@frozen
 class _Trial:
     """What a Python of the environment imports, with the variables that the user's program has."""
 

@@ -1,18 +1,18 @@
 """What every kind of wheel reads of this machine before it plans."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.bazel.workspace import Workspace
 from jaxwright.downloads import pins
 from jaxwright.downloads.locks import Locks
+from jaxwright.frozen import frozen
 from jaxwright.host import pythons
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
 
 
-@dataclass(frozen=True)
+@frozen
 class Local:
     workspace: Workspace
     lock_folders: tuple[Path, ...]  # Weakest first.

@@ -1,7 +1,6 @@
 """The manifest: which files in an output folder are ours, and what each is made of."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import dump_document, load_document, sha256_of, write_if_changed
 from jaxwright.pipeline.built import BuiltWheel
 from jaxwright.pipeline.plan import Origin
@@ -20,7 +20,7 @@ SCHEMA = 1
 _STALE = "STALE: "  # In the file, it begins the reason of a stale base.
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     file: str
     sha256: str

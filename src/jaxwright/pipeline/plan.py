@@ -1,11 +1,11 @@
 """A plan: everything that a build will do, decided before anything is compiled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxwright.downloads.locks import Locks
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.pythons import Interpreter
 from jaxwright.pipeline.local import Local
@@ -29,7 +29,7 @@ class Origin(NamedTuple):
     commit: str | None = None  # Of the nightly that is the base.
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Plan:
     """What the pipeline needs. Each kind of wheel adds what its own steps need."""
 

@@ -6,13 +6,14 @@ import re
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from jaxwright import cuda
 from jaxwright.errors import BadWheelError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile, naming, sha256_of
@@ -27,7 +28,7 @@ CHECKSUMS, INDEX_MARKER = "SHA256SUMS", "jaxwright-index.json"
 _OF_JAX = re.compile(r"jax|jaxlib|jax-[\w-]+-(pjrt|plugin)|mosaic-gpu-[\w-]+")
 
 
-@dataclass(frozen=True)
+@frozen
 class Published:
     folder: Path
     built: list[Entry]

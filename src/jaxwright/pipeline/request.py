@@ -2,18 +2,18 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.request.fields import command_line, listed, path, text
 from jaxwright.request.flags import CONTRADICTIONS, MakeFlags, ReleaseFlags, TestFlags
 
 
-@dataclass(frozen=True)
+@frozen
 class TestCommand:
     """The user's own tests."""
 
@@ -43,7 +43,7 @@ class TestCommand:
         return cls(words, requires) if words else None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Request:
     output_path: Path
     smoke: bool

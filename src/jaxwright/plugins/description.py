@@ -5,10 +5,11 @@ import json
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import dump_document
 
 SCHEMA = 1
@@ -18,7 +19,7 @@ Value = str | bool | int | float | list[int]
 _PLATFORMS_OF_JAX = ("cpu", "cuda", "gpu", "interpreter", "tpu")
 
 
-@dataclass(frozen=True)
+@frozen
 class PluginDescription:
     name: str
     library: str

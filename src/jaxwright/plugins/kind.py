@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from jaxwright import cuda
 from jaxwright.bazel.workspace import SOURCE
 from jaxwright.checks.report import Report
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import HashedFile
 from jaxwright.pipeline import summary
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from jaxwright.pipeline.fetch import Downloads
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PluginRequest(Request):
     version: Version | None
     path: Path
@@ -41,14 +42,14 @@ class PluginRequest(Request):
     exclude: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Facts:
     local: Local
     library: Library
     timestamp: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PluginPlan(Plan):
     version: Version | None
     path: Path

@@ -2,11 +2,11 @@
 
 import fnmatch
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright import cuda
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import short_digest, signature_of, write_if_changed
 from jaxwright.wheel import elf, manylinux, pjrt, tags
@@ -15,7 +15,7 @@ from jaxwright.wheel.overlay import OverlayFile
 _CUDA_PLUGIN = "/xla_cuda_plugin.so"
 
 
-@dataclass(frozen=True)
+@frozen
 class Library:
     api_version: str | None
     platform: str

@@ -1,13 +1,14 @@
 """Adds a release to an index folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright.downloads.failures import UnreachableError
 from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.plan import JaxPlan
 from jaxwright.pipeline.built import Built, BuiltWheel
@@ -39,7 +40,7 @@ def check_is_whole(context: Context, folder: Path, url: str) -> None:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Addition:
     """A `PendingRelease`."""
 

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.audit.budgets import Budgets, parse_budgets
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.pipeline.request import TestCommand
 from jaxwright.request import fields
 from jaxwright.request.flags import ReleaseFlags
 
 
-@dataclass(frozen=True)
+@frozen
 class ReleaseRequest:
     index: Path | None
     upload_url: str | None

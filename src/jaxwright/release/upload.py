@@ -5,7 +5,7 @@ second run knows its own unfinished upload from another runner's.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from jaxwright.downloads import uv
 from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.plan import JaxPlan
 from jaxwright.pipeline.built import Built, BuiltWheel
@@ -24,7 +25,7 @@ from jaxwright.release.index.records import ListedWheel, Release
 _CREDENTIALS = "Give the credentials in UV_PUBLISH_TOKEN, or UV_PUBLISH_USERNAME and _PASSWORD."
 
 
-@dataclass(frozen=True)
+@frozen
 class HostedIndex:
     context: Context
     upload_url: str
@@ -71,7 +72,7 @@ class HostedIndex:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Upload:
     """A `PendingRelease`."""
 

@@ -3,11 +3,11 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import expand_home
 
 PathLike = str | os.PathLike[str]
@@ -17,7 +17,7 @@ Paths = PathLike | Sequence[PathLike]
 Words = str | Sequence[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class NativeEffect:
     """How one of JAX's own flags bears on native code."""
 
@@ -26,7 +26,7 @@ class NativeEffect:
     retired: str | None = None  # Why no value makes a difference, if none does.
 
 
-@dataclass(frozen=True)
+@frozen
 class Flag:
     kind: Literal["switch", "value", "repeated", "several", "optional", "argument", "arguments"]
     metavar: str

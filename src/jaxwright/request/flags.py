@@ -1,16 +1,14 @@
 """Each command's flags, as typed on a command line or passed to `jaxwright.api`.
 
 The parsers and the API's signatures are both made from these classes, whose docstrings
-are the headings of --help. Standard library only, so that --help needs no set-up. They do
-without `eq` and `repr`, which every run would spend time generating.
+are the headings of --help. Standard library only, so that --help needs no set-up.
 """
 
-# ruff: noqa: RUF009 (each call makes a dataclass field)
-
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass
+from dataclasses import MISSING
 from typing import Any
 
+from jaxwright.frozen import frozen
 from jaxwright.request.fields import (
     Flag,
     PathLike,
@@ -32,7 +30,7 @@ def _optional(metavar: str, help: str) -> Any:
     return Flag("optional", metavar, help).field()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class CommonFlags:
     """every command"""
 
@@ -43,7 +41,7 @@ class CommonFlags:
     )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _Offline:
     """downloads"""
 
@@ -52,7 +50,7 @@ class _Offline:
     )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class NightlyFlags:
     """downloads"""
 
@@ -61,7 +59,7 @@ class NightlyFlags:
     )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class ReportFlags(CommonFlags):
     """results"""
 
@@ -69,7 +67,7 @@ class ReportFlags(CommonFlags):
     junit: PathLike | None = value("FILE", "write the results as JUnit XML")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _Budget:
     """limits"""
 
@@ -78,7 +76,7 @@ class _Budget:
     )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class MakeFlags(_Offline, CommonFlags):
     """delivery"""
 
@@ -87,7 +85,7 @@ class MakeFlags(_Offline, CommonFlags):
     dry_run: bool | None = switch("print the plan and commands, and change nothing")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _Install:
     """delivery"""
 
@@ -96,7 +94,7 @@ class _Install:
     )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class ToolchainFlags:
     """compiling"""
 
@@ -112,7 +110,7 @@ class ToolchainFlags:
     bazel_path: PathLike | None = value("PATH", "the Bazel to use")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class CompileFlags(ToolchainFlags):
     """compiling"""
 
@@ -122,7 +120,7 @@ class CompileFlags(ToolchainFlags):
     remote_executor: str | None = value("URL", "a Bazel remote execution service")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _JaxCompileFlags(CompileFlags):
     """compiling"""
 
@@ -130,7 +128,7 @@ class _JaxCompileFlags(CompileFlags):
     detailed_timestamped_log: bool | None = switch("--verbose, with the time on each line")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _FromSource:
     """from source (JAX's flags for its compiler, CPU, CUDA, ROCm and oneAPI work too)"""
 
@@ -174,7 +172,7 @@ class _FromSource:
     use_new_wheel_build_rule: bool | None = retired("there is only one wheel rule", False)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _Contents:
     """what goes into the wheels"""
 
@@ -200,7 +198,7 @@ class _Contents:
     strip: bool | None = switch("move symbol tables into an archive beside each wheel")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, MakeFlags):
     """which wheels"""
 
@@ -231,7 +229,7 @@ class JaxWheelFlags(_Contents, _FromSource, _JaxCompileFlags, NightlyFlags, Make
     ).field()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class BuildFlags(JaxWheelFlags, _Install):
     """delivery"""
 
@@ -239,7 +237,7 @@ class BuildFlags(JaxWheelFlags, _Install):
     configure_only: bool | None = switch("write .jax_configure.bazelrc and stop")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class TestFlags:
     """your own tests"""
 
@@ -250,7 +248,7 @@ class TestFlags:
     test_requires: Words = repeated("REQUIREMENT", "a package that your tests need, such as pytest")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class ReleaseFlags(JaxWheelFlags, TestFlags, _Budget, ReportFlags):
     """the release"""
 
@@ -271,7 +269,7 @@ class ReleaseFlags(JaxWheelFlags, TestFlags, _Budget, ReportFlags):
     )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _OwnWheel(MakeFlags, _Install):
     """the wheel"""
 
@@ -280,7 +278,7 @@ class _OwnWheel(MakeFlags, _Install):
     )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _OwnBuild:
     """a project with its own build"""
 
@@ -291,7 +289,7 @@ class _OwnBuild:
     exclude: Words = repeated("SONAME", "a library not to bundle, such as MPI's; may hold *")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class KernelsFlags(TestFlags, _OwnBuild, _OwnWheel, CompileFlags):
     """the wheel"""
 
@@ -320,7 +318,7 @@ class KernelsFlags(TestFlags, _OwnBuild, _OwnWheel, CompileFlags):
     )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class PluginFlags(_OwnWheel):
     """the wheel"""
 
@@ -335,7 +333,7 @@ class PluginFlags(_OwnWheel):
     exclude: Words = repeated("SONAME", "a library not to bundle, such as a driver's; may hold *")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class ConfigureFlags(_Offline, ToolchainFlags, CommonFlags):
     """the project"""
 
@@ -350,7 +348,7 @@ class ConfigureFlags(_Offline, ToolchainFlags, CommonFlags):
     target_cpu: str | None = value("x86_64|aarch64", "the processor to compile for")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class SmokeFlags(TestFlags, NightlyFlags, _Offline, ReportFlags):
     """what to check"""
 
@@ -369,14 +367,14 @@ class SmokeFlags(TestFlags, NightlyFlags, _Offline, ReportFlags):
     timeout: float | str | None = value("SECONDS", "how long each process may take; default: 180")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class AuditFlags(_Budget, ReportFlags):
     """what to check"""
 
     wheels: Paths = Flag("arguments", "WHEEL|DIR", "the wheels to check; default: dist").field(())
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class DoctorFlags(ReportFlags):
     """what to check"""
 
@@ -391,7 +389,7 @@ class DoctorFlags(ReportFlags):
     timeout: float | str | None = value("SECONDS", "how long each process may take; default: 60")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _BisectResults(CommonFlags):
     """results"""
 
@@ -399,7 +397,7 @@ class _BisectResults(CommonFlags):
     report: PathLike | None = value("FILE", "the Markdown report; default: in the cache folder")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@frozen(kw_only=True)
 class _Trials:
     """each trial"""
 
@@ -419,7 +417,7 @@ class _Trials:
     )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class BisectFlags(_Trials, NightlyFlags, _BisectResults):
     """the search"""
 
@@ -442,7 +440,7 @@ class BisectFlags(_Trials, NightlyFlags, _BisectResults):
     )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class LockFlags(NightlyFlags, CommonFlags):
     """what to pin"""
 
@@ -452,7 +450,7 @@ class LockFlags(NightlyFlags, CommonFlags):
     toolchains: bool | None = switch("pin Bazel and the compilers again instead")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class PatchFlags(_Offline, CommonFlags):
     """the patches"""
 
@@ -469,7 +467,7 @@ class PatchFlags(_Offline, CommonFlags):
     )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class YankFlags(CommonFlags):
     """what to withdraw"""
 
@@ -479,7 +477,7 @@ class YankFlags(CommonFlags):
     undo: bool | None = switch("restore the release")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class InitFlags(CommonFlags):
     """the project"""
 
@@ -489,7 +487,7 @@ class InitFlags(CommonFlags):
     ).field(MISSING)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class CleanFlags(CommonFlags):
     """what to remove"""
 

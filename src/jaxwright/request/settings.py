@@ -8,11 +8,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import expand_home
 from jaxwright.request import flags as all_flags
 from jaxwright.request.fields import Flag, listed, path, words
@@ -49,7 +49,7 @@ _ONLY_IN_ITS_TABLE = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class SettingsFile(os.PathLike[str]):
     """The file that a call has read. It stands as the value of `--settings`."""
 

@@ -6,12 +6,12 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.downloads import emulator, uv
 from jaxwright.downloads.failures import download_failure, is_about_access
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.host.cache import python_in
 from jaxwright.host.context import Context
 from jaxwright.host.process import Command, ProcessResult
@@ -32,7 +32,7 @@ def isolating_variables(scratch: Path) -> dict[str, str]:
     }
 
 
-@dataclass(frozen=True)
+@frozen
 class Environment:
     context: Context  # Its variables are those that commands in the environment start from.
     folder: Path

@@ -1,8 +1,9 @@
 """Reads why a Python process failed from its exit status and its output."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from jaxwright.frozen import frozen
 from jaxwright.host.process import ProcessResult
 
 _FATAL_LOG_LINE = re.compile(r"^(?:F\d{4} |\S+ \S+ F ).*?\] (.*)", re.MULTILINE)
@@ -13,7 +14,7 @@ _TRACEBACK = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     ending: str  # Such as "was killed by SIGSEGV".
     message: str  # The lines of the output that say most about the cause.

@@ -5,26 +5,26 @@ import tempfile
 import tomllib
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlparse
 
 from packaging.version import Version
 
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.scratch.environment import Environment, UnresolvableError, version_in
 
 _WHEELS_ONLY = "--only-binary=:all:"  # Building an sdist would run a stranger's code.
 
 
-@dataclass(frozen=True)
+@frozen
 class Published:
     version: Version
     server: str
     time: datetime.datetime | None  # Not every index says.
 
 
-@dataclass(frozen=True)
+@frozen
 class Overlay:
     """Raises JaxwrightError where the index cannot be reached."""
 

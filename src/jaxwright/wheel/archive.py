@@ -14,11 +14,11 @@ import struct
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from jaxwright.errors import BadWheelError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import naming
 from jaxwright.wheel import deflate
 from jaxwright.wheel.zip_layout import LOCAL_HEADER, directory_of
@@ -36,7 +36,7 @@ _CENTRAL_HEADER = struct.Struct("<4s6H3L5H2L")
 RECORD_HASH = re.compile(r"(sha256|sha384|sha512)=[\w-]+")
 
 
-@dataclass(frozen=True)
+@frozen
 class Span:
     """Where compressed bytes begin in a file."""
 
@@ -44,7 +44,7 @@ class Span:
     offset: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     """One file of a wheel, still compressed."""
 
@@ -150,7 +150,7 @@ class Member:
         return _unusable(wheel, f"its member {self.name} {how}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Archive:
     """A wheel's members, less RECORD and its signatures, which no edit leaves true."""
 

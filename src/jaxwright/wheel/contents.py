@@ -3,18 +3,19 @@
 import functools
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from packaging.tags import Tag
 from packaging.version import Version
 
+from jaxwright.frozen import frozen
 from jaxwright.wheel import metadata, names, versions
 from jaxwright.wheel.archive import Archive, Member, write_wheel
 from jaxwright.wheel.distributions import JAX, Distribution, Kind
 
 
-@dataclass(frozen=True)
+@frozen
 class Contents:
     payload: dict[str, Member]
     info: dict[str, Member]  # By path within the .dist-info folder.

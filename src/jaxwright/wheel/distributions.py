@@ -1,11 +1,11 @@
 """The kinds of wheel, and the names that each goes by."""
 
 import enum
-from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
 from jaxwright import cuda
+from jaxwright.frozen import frozen
 
 
 class Kind(enum.Enum):
@@ -22,7 +22,7 @@ NATIVE_KINDS = (Kind.JAXLIB, Kind.PJRT, Kind.KERNELS)
 CUDA_KINDS = frozenset({Kind.PJRT, Kind.KERNELS})
 
 
-@dataclass(frozen=True)
+@frozen
 class Distribution:
     """A distribution that we build."""
 

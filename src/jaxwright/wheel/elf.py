@@ -3,9 +3,10 @@
 import itertools
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+from jaxwright.frozen import frozen
 
 MAGIC = b"\x7fELF"
 MAX_ENTRIES = 10_000  # In a linked file's table of segments, sections, libraries or versions.
@@ -27,7 +28,7 @@ _EXECUTE, _TEXT_RELOCATIONS = 1, 4
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Facts:
     """Of a library or a program."""
 

@@ -1,13 +1,13 @@
 """What a wheel says that it is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.tags import Tag
 from packaging.version import Version
 
 from jaxwright.errors import BadWheelError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.wheel import metadata
 from jaxwright.wheel.archive import Archive, read_wheel
 from jaxwright.wheel.distributions import Distribution
@@ -15,7 +15,7 @@ from jaxwright.wheel.provenance import Provenance
 from jaxwright.wheel.versions import release_in
 
 
-@dataclass(frozen=True)
+@frozen
 class WheelInfo:
     """A wheel's name, version and tags, read from its metadata since files get renamed."""
 

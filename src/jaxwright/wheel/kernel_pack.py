@@ -3,9 +3,10 @@
 import json
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from jaxwright.frozen import frozen
 from jaxwright.wheel.archive import Member, read_wheel, write_wheel
 from jaxwright.wheel.provenance import CompiledLibrary
 
@@ -13,7 +14,7 @@ _DIST_INFO = "kernels-0.dist-info"
 _RECORD = "library.json"
 
 
-@dataclass(frozen=True)
+@frozen
 class PackedKernels:
     members: dict[str, Member]
     library: CompiledLibrary

@@ -3,15 +3,16 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from jaxwright.frozen import frozen
 from jaxwright.wheel import elf, fatbin
 from jaxwright.wheel.archive import Member
 from jaxwright.wheel.contents import Contents
 
 
-@dataclass(frozen=True)
+@frozen
 class Blanked:
     contents: Contents
     changed: list[str]

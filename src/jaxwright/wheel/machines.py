@@ -4,14 +4,14 @@ import platform
 import re
 import sysconfig
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from packaging.tags import Tag
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     name: str
     title: str

@@ -8,10 +8,10 @@ import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.wheel import manylinux
 from jaxwright.wheel.archive import Member, is_safe_name, read_wheel, write_wheel
 from jaxwright.wheel.provenance import PatchNote
@@ -35,7 +35,7 @@ is_clutter = re.compile("|".join(map(fnmatch.translate, _CLUTTER.split()))).matc
 _NOT_SOURCE = {"CACHEDIR.TAG", "pyvenv.cfg"}
 
 
-@dataclass(frozen=True)
+@frozen
 class OverlayFile:
     installed_path: str
     source: Path
@@ -46,7 +46,7 @@ class OverlayFile:
         return Member.from_file(self.installed_path, self.source, mode, spool)
 
 
-@dataclass(frozen=True)
+@frozen
 class PackedOverlay:
     members: dict[str, Member]
     platforms_needed: list[str]

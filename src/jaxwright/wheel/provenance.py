@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import Any, ClassVar
 
 from packaging.version import Version
 
 from jaxwright.errors import BadWheelError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import dump_document, load_document
 from jaxwright.wheel.archive import Archive
 from jaxwright.wheel.metadata import EntryPoints
@@ -18,14 +19,14 @@ BASE_FILES_NAME = "jaxwright-base.json"  # What `smoke` expects to find in the w
 SCHEMA = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class BaseRecord:
     name: str
     version: str
     sha256: str
 
 
-@dataclass(frozen=True)
+@frozen
 class CompiledLibrary:
     path: str
     platform: str  # "cpu" or "CUDA", as XLA names them.
@@ -37,13 +38,13 @@ class CompiledLibrary:
     requires: list[str] = field(default_factory=list)  # Added to the wheel's requirements.
 
 
-@dataclass(frozen=True)
+@frozen
 class PatchRecord:
     name: str
     sha256: str
 
 
-@dataclass(frozen=True)
+@frozen
 class PatchNote:
     """What patches do besides changing files. It reaches the splice as a file of the overlay."""
 
@@ -63,7 +64,7 @@ class PatchNote:
         return cls([PatchRecord(**patch) for patch in fields["patches"]], fields["removed"])
 
 
-@dataclass(frozen=True)
+@frozen
 class Provenance:
     base: BaseRecord
     layer: list[str]

@@ -1,12 +1,13 @@
 """Wheels that have no base: users' kernels and plugins, and the cache alone."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from packaging.tags import Tag
 from packaging.version import Version
 
+from jaxwright.frozen import frozen
 from jaxwright.wheel import jax_requirements, metadata, names, tags, versions
 from jaxwright.wheel.archive import Member, fingerprint_of
 from jaxwright.wheel.contents import Contents
@@ -16,7 +17,7 @@ GENERATOR = "Generator: jaxwright"
 _UNVERSIONED = Version("0.0.0")
 
 
-@dataclass(frozen=True)
+@frozen
 class Standalone:
     name: str
     summary: str

@@ -3,10 +3,11 @@
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import naming, short_digest
 from jaxwright.wheel import elf
 from jaxwright.wheel.archive import Archive, Member, read_wheel, write_wheel
@@ -31,7 +32,7 @@ def pack(wheel: Archive, objcopy: Path, output: Path) -> None:
         write_wheel(output, {member.name: member for member in members}.values(), _DIST_INFO)
 
 
-@dataclass(frozen=True)
+@frozen
 class Stripped:
     libraries: dict[str, Member]
     symbols: list[Member]

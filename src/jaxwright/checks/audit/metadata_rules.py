@@ -4,7 +4,7 @@ import contextlib
 import email
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from email.message import Message
 from pathlib import PurePosixPath
 from typing import TypeVar
@@ -18,6 +18,7 @@ from packaging.version import Version
 
 from jaxwright.checks.audit.findings import Findings
 from jaxwright.errors import BadWheelError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.wheel import metadata
 from jaxwright.wheel.archive import Archive
@@ -32,7 +33,7 @@ _SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Claims:
     """What the file name and METADATA say of a wheel."""
 

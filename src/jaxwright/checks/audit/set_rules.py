@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
@@ -13,6 +12,7 @@ from packaging.utils import canonicalize_name
 from jaxwright import cuda
 from jaxwright.checks.audit.findings import Findings
 from jaxwright.checks.audit.metadata_rules import Claims
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.wheel import machines
 from jaxwright.wheel.distributions import Distribution, Kind
@@ -25,7 +25,7 @@ _SYSTEMS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Audited:
     claims: Claims
     installed: set[str]

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -22,12 +22,13 @@ from jaxwright.checks.inspection.installation import Installation, Package
 from jaxwright.checks.inspection.prober import Answer, Call, Prober, TimedOut, is_jax_setting
 from jaxwright.checks.inspection.scheduler import matches
 from jaxwright.checks.report import CheckSkipped
+from jaxwright.frozen import frozen
 from jaxwright.wheel.distributions import Kind
 
 OLDEST_JAX = Version("0.4.38")  # For probes. The session takes any.
 
 
-@dataclass(frozen=True)
+@frozen
 class DoctorContext:
     session: Session
     shadows: Sequence[Finding] = ()  # Other checks judge what will be left when these are mended.

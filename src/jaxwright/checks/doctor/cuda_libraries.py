@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -27,11 +26,12 @@ from jaxwright.checks.inspection.installation import Package, with_real_folder
 from jaxwright.checks.inspection.prober import Answer
 from jaxwright.checks.report import CheckSkipped
 from jaxwright.cuda import COMPILE_TOOLS
+from jaxwright.frozen import frozen
 
 _UNKNOWN = "The cause is unknown. The files of NVIDIA's packages are as they were installed."
 
 
-@dataclass(frozen=True)
+@frozen
 class CudaLibraries:
     doctor: DoctorContext
     loading: Loading

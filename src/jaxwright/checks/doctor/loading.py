@@ -1,7 +1,6 @@
 """One process that starts the plugins, and loads NVIDIA's libraries under the loader's eye."""
 
 import functools
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.doctor import loader_log
@@ -10,6 +9,7 @@ from jaxwright.checks.inspection import xla_flags
 from jaxwright.checks.inspection.gpus import LOG_COMPILER
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
 from jaxwright.checks.inspection.prober import Answer, Call
+from jaxwright.frozen import frozen
 from jaxwright.wheel.distributions import Kind
 
 #: The kernels wheel's name for each library that JAX cannot do without, and the file's.
@@ -26,7 +26,7 @@ COMPONENTS = {
 _DISCOVER: Call = ("plugins.discover",)
 
 
-@dataclass(frozen=True)
+@frozen
 class Loading:
     """The checks that share it are of one lane."""
 

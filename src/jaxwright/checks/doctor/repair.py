@@ -24,6 +24,7 @@ from jaxwright.checks.inspection.installation import Package
 from jaxwright.checks.inspection.prober import TimedOut
 from jaxwright.checks.inspection.scheduler import Outcome
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.scratch import UnresolvableError
 from jaxwright.scratch.overlay import Overlay
 
@@ -33,7 +34,7 @@ _FOR_GPUS = ("nvidia-", "jax-cuda")  # Gigabytes, which a trial on the CPU would
 _NOW = datetime.datetime.now(datetime.UTC)
 
 
-@dataclass(frozen=True)
+@frozen
 class Trial:
     wanted: Sequence[str]
     changes: Mapping[str, Version]

@@ -20,6 +20,7 @@ from jaxwright.checks.inspection.findings import (
 )
 from jaxwright.checks.inspection.installation import Installation
 from jaxwright.checks.inspection.prober import PROBES, TimedOut, death_of
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.scratch import isolating_variables
 
@@ -44,7 +45,7 @@ _NAMES_AN_OUTPUT = ("JAX_COMPILATION_CACHE_DIR", "JAX_DUMP_IR_TO")
 _TOLD = "jaxwright: {"
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     failure: str  # Empty if JAX computed.
     output: str = ""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from jaxwright.checks.doctor.session import NO_USER_SITE, NO_WORKING_FOLDER
@@ -14,9 +14,10 @@ from jaxwright.checks.inspection.findings import (
     entries_of,
 )
 from jaxwright.checks.inspection.installation import Installation, Package
+from jaxwright.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Shadows:
     findings: list[Finding]
     installation: Installation  # As it is once they are gone.

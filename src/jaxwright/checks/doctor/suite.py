@@ -1,7 +1,6 @@
 """The list of the doctor's checks, and the running of them."""
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright import scratch
@@ -27,6 +26,7 @@ from jaxwright.checks.inspection.prober import TimedOut, seconds_in
 from jaxwright.checks.inspection.scheduler import Check, run_checks, select
 from jaxwright.checks.report import CheckSkipped, Report
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import executable_named
 
@@ -36,7 +36,7 @@ _NEXT_STEP = """The install works. If a new JAX broke your program, this finds t
   jaxwright bisect -- python your_program.py"""
 
 
-@dataclass(frozen=True)
+@frozen
 class DoctorRequest:
     python: str | None = None  # By default, the one on PATH.
     cache: str | None = None

@@ -6,18 +6,19 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from jaxwright.checks.inspection.integrity import ANY_CONTENT, Recorded, faults
+from jaxwright.frozen import frozen
 
 _TOOLS = ("mamba", "micromamba", "conda")
 
 
-@dataclass(frozen=True)
+@frozen
 class Record:
     prefix: Path
     name: str

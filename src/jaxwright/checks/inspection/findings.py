@@ -3,24 +3,25 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from jaxwright.checks.inspection.installation import Package
 from jaxwright.checks.report import Verdict
+from jaxwright.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Install:
     requirement: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Uninstall:
     package: Package
 
 
-@dataclass(frozen=True)
+@frozen
 class Reinstall:
     """Only for a package whose files are, or are about to be, wrong."""
 
@@ -28,7 +29,7 @@ class Reinstall:
     changed: tuple[Path, ...] = field(default=(), compare=False)  # Not those that are missing.
 
 
-@dataclass(frozen=True)
+@frozen
 class SetAside:
     """Moves files and folders to where no import finds them."""
 
@@ -36,7 +37,7 @@ class SetAside:
     names: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class SetVariable:
     variable: str
     value: str = ""  # Empty unsets it.
@@ -45,7 +46,7 @@ class SetVariable:
         return self.value
 
 
-@dataclass(frozen=True)
+@frozen
 class DropEntry:
     variable: str
     entry: str
@@ -54,7 +55,7 @@ class DropEntry:
         return os.pathsep.join(e for e in entries_of(environ, self.variable) if e != self.entry)
 
 
-@dataclass(frozen=True)
+@frozen
 class PrependEntry:
     variable: str
     entry: str
@@ -63,7 +64,7 @@ class PrependEntry:
         return os.pathsep.join(dict.fromkeys([self.entry, *entries_of(environ, self.variable)]))
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     line: str
 

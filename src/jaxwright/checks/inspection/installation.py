@@ -7,7 +7,7 @@ import functools
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from jaxwright.checks.inspection import conda
 from jaxwright.checks.inspection.integrity import Recorded, faults
 from jaxwright.checks.inspection.prober import PROBES
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.wheel import provenance
 from jaxwright.wheel.distributions import Distribution, Kind
@@ -34,7 +35,7 @@ def with_real_folder(path: str | Path) -> Path:
     return Path(path).parent.resolve() / Path(path).name
 
 
-@dataclass(frozen=True)
+@frozen
 class Package:
     info: Path  # Its .dist-info folder.
 
@@ -152,7 +153,7 @@ class Package:
         return parse_email(self.metadata.partition("\n\n")[0])[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class Plugin:
     """A PJRT library, and the module that registers it."""
 
@@ -162,7 +163,7 @@ class Plugin:
     library: Path
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernels:
     """A library of FFI handlers, as its targets.json describes it."""
 
@@ -173,7 +174,7 @@ class Kernels:
     architectures: list[str]  # Those that its build asked for, if it recorded them.
 
 
-@dataclass(frozen=True)
+@frozen
 class Installation:
     python: Path
     python_version: str

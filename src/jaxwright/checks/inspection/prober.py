@@ -4,12 +4,13 @@ import json
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
 from jaxwright.checks.report import CheckFailed, CheckSkipped, Verdict
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host import process
 from jaxwright.host.context import Context
 from jaxwright.scratch import Failure, isolating_variables
@@ -47,7 +48,7 @@ class TimedOut(CheckFailed):
     """The process hung, or the machine was busy."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     returned: Any = None
     verdict: Verdict | None = None
@@ -60,7 +61,7 @@ class Answer:
         return self.returned
 
 
-@dataclass(frozen=True)
+@frozen
 class Prober:
     context: Context  # With the variables that probes may see.
     python: Sequence[str | Path]  # With its options.

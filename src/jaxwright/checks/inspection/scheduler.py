@@ -5,12 +5,12 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from jaxwright.checks.inspection.prober import TimedOut
 from jaxwright.checks.report import CheckSkipped, Verdict
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 
 S = TypeVar("S")
@@ -21,7 +21,7 @@ Outcome = str | Verdict
 _MAX_WORKERS = 4  # Each may hold JAX and a GPU plugin in memory.
 
 
-@dataclass(frozen=True)
+@frozen
 class Check(Generic[S]):
     id: str
     run: Callable[[S], str]  # Returns what it saw, or raises a Verdict.

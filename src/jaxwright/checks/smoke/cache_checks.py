@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from jaxwright.checks.inspection.prober import Answer, Call
 from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
 from jaxwright.checks.smoke import hash_seeds
 from jaxwright.checks.smoke.context import Device, users_flags
+from jaxwright.frozen import frozen
 
 Outcome = dict[str, Any]
 
@@ -39,7 +39,7 @@ def settings_for(folder: Path | None) -> dict[str, str]:
     }
 
 
-@dataclass(frozen=True)
+@frozen
 class Rounds:
     """One cache folder, and the two processes that most checks share."""
 

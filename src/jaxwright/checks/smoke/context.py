@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,6 +15,7 @@ from jaxwright.checks.inspection.prober import Answer, Call, Prober, is_jax_sett
 from jaxwright.checks.report import CheckFailed, CheckSkipped
 from jaxwright.downloads import emulator
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.wheel.info import WheelInfo
 
@@ -59,7 +60,7 @@ def prober_for(
     return Prober(context, [installation.python, bytecode], folder, timeout, settings)
 
 
-@dataclass(frozen=True)
+@frozen
 class SmokeContext:
     prober: Prober
     installation: Installation
@@ -91,7 +92,7 @@ class SmokeContext:
         raise CheckSkipped(f"No GPU is used, because {lack}.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Device:
     """A platform. Checks take one, so a GPU's differ from the CPU's by a name."""
 

@@ -3,7 +3,6 @@
 import functools
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.checks.inspection.gpus import LOG_COMPILER, compiler_in
@@ -13,6 +12,7 @@ from jaxwright.checks.inspection.prober import Answer
 from jaxwright.checks.report import CheckFailed, CheckSkipped
 from jaxwright.checks.smoke.cache_checks import TOLERANT, settings_for
 from jaxwright.checks.smoke.context import SmokeContext
+from jaxwright.frozen import frozen
 from jaxwright.wheel import fatbin
 
 _GPUS = ("A100", "H100")
@@ -23,7 +23,7 @@ def require_cuda_plugin(smoke: SmokeContext) -> None:
         raise CheckSkipped("No CUDA plugin is installed.")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Compiles:
     smoke: SmokeContext
 

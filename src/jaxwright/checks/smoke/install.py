@@ -3,7 +3,6 @@
 import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -15,6 +14,7 @@ from jaxwright.cuda import COMPILE_TOOLS
 from jaxwright.downloads import conda_pins, emulator, pins
 from jaxwright.downloads.locks import Locks
 from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host import pythons
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
@@ -27,7 +27,7 @@ from jaxwright.wheel.machines import AARCH64, HOST, Machine
 EXPORT_TOOLS = ("flatbuffers", "absl-py")
 
 
-@dataclass(frozen=True)
+@frozen
 class WheelSet:
     wheels: dict[str, WheelInfo]  # By canonical name.
 

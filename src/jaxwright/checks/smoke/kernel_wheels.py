@@ -17,6 +17,7 @@ from jaxwright.checks.inspection.prober import Answer, Call, Prober
 from jaxwright.checks.inspection.scheduler import Check
 from jaxwright.checks.report import CheckFailed, CheckSkipped, CheckWarned
 from jaxwright.checks.smoke.context import lack_of_gpu, without_settings
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.scratch import Environment, UnresolvableError, version_in
 from jaxwright.wheel import ffi, jax_requirements, metadata, names
@@ -28,7 +29,7 @@ _NOT_A_LIBRARY = re.compile(r"__main__|setup|conftest|tests?|test_\w+|\w+_test|e
 _DRIVER = re.compile(r"(libcuda|libnvidia-[\w-]+)\.so[.\d]*: cannot open")
 
 
-@dataclass(frozen=True)
+@frozen
 class Tests:
     """A project's own."""
 

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from jaxwright import scratch
@@ -23,6 +23,7 @@ from jaxwright.checks.smoke.context import (
 )
 from jaxwright.downloads import emulator
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import executable_named
 from jaxwright.host.redact import redact
@@ -37,7 +38,7 @@ _EMULATED = CheckResult(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class SmokeRequest:
     wheels: tuple[Path, ...]  # With none, `python` is checked as it is.
     python: str | None = None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from packaging.version import Version
@@ -11,6 +11,7 @@ from jaxwright.bazel.options import configs_reached, expand_configs
 from jaxwright.bazel.program import BazelRelease
 from jaxwright.bazel.rcfile import GENERATED, RcOptions
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.jax_wheels.checkout import bazel_release
 from jaxwright.wheel.versions import release_in
@@ -21,7 +22,7 @@ _TOOLS = "jaxlib/tools"
 _LOCK = re.compile(r"requirements_lock_3_([0-9]+)(_ft)?\.txt")
 
 
-@dataclass(frozen=True)
+@frozen
 class Checkout:
     root: Path
     version: Version

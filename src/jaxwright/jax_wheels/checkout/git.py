@@ -8,11 +8,11 @@ import re
 import shutil
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 from jaxwright.downloads.failures import download_failure
 from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host import process
 from jaxwright.host.context import Context
 from jaxwright.wheel.overlay import is_clutter
@@ -29,7 +29,7 @@ class CannotCompare(Exception):
     """Its message says why."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     path: str
     #: The blob that it was, if it is a plain file that was edited and nothing more.
@@ -45,7 +45,7 @@ class Change:
         return blob.hexdigest() == self.edited_from
 
 
-@dataclass(frozen=True)
+@frozen
 class Repository:
     context: Context
     root: Path

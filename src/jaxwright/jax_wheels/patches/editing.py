@@ -7,12 +7,13 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright.errors import JaxwrightError, UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.host.files import replacing, sha256_of
 from jaxwright.jax_wheels.archives import Archives
@@ -30,7 +31,7 @@ from jaxwright.wheel.distributions import JAX, Distribution, Kind
 Applied = list[tuple[Patch, Changes]]
 
 
-@dataclass(frozen=True)
+@frozen
 class PatchProject:
     settings: Path  # The file, which may not exist yet.
     base: Version

@@ -9,10 +9,11 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from jaxwright.frozen import frozen
 from jaxwright.jax_wheels.patches.reading import Hunk
 
 _HEADER = re.compile(rb"@@ -(\d+)\S* \+(\d+)\S* @@ ?(.*)")
@@ -20,7 +21,7 @@ _DEFINITION = re.compile(rb"(\s*)(?:async +)?(def|class) +(\w+)")
 _RESEMBLANCE = 0.6  # The share of a hunk's lines that another place must have to look like it.
 
 
-@dataclass(frozen=True)
+@frozen
 class Edit:
     """A hunk, as the lines that it expects and those that it leaves."""
 

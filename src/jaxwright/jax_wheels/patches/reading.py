@@ -12,6 +12,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.jax_wheels.patches import names
 from jaxwright.wheel.archive import is_safe_name
 from jaxwright.wheel.overlay import is_clutter
@@ -34,14 +35,14 @@ _END_OF_HUNKS = re.compile(rb"(?![-+])|-- ?$|--- |--+=|-{8}")  # A signature, or
 _EPOCH = re.compile(rb"\b(1970|1969)\b")  # How `diff -N` dates a file that is not there.
 
 
-@dataclass(frozen=True)
+@frozen
 class Hunk:
     line: int  # In the patch.
     start: int  # In the file, before the change.
     text: bytes
 
 
-@dataclass(frozen=True)
+@frozen
 class FileDiff:
     line: int
     old: str | None  # None for a new file.
@@ -62,7 +63,7 @@ class FileDiff:
         return self.paths[-1]
 
 
-@dataclass(frozen=True)
+@frozen
 class Patch:
     file: Path
     sha256: str

@@ -7,12 +7,13 @@ import os
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright.errors import JaxwrightError
+from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 from jaxwright.jax_wheels.merging import ALONE, GIT, check_git
 from jaxwright.jax_wheels.patches.applying import File
@@ -26,14 +27,14 @@ _TAG = "jax-"
 _US = "jaxwright <jaxwright@localhost>"
 
 
-@dataclass(frozen=True)
+@frozen
 class Commit:
     id: str
     subject: str
     file: str  # The name of the patch that it came from, if its message still says.
 
 
-@dataclass(frozen=True)
+@frozen
 class Repository:
     context: Context
     root: Path

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import tomlkit
 from packaging.version import Version
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import dump_document, load_document, sha256_of, write_if_changed
 from jaxwright.request.settings import PYPROJECT
 
@@ -18,14 +19,14 @@ _STATE = ".git/jaxwright.json"
 _TABLES = ("release", "build")  # Beside the top, they may have the patches. The first one wins.
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     path: str
     sha256: str
     commit: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Series:
     """What a repository of patches records of where they came from."""
 

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ from jaxwright.checks.report import Report
 from jaxwright.downloads import conda, conda_pins, offline
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host import pythons
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _TOOLS = {"scikit-build-core": ("cmake", "ninja"), "meson-python": ("ninja", "patchelf")}
 
 
-@dataclass(frozen=True)
+@frozen
 class Facts:
     local: Local
     source: ProjectSource
@@ -48,7 +48,7 @@ class Facts:
     timestamp: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ProjectPlan(Plan):
     builds: Mapping[WheelKey, ProjectBuild]
 

@@ -1,18 +1,18 @@
 """What a project with its own build is built with: for each Python, and each CUDA release."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 from jaxwright.downloads.conda_locks import CondaLock
+from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.kernels.diagnostics import Diagnostics
 from jaxwright.kernels.project.source import ProjectSource
 
 
-@dataclass(frozen=True)
+@frozen
 class ProjectBuild:
     source: ProjectSource
     python: Python

@@ -1,15 +1,15 @@
 """What is known of a project that has a build of its own, before that build runs."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
+from jaxwright.frozen import frozen
 from jaxwright.kernels.pyproject import Pyproject
 from jaxwright.kernels.source_tree import SourceTree
 from jaxwright.wheel import ffi
 
 
-@dataclass(frozen=True)
+@frozen
 class ProjectSource:
     pyproject: Pyproject
     tree: SourceTree

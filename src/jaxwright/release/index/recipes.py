@@ -3,9 +3,9 @@
 import json
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from urllib.parse import quote
 
+from jaxwright.frozen import frozen
 from jaxwright.release.index import labels, pages
 from jaxwright.release.index.records import PAGES, RELEASES, Release, in_service
 from jaxwright.wheel.distributions import JAX, Distribution, Kind
@@ -14,7 +14,7 @@ _INDEX_NAME = "our-jax"
 _IN_UV = "In a uv project's pyproject.toml"
 
 
-@dataclass(frozen=True)
+@frozen
 class Recipe:
     purpose: str
     language: str

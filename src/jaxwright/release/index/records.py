@@ -4,7 +4,7 @@ import hashlib
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from jaxwright.errors import UsageError
+from jaxwright.frozen import frozen
 from jaxwright.host.files import HashedFile, dump_document, load_document
 from jaxwright.pipeline.publish import INDEX_MARKER
 from jaxwright.wheel.info import WheelInfo
@@ -22,7 +23,7 @@ RECORD = "release.json"
 PAGES, RELEASES = "simple", "releases"
 
 
-@dataclass(frozen=True)
+@frozen
 class ListedWheel:
     file: str
     sha256: str
@@ -45,7 +46,7 @@ class ListedWheel:
         return self.file.split("-")[1]
 
 
-@dataclass(frozen=True)
+@frozen
 class Release:
     folder: str  # In releases/. It is named after the version.
     base_version: str  # The version of JAX that it is built on.
