@@ -53,7 +53,7 @@ def test_kills_during_set_up_and_downloads_are_mended(own, folder, small_dist):
 def test_what_is_damaged_is_fetched_again(own, cache, folder):
     before = hashes_in(folder / "dist")
     os.truncate(next(cache.glob("bases/*/*.whl")), 1000)
-    shutil.rmtree(next(cache.glob("tools/python*/lib/*/site-packages/filelock")))
+    shutil.rmtree(next(cache.glob("tools/python*/lib/*/site-packages/zlib_ng")))
     own.shut_down()
     next(cache.glob("toolchains/bazel-*/lib/jvm/bin/java")).unlink()
     output = own.run()

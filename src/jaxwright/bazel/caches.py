@@ -1,6 +1,5 @@
 """Where Bazel keeps its work, here and on other machines. Both workspaces get the same."""
 
-import socket
 from collections.abc import Container, Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -86,6 +85,8 @@ def _address(flag: str, url: str) -> tuple[str, int] | None:
 
 
 def _why_unreachable(flag: str, url: str) -> str | None:
+    import socket  # Most builds have no remote cache.
+
     try:
         if address := _address(flag, url):
             socket.create_connection(address, _CONNECT_TIMEOUT).close()

@@ -10,16 +10,14 @@ from jaxwright import LAUNCHED_FROM, PACKAGE
 from jaxwright.cli import main
 from jaxwright.errors import exit_status_of
 from jaxwright.host.cache import (
-    TOOLS_MARKER,
-    TOOLS_SEARCH_PATH,
     cache_folder,
     in_use,
     is_complete,
     mark_used,
     python_in,
-    tools_folder,
 )
 from jaxwright.host.redact import redact
+from jaxwright.host.tool_folder import TOOLS_MARKER, TOOLS_SEARCH_PATH, tools_folder
 
 
 def launch(argv: list[str]) -> int:

@@ -16,10 +16,11 @@ from jaxwright.commands.session import session
 from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.errors import JaxwrightError
 from jaxwright.frozen import frozen
-from jaxwright.host.cache import FOLDERS, MARKER, in_use, tools_folder
+from jaxwright.host.cache import FOLDERS, MARKER, in_use
 from jaxwright.host.console import table
 from jaxwright.host.context import Context
 from jaxwright.host.files import readable_size
+from jaxwright.host.tool_folder import tools_folder
 from jaxwright.request.flags import CleanFlags
 
 UNUSED_AFTER_DAYS, NIGHTLY_UNUSED_AFTER_DAYS = 30, 7

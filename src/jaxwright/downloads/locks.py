@@ -80,6 +80,11 @@ class ReleaseLock:
         return dump_document(SCHEMA, asdict(self) | {"wheels": wheels})
 
 
+@cache  # A plan asks for it once for each wheel.
+def _release_lock(path: Path, text: bytes) -> ReleaseLock:
+    return parse_lock(path, text, ReleaseLock.from_fields)
+
+
 @frozen
 class Locks:
     """Lock files. Each is parsed when it is needed, so a damaged one harms no other."""
@@ -96,7 +101,7 @@ class Locks:
         return self.release(version) if f"jax-{version}.json" in self.files else None
 
     def release(self, version: Version) -> ReleaseLock:
-        return parse_lock(*self.files[f"jax-{version}.json"], ReleaseLock.from_fields)
+        return _release_lock(*self.files[f"jax-{version}.json"])
 
     def including(self, lock: ReleaseLock, folder: Path) -> "Locks":
         return Locks(

@@ -5,7 +5,6 @@ import functools
 import importlib.util
 import json
 import os
-import re
 import shutil
 import sys
 import sysconfig
@@ -18,18 +17,15 @@ from jaxwright.downloads import pip
 from jaxwright.downloads.failures import download_failure
 from jaxwright.errors import JaxwrightError
 from jaxwright.host.cache import (
-    REQUIREMENTS,
     SCRATCH,
-    TOOLS_MARKER,
-    TOOLS_SEARCH_PATH,
     is_complete,
     mark_complete,
     python_in,
-    tools_folder,
 )
 from jaxwright.host.context import Context
 from jaxwright.host.files import write_if_changed
 from jaxwright.host.process import Command
+from jaxwright.host.tool_folder import TOOLS_MARKER, TOOLS_SEARCH_PATH, pinned_tools, tools_folder
 
 #: Packages that are installed when a command first needs them, because they are large.
 _ON_DEMAND = ("uv",)
@@ -48,7 +44,8 @@ _ACTIONS_IMPORT = (
 
 def install(context: Context, folder: Path) -> None:
     """pip uses one core, and two pips cannot share an environment. So each fills a half."""
-    pins = {n: pin for n, pin in _pins().items() if n not in (*_ON_DEMAND, *_NEVER_IMPORTED)}
+    left_out = (*_ON_DEMAND, *_NEVER_IMPORTED)
+    pins = {name: pin.lines for name, pin in pinned_tools().items() if name not in left_out}
     for_downloads = [pins.pop(name) for name in _FOR_DOWNLOADS]
     with _staged(context, "the build tools", folder) as staged:
         other = staged.with_name("other")
@@ -90,7 +87,9 @@ def program(context: Context, name: str) -> Path:
     if not is_complete(folder / TOOLS_MARKER):
         with _staged(context, name, folder) as staged:
             python = [sys.executable, "-Im", "pip"]
-            _pip_install(context, name, python, [_pins()[name]], staged, f"--target={staged}")
+            _pip_install(
+                context, name, python, [pinned_tools()[name].lines], staged, f"--target={staged}"
+            )
     return folder / "bin" / (f"{name}.exe" if sys.platform == "win32" else name)
 
 
@@ -110,12 +109,6 @@ def _staged(context: Context, what: str, folder: Path) -> Iterator[Path]:
         except OSError:
             if not is_complete(folder / TOOLS_MARKER):  # If it is, another run was quicker.
                 raise
-
-
-def _pins() -> dict[str, str]:
-    """Return each package's lines of the requirements file."""
-    entries = re.split(r"(?m)^(?=\w)", REQUIREMENTS.read_text(encoding="utf-8"))
-    return {entry.partition("==")[0]: entry for entry in entries if entry}
 
 
 def _pip_install(

@@ -2,18 +2,15 @@
 
 import contextlib
 import os
-import platform
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxwright import PACKAGE
 from jaxwright.errors import UsageError
 from jaxwright.host.files import (
     dump_document,
     expand_home,
     load_document,
-    short_digest,
     write_if_changed,
 )
 
@@ -32,10 +29,6 @@ FOLDERS = (
     *("sources", "toolchains", "tools", "workspaces", BISECT, CCACHE, FAILED),
 )
 MARKER = ".made-by-jaxwright"  # In each of those that a run of ours created.
-TOOLS_MARKER, TOOLS_SEARCH_PATH = "complete", "search-path"  # Files of the tool environment.
-_TOOLS_LAYOUT = "2"  # Checkouts at different commits may share a cache folder.
-#: The pins of the tool environment. Only a checkout has them.
-REQUIREMENTS = PACKAGE.parents[1] / "build/requirements.txt"
 
 
 def cache_folder() -> Path:
@@ -49,15 +42,6 @@ def cache_folder() -> Path:
             "Set JAXWRIGHT_CACHE_DIR to a folder that you can write to.",
         )
     return folder.resolve()
-
-
-def tools_folder(cache: Path) -> Path:
-    """Return where the launcher keeps the tool environment for the running Python."""
-    pins = REQUIREMENTS.read_bytes() if REQUIREMENTS.is_file() else b""
-    # The nodes of a mixed cluster may share a home folder.
-    python = os.path.realpath(sys.executable), sys.version, platform.machine()
-    digest = short_digest(_TOOLS_LAYOUT, pins, *python)
-    return cache / "tools" / f"python3.{sys.version_info.minor}-{digest}"
 
 
 def python_in(environment: Path) -> Path:

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, TextIO
 from jaxwright.host.redact import redact
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import Progress, TaskID
 
 ReportProgress = Callable[[int, int], None]
 
 _LOGS_KEPT = 50
+_QUICK_STEP = 0.5  # In seconds.
 _SLOW_STEP, _PLAIN_PROGRESS_INTERVAL = 15.0, 60.0  # In seconds, where there is no terminal.
 
 
@@ -115,7 +116,6 @@ class Console:
     def _plain_lines(self, title: str) -> Iterator[ReportProgress]:
         """A step that ends at once needs only the line that says so."""
         self.detail(f"{title} ...")
-        start = threading.Timer(_SLOW_STEP, self.say, [f"{title} ..."])
         last = time.monotonic()
 
         def report(done: int, total: int) -> None:
@@ -124,29 +124,47 @@ class Console:
                 last = time.monotonic()
                 self.say(f"{title}: {100 * done // total}%")
 
-        if not self.verbose:
-            start.start()
-        try:
+        announced = _after(_SLOW_STEP, lambda: self.say(f"{title} ..."))
+        with contextlib.nullcontext() if self.verbose else announced:
             yield report
-        finally:
-            start.cancel()
-            if start.is_alive():
-                start.join()
 
     @contextlib.contextmanager
     def _bar(self, title: str) -> Iterator[ReportProgress]:
+        """A quick step gets none: importing rich would take about as long as the step."""
         self.record(f"{title} ...")
-        with self._lock:
-            bars = self._bars = self._bars or _start_bars()
-            task = bars.add_task(title, total=None)
+        drawn: list[tuple[Progress, TaskID]] = []
+
+        def draw() -> None:
+            with self._lock:
+                bars = self._bars = self._bars or _start_bars()
+                drawn.append((bars, bars.add_task(title, total=None)))
+
+        def report(done: int, total: int) -> None:
+            for bars, task in drawn:
+                bars.update(task, completed=done, total=total or None)
+
         try:
-            yield lambda done, total: bars.update(task, completed=done, total=total or None)
+            with _after(_QUICK_STEP, draw):
+                yield report
         finally:
             with self._lock:
-                bars.remove_task(task)
-                if not bars.tasks:
-                    bars.stop()
-                    self._bars = None
+                for bars, task in drawn:
+                    bars.remove_task(task)
+                    if not bars.tasks:
+                        bars.stop()
+                        self._bars = None
+
+
+@contextlib.contextmanager
+def _after(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    """Do `action` if the block lasts that long."""
+    timer = threading.Timer(seconds, action)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 def _print(text: str, stream: TextIO) -> None:

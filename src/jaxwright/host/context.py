@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import errno
 import os
 import subprocess
 import tempfile
@@ -10,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field, replace
 from pathlib import Path
 
-from jaxwright.errors import JaxwrightError
 from jaxwright.frozen import frozen
+from jaxwright.host import file_lock
 from jaxwright.host.cache import SCRATCH, cache_folder
 from jaxwright.host.console import Console
 from jaxwright.host.process import Children, Command, ProcessResult, pasteable
@@ -80,30 +79,11 @@ class Context:
             self.console.detail(result.stderr.decode(errors="replace").rstrip())
         return None if result.returncode else result.stdout
 
-    @contextlib.contextmanager
-    def locked(self, lock_file: Path, what: object) -> Iterator[None]:
-        """Take turns with other runs. The system releases the lock if its holder dies."""
-        import filelock  # The launcher uses this module before there are any packages.
-
+    def locked(self, lock_file: Path, what: object) -> contextlib.AbstractContextManager[None]:
+        """Take turns with other runs."""
         lock_file.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(lock_file)
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            self.console.say(f"Waiting for another jaxwright to finish with {what} ...")
-            lock.acquire()
-        except OSError as error:
-            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                raise
-            raise JaxwrightError(
-                f"{lock_file} cannot be locked, because its file system has no file locks.",
-                "Use a folder on a local disk, or mount the file system with locks turned on. "
-                "JAXWRIGHT_CACHE_DIR moves the cache folder.",
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+        message = f"Waiting for another jaxwright to finish with {what} ..."
+        return file_lock.held(lock_file, lambda: self.console.say(message))
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:

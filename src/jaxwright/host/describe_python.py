@@ -7,11 +7,12 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterable
-from importlib import metadata
 from typing import Any
 
 
 def _version(package: str) -> str | None:
+    from importlib import metadata  # It is slow to import, and most callers name no package.
+
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

@@ -8,8 +8,9 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import metadata
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
@@ -20,6 +21,10 @@ from jaxwright.host import describe_python
 from jaxwright.host.abi import Python
 from jaxwright.host.context import Context
 from jaxwright.host.files import executable_named, expand_home, short_digest
+from jaxwright.host.tool_folder import pinned_tools, tools_folder
+
+if TYPE_CHECKING:  # It is slow to import, and most builds need no metadata.
+    from importlib.metadata import Distribution
 
 _PACKAGING_TOOLS = (
     *("auditwheel", "build", "packaging", "pyelftools", "setuptools", "wheel"),
@@ -66,17 +71,22 @@ class Interpreter:
         """Changes when the interpreter or one of `packages` does."""
         return short_digest(self.build, json.dumps(self.packages))
 
-    def installed(self, name: str) -> list[metadata.Distribution]:
-        found = metadata.Distribution.discover(name=name, path=[self.site_packages])
-        return list(filter(_has_metadata, found))
+    def installed(self, name: str) -> list["Distribution"]:
+        return _distributions([self.site_packages], name)
 
-    def importable(self) -> dict[str, metadata.Distribution]:
+    def importable(self) -> dict[str, "Distribution"]:
         """Return what a program finds, by name. That may be outside the environment's folder."""
-        found = filter(_has_metadata, metadata.Distribution.discover(path=list(self.search_path)))
-        return {canonicalize_name(package.name): package for package in reversed(list(found))}
+        found = reversed(_distributions(self.search_path))
+        return {canonicalize_name(package.name): package for package in found}
 
 
-def _has_metadata(package: metadata.Distribution) -> bool:
+def _distributions(folders: Sequence[str], name: str | None = None) -> list["Distribution"]:
+    from importlib.metadata import Distribution
+
+    return list(filter(_has_metadata, Distribution.discover(name=name, path=list(folders))))
+
+
+def _has_metadata(package: "Distribution") -> bool:
     """An interrupted uninstall can leave an empty .dist-info folder."""
     text = package.read_text("METADATA") or package.read_text("PKG-INFO") or ""
     return bool(re.search(r"(?m)^Name: *\S", text) and re.search(r"(?m)^Version: *\S", text))
@@ -87,6 +97,10 @@ def for_packaging(context: Context, named: str | None) -> Interpreter:
     if named:
         executable = executable_named(named, "--python_bin_path")
         found = Interpreter.at(context, executable, *_PACKAGING_TOOLS)
+    elif Path(sys.prefix) == tools_folder(context.cache):  # It holds just what the pins say.
+        pins = pinned_tools()
+        versions = {name: pins[name].version for name in _PACKAGING_TOOLS}
+        found = replace(Interpreter.running(context), packages=versions)
     else:
         found = Interpreter.running(context, *_PACKAGING_TOOLS)
     if found.python.minor < 11:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from jaxwright.downloads import offline, pins, wheels
@@ -38,6 +37,8 @@ def _with_a_way_on(error: JaxwrightError) -> JaxwrightError:
 
 def installed_release(environment: Interpreter, *, builds_jax: bool) -> Version | None:
     """Return the release of the environment's jaxlib, or else the one that its jax asks for."""
+    from packaging.requirements import Requirement  # It is slow to import.
+
     installed, versions = environment.importable(), {}
     for name in installed.keys() & {"jax", "jaxlib"}:
         with contextlib.suppress(InvalidVersion):

@@ -15,7 +15,6 @@ from jaxwright.frozen import frozen
 from jaxwright.host.abi import Python
 from jaxwright.host.pythons import Interpreter
 from jaxwright.kernels.diagnostics import Diagnostics
-from jaxwright.kernels.pyproject import OUR_BACKEND, Pyproject
 from jaxwright.pipeline.request import Request, read_request, version_of
 from jaxwright.request.fields import listed, path, text, words
 from jaxwright.request.flags import JaxWheelFlags, KernelsFlags, ReleaseFlags, ToolchainFlags
@@ -24,6 +23,7 @@ from jaxwright.wheel.machines import HOST, X86_64, Machine
 
 if TYPE_CHECKING:
     from jaxwright.kernels.folder_metadata import KernelProject
+    from jaxwright.kernels.pyproject import Pyproject
 
 BAZEL_FLAGS = (
     *("bazel_path", "bazel_options", "bazel_startup_options"),
@@ -74,7 +74,7 @@ class FolderRequest(CompileRequest):
 class Pep517Request(CompileRequest):
     """For a project that has a build of its own."""
 
-    pyproject: Pyproject
+    pyproject: "Pyproject"
     min_jaxlib: Version | None
     with_cuda: bool | None
     config_settings: Mapping[str, str | list[str]]
@@ -103,6 +103,8 @@ def read_compile_request(flags: JaxWheelFlags | KernelsFlags) -> CompileRequest:
 
 
 def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
+    from jaxwright.kernels.pyproject import OUR_BACKEND, Pyproject  # It is slow to import.
+
     common, folder = read_compile_request(flags), path("DIR", flags.folder)
     oldest = version_of("--min_jaxlib=", flags.min_jaxlib, "0.6.0") if flags.min_jaxlib else None
     version = None if flags.version is None else version_of("--version=", flags.version, "1.2.0")
@@ -111,8 +113,6 @@ def read_kernels_request(flags: KernelsFlags) -> FolderRequest | Pep517Request:
         raise UsageError(f"--sanitize works for {X86_64.title} only, not for {machine.title}.")
     if flags.target_cpu and flags.install and machine != HOST:
         raise UsageError(f"--install works for {HOST.title} only, not for {machine.title}.")
-    if flags.sanitize and machine != X86_64:
-        raise UsageError(f"--sanitize works for {X86_64.title} only, not for {machine.title}.")
     if name is not None:
         names.check_distribution(name)
     elif not folder.is_dir():

@@ -1,10 +1,9 @@
 """What every command that makes wheels is asked for. Each kind of wheel adds its own fields."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from jaxwright.errors import UsageError
@@ -26,10 +25,10 @@ class TestCommand:
         requires = tuple(listed(flags.test_requires))
         try:
             words = tuple(shlex.split(flags.test_command or ""))
-            [*map(Requirement, requires)]
         except ValueError as error:
-            flag = "--test_requires" if isinstance(error, InvalidRequirement) else "--test_command"
-            raise UsageError(f"{flag}: {error}") from None
+            raise UsageError(f"--test_command: {error}") from None
+        if requires:
+            _check_requirements(requires)
         if operator := next((word for word in words if word in ("&&", "||", "|", ";", ">")), None):
             raise UsageError(
                 f"--test_command is not run by a shell, so it cannot hold {operator}.",
@@ -81,3 +80,12 @@ def version_of(flag: str, given: object, example: str = "0.12.1") -> Version:
         return Version(str(given))
     except InvalidVersion:
         raise UsageError(f"{flag}{given} is not a version such as {example}.") from None
+
+
+def _check_requirements(requires: Iterable[str]) -> None:
+    from packaging.requirements import InvalidRequirement, Requirement  # It is slow to import.
+
+    try:
+        [*map(Requirement, requires)]
+    except InvalidRequirement as error:
+        raise UsageError(f"--test_requires: {error}") from None
