@@ -3,8 +3,11 @@
 A project's own build may use anything, so it asks for the whole, which is added to the same folder.
 """
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
+from jaxwright.downloads.conda_locks import CondaLock
 from jaxwright.host.cache import is_complete
 from jaxwright.host.files import short_digest
 
@@ -30,15 +33,23 @@ LEFT_OUT = {
             r"lib/lib(bfd|ctf.*|opcodes)\.a",
             r"lib/(gcc/.*/)?libstdc\+\+\.so.*",
             r"share/.*|[^/]+/sysroot/usr/(share|lib64/(locale|gconv))/.*",
-            r"bin/nvlink|nvvm/lib64/libnvvm\..*|.*/libnvptxcompiler_static\.a",
+            r"bin/nvlink",
         )
     ),
 }
+#: The packages that a part needs no file of, and does not download.
+_UNUSED_PACKAGES = {FOR_BAZEL: "cuda-nvvm-impl|libnvptxcompiler-dev.*|libstdcxx|tzdata"}
+
+
+def lock_of(lock: CondaLock, part: str) -> CondaLock:
+    is_unused = re.compile(_UNUSED_PACKAGES.get(part, "")).fullmatch
+    return replace(lock, packages=tuple(p for p in lock.packages if not is_unused(p.name)))
 
 
 def marker_of(prefix: Path, part: str) -> Path:
     """Checkouts that leave out different files may share a cache folder."""
-    return prefix / (COMPLETE if part == WHOLE else f"{COMPLETE}-{short_digest(LEFT_OUT[part])}")
+    digest = short_digest(LEFT_OUT[part], _UNUSED_PACKAGES.get(part, ""))
+    return prefix / (COMPLETE if part == WHOLE else f"{COMPLETE}-{digest}")
 
 
 def markers_in(prefix: Path) -> list[Path]:

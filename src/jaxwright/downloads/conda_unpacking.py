@@ -24,7 +24,7 @@ else:
     from backports import zstd
     from backports.zstd import tarfile
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 
 
 def unpack(package: Path, prefix: Path, left_out: str = "", *, only_new: bool = False) -> None:

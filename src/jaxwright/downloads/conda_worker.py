@@ -16,7 +16,7 @@ from typing import NoReturn, TypeVar
 from urllib.parse import urlsplit
 
 import rattler
-from rattler.package_streaming import download_to_path
+from rattler.package_streaming import download_to_writer
 
 from jaxwright.downloads import conda_parts, condarc
 from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
@@ -70,7 +70,8 @@ async def _download(lock: CondaLock, folder: Path) -> None:
             partial = final.with_name(f".{final.name}.part")
             async with turns:
                 url = f"{channel.base_url}{package.subdir}/{package.file}"
-                await download_to_path(client, url, partial)
+                with partial.open("wb") as file:  # `download_to_path` takes half as long again.
+                    await download_to_writer(client, url, file)
             _check(package, sha256_of(partial))
             partial.replace(final)
         sizes_done.append(package.size)
@@ -90,7 +91,10 @@ def _install(lock: CondaLock, prefix: Path, part: str, channel: Path | None = No
     with Context(cache=prefix.parent).locked(prefix.with_name(f"{prefix.name}.lock"), lock.title):
         if conda_parts.is_unpacked(prefix, part):
             return
+        if part == conda_parts.FOR_BAZEL:
+            os.nice(5)  # Bazel goes first, so that its server starts while the compilers unpack.
         downloads = prefix.with_name(f"{prefix.name}.download")
+        lock = conda_parts.lock_of(lock, part)
         if channel:
             for package in lock.packages:
                 _check(package, sha256_of(channel / package.subdir / package.file))
