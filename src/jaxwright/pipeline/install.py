@@ -17,7 +17,9 @@ from jaxwright.wheel.distributions import DISTRIBUTIONS, Kind
 from jaxwright.wheel.info import WheelInfo
 
 _IMPORT = """\
-import importlib, importlib.util, sys
+import atexit, gc, importlib, importlib.util, sys
+gc.disable()  # Collecting would take a fifth of the time.
+atexit.register(gc.freeze)
 for name in sys.argv[1:]:
     module = importlib.import_module(name + ".version")
     print("\\nimported", name, module.__version__, module.__file__, flush=True)

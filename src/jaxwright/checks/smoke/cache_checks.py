@@ -132,11 +132,13 @@ def _hash_seed(rounds: Rounds) -> str:
     return f"A program has the same key with PYTHONHASHSEED 0, {', '.join(seeds)}."
 
 
-def _late_config(rounds: Rounds) -> str:
-    rounds.written("hit")
-    folder = rounds.device.smoke.prober.new_folder()
+def late_config(device: Device) -> str:
+    """It shares no process, so on the CPU it runs beside the others, which take longest."""
+    if device.is_foreign:
+        _rounds(device, ()).written("hit")  # JAX may keep no cache for it.
+    folder = device.smoke.prober.new_folder()
     settings = settings_for(None) | {"JAXWRIGHT_LATE_CACHE": str(folder)}
-    outcome = rounds.device.ask_each([("cache.configured_late",)], settings)[0].value()
+    outcome = device.ask_each([("cache.configured_late",)], settings)[0].value()
     if not (outcome["writes"] and _files_in(folder)):
         raise CheckFailed(
             "A cache folder that is set after the first compile is never used.",
@@ -180,14 +182,16 @@ CHECKS: dict[str, Callable[[Rounds], str]] = {
     "threshold": _threshold,
     "flags": _flags,
     "hash_seed": _hash_seed,
-    "late_config": _late_config,
     "damaged": _damaged,
 }
 
 
+def _rounds(device: Device, selected: Collection[str]) -> Rounds:
+    return device.smoke.once(("cache", device.platform), lambda: Rounds(device, selected))
+
+
 def run(device: Device, name: str, selected: Collection[str]) -> str:
-    rounds = device.smoke.once(("cache", device.platform), lambda: Rounds(device, selected))
-    return CHECKS[name](rounds)
+    return CHECKS[name](_rounds(device, selected))
 
 
 def one_hit(device: Device) -> str:

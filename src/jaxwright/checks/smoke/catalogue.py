@@ -1,7 +1,7 @@
 """The list of smoke checks. Each returns what it saw, or raises a Verdict."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from jaxwright.checks.inspection.scheduler import Check
 from jaxwright.checks.smoke import (
@@ -13,6 +13,8 @@ from jaxwright.checks.smoke import (
 )
 from jaxwright.checks.smoke.context import Device, SmokeContext
 
+_Checks = list[Check[SmokeContext]]
+
 CPU_BACKEND = ("runtime.backend",)
 
 
@@ -21,7 +23,7 @@ def device_group(device: str) -> str:
     return "gpu" if device in ("auto", "cpu", "gpu") else "device"
 
 
-def catalogue(device: str) -> list[Check[SmokeContext]]:
+def catalogue(device: str) -> _Checks:
     group = device_group(device)
     return [
         Check("install.files", install_checks.files),
@@ -29,10 +31,10 @@ def catalogue(device: str) -> list[Check[SmokeContext]]:
         Check("install.extensions", install_checks.extensions, (), "imports"),
         Check("install.modules", install_checks.modules, (), "imports"),
         Check("install.headers", install_checks.headers),
-        Check("plugin.discovery", plugin_checks.discovery),
+        Check("plugin.discovery", plugin_checks.discovery, (), "discovery"),
         Check("plugin.api_version", plugin_checks.api_version),
         Check("plugin.custom_call", plugin_checks.custom_call, ("gpu.compile",)),
-        Check("plugin.kernels", plugin_checks.kernels, CPU_BACKEND),
+        Check("plugin.kernels", plugin_checks.kernels, CPU_BACKEND, "discovery"),
         # A plugin's device may admit only one process, as a GPU may.
         Check("plugin.backend", plugin_checks.backend, CPU_BACKEND, "device"),
         Check("plugin.cache", plugin_checks.cache, ("plugin.backend",), "device"),
@@ -46,9 +48,7 @@ def catalogue(device: str) -> list[Check[SmokeContext]]:
     ]
 
 
-def _on(
-    where: Callable[[SmokeContext], Device], runtime: str, cache: str, export: str
-) -> Iterator[Check[SmokeContext]]:
+def _on(where: Callable[[SmokeContext], Device], runtime: str, cache: str, export: str) -> _Checks:
     """The runtime, cache and export groups. The other arguments are patterns for their ids."""
     backend, is_cpu = runtime.format("backend"), where is SmokeContext.cpu
 
@@ -60,17 +60,29 @@ def _on(
     ) -> str:
         return run(where(it), name, [other for other in ids if ids[other] in it.selected])
 
-    def sharing(
-        ids: Mapping[str, str], run: Callable[..., str], group: str
-    ) -> Iterable[Check[SmokeContext]]:
-        for name, id in ids.items():
-            check = functools.partial(together, ids, run, name)
-            yield Check(id, check, (backend,) * (id != backend), lane(group))
+    def sharing(ids: Mapping[str, str], run: Callable[..., str], group: str) -> _Checks:
+        return [
+            Check(
+                id,
+                functools.partial(together, ids, run, name),
+                (backend,) * (id != backend),
+                lane(group),
+            )
+            for name, id in ids.items()
+        ]
 
     runtime_ids = {name: runtime.format(name) for name in runtime_checks.COMPUTATIONS}
-    yield from sharing(runtime_ids, runtime_checks.computation, "runtime")
+    *computations, round_trip = sharing(
+        runtime_ids | {"export": export}, runtime_checks.computation, "runtime"
+    )
     cache_ids = {name: cache.format(name) for name in cache_checks.CHECKS}
     if not is_cpu:
         cache_ids["hit"] = cache_ids["hit"].removesuffix(".hit")
-    yield from sharing(cache_ids, cache_checks.run, "cache")
-    yield Check(export, lambda it: runtime_checks.export(where(it)), (backend,), lane("export"))
+    *of_cache, damaged = sharing(cache_ids, cache_checks.run, "cache")
+    late = Check[SmokeContext](
+        cache.format("late_config"),
+        lambda it: cache_checks.late_config(where(it)),
+        (backend, cache_ids["hit"]),
+        lane("late_config"),
+    )
+    return [*computations, *of_cache, late, damaged, round_trip]

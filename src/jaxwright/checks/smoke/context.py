@@ -57,6 +57,7 @@ def prober_for(
     flags = xla_flags.join(xla_flags.writing_to(folder, users_flags(context)))
     # One seed, so that only the check of hash seeds can fail on them, and then on every run.
     settings = {"XLA_FLAGS": flags, "PYTHONHASHSEED": "0"}
+    settings["OPENBLAS_THREAD_TIMEOUT"] = "4"  # NumPy's idle threads would spin as it is imported.
     return Prober(context, [installation.python, bytecode], folder, timeout, settings)
 
 

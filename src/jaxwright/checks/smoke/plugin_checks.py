@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from jaxwright.checks.inspection import plugin_checks
+from jaxwright.checks.inspection.installation import Package
 from jaxwright.checks.inspection.plugin_checks import NO_DRIVER
+from jaxwright.checks.inspection.prober import Answer, Call
 from jaxwright.checks.report import CheckFailed, CheckSkipped, Verdict
 from jaxwright.checks.smoke import cache_checks, runtime_checks
 from jaxwright.checks.smoke.context import Device, SmokeContext
@@ -11,8 +13,21 @@ from jaxwright.checks.smoke.gpu_checks import require_cuda_plugin
 
 
 def discovery(smoke: SmokeContext) -> str:
-    found = smoke.prober.ask("plugins.discover", env=NO_DRIVER)
-    return plugin_checks.started(smoke.installation, found)
+    return plugin_checks.started(smoke.installation, _discovered(smoke)[0].value())
+
+
+def _discovered(smoke: SmokeContext) -> list[Answer]:
+    """Return the plugins that JAX finds, and then the CPU targets that it lacks, of one process."""
+    calls: list[Call] = [("plugins.discover",)]
+    if "plugin.kernels" in smoke.selected and (owners := _cpu_targets(smoke)) is not None:
+        calls.append(("plugins.unregistered", list(owners)))
+    return smoke.once("discovery", lambda: smoke.prober.ask_each(calls, env=NO_DRIVER))
+
+
+def _cpu_targets(smoke: SmokeContext) -> dict[str, Package] | None:
+    libraries = [found for found in smoke.installation.kernels if found.platform == "cpu"]
+    owners = {target: found.package for found in libraries for target in found.targets}
+    return owners if libraries else None
 
 
 def api_version(smoke: SmokeContext) -> str:
@@ -27,12 +42,9 @@ def custom_call(smoke: SmokeContext) -> str:
 
 
 def kernels(smoke: SmokeContext) -> str:
-    libraries = [found for found in smoke.installation.kernels if found.platform == "cpu"]
-    if not libraries:
+    if (owners := _cpu_targets(smoke)) is None:
         raise CheckSkipped("No wheel lists CPU kernels in a targets.json.")
-    owners = {target: found.package for found in libraries for target in found.targets}
-    (answer,) = smoke.cpu().ask_each([("plugins.unregistered", list(owners))])
-    if missing := answer.value():
+    if missing := _discovered(smoke)[1].value():
         listing = ", ".join(f"{target} of {owners[target]}" for target in missing)
         raise CheckFailed(f"The CPU backend has no handler for {listing}.")
     return f"The CPU backend has handlers for {', '.join(owners)}."

@@ -31,7 +31,10 @@ def computation(device: Device, name: str, selected: Sequence[str]) -> str:
         return dict(zip(names, answers, strict=True))
 
     try:
-        return str(device.smoke.once(("runtime", device.platform), run_all)[name].value())
+        seen = str(device.smoke.once(("runtime", device.platform), run_all)[name].value())
+        if name == "export":  # What it saw is the file that it wrote.
+            return str(device.ask_each([("runtime.run_exported", seen)])[0].value())
+        return seen
     except Crashed as crash:
         if flags := users_flags(device.smoke.prober.context):
             fix = "Run `jaxwright doctor`, which tries each flag in XLA_FLAGS."
@@ -41,10 +44,3 @@ def computation(device: Device, name: str, selected: Sequence[str]) -> str:
         if device.is_foreign and name != "backend" and _UNSUPPORTED.search(failure.detail):
             raise CheckWarned(f"{device.platform} does not support this: {failure}") from None
         raise
-
-
-def export(device: Device) -> str:
-    file = device.smoke.prober.new_folder() / "exported"
-    for probe in ("runtime.export", "runtime.run_exported"):
-        device.ask_each([(probe, str(file))])[0].value()
-    return "A program serialized by jax.export runs in another process, and agrees with NumPy."

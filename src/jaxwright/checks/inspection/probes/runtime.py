@@ -134,20 +134,24 @@ def profiler() -> str:
     return "The profiler wrote a trace that holds our annotation."
 
 
-def export(file: str) -> None:
+def export() -> str:
+    """Returns the file that it wrote."""
+    file = Path("exported").absolute()
     try:
         exported = _export().export(jax.jit(lambda x: jnp.sin(x) * x.sum()))(_X + 1)
-        Path(file).write_bytes(exported.serialize())
+        file.write_bytes(exported.serialize())
     except ImportError as error:
         if "flatbuffers" not in str(error) and error.name != "absl":
             raise
         lack = "absl-py" if error.name == "absl" else "flatbuffers"
         raise Skipped(f"jax.export needs {lack} to serialize, and it is not installed.") from None
+    return str(file)
 
 
-def run_exported(file: str) -> None:
+def run_exported(file: str) -> str:
     result = _export().deserialize(bytearray(Path(file).read_bytes())).call(_X + 1)
     require_close("the exported program", result, np.sin(_X + 1) * (_X + 1).sum(), 1e-4)
+    return "A program serialized by jax.export runs in another process, and agrees with NumPy."
 
 
 def _export() -> Any:
