@@ -36,7 +36,7 @@ def _define(cls: Any, kw_only: bool) -> Any:
 
 
 def signature(cls: type) -> inspect.Signature:
-    """Return the signature that `dataclass` would have given the class."""
+    """Return the signature of a class whose fields use neither `init` nor `default_factory`."""
     kind = inspect.Parameter
     return inspect.Signature(
         [

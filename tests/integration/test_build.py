@@ -4,6 +4,8 @@ import pty
 import re
 import subprocess
 import sys
+import textwrap
+import venv
 import zipfile
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from harness import (
     edited,
     hashes_in,
     official,
+    pinned_bazel,
     replaced,
     run,
     wheels_in,
@@ -28,6 +31,7 @@ from harness import (
 from jaxwright.cuda import DEFAULT_ARCHITECTURES
 from jaxwright.wheel import fatbin
 from jaxwright.wheel.archive import read_wheel
+from tiny_projects import write
 
 LIBRARIES = {
     "jaxlib": "jaxlib/kernels/libkernels.so",
@@ -112,6 +116,27 @@ def test_with_nothing_changed_the_warm_server_does_nothing(small, own_dist):
     assert small.bazel("info", "server_pid").split()[-1] == server
 
 
+def test_with_nothing_changed_one_python_imports_nothing_slow(checkout, first_build, home):
+    output = run(sys.executable, "-Ximporttime", *checkout.command(*CUDA)[1:], cwd=home)
+    imported = set(re.findall(r"(?m)^import time:.*\| +(\S+)$", output.partition("| site\n")[2]))
+    assert "jaxwright.bazel.run" in imported  # A second Python would not report its imports.
+    slow = {"importlib.metadata", "packaging.requirements", "email", "filelock", "rich", "socket"}
+    assert not imported & slow
+
+
+def test_a_broken_environment_does_not_reach_the_driver(small, own_dist, tmp_path):
+    hook = """
+        import sys, packaging
+        class Finder:
+            def find_spec(name, *_):
+                assert not name.startswith("packaging"), "the user's import hook ran"
+        sys.meta_path.insert(0, Finder)
+    """
+    files = {"packaging.py": "", "zlib_ng.py": "raise SystemExit(9)"}
+    broken = write(tmp_path / "broken", {**files, "sitecustomize.py": textwrap.dedent(hook)})
+    assert "Wheels in" in small.build(own_dist, *CUDA, env={"PYTHONPATH": broken})
+
+
 def test_an_overlay_changes_only_its_wheel_and_edits_are_seen(small, own_dist, tmp_path):
     before, file = hashes_in(own_dist), tmp_path / "övér lay/jaxlib/néw file.py"
     file.parent.mkdir(parents=True)
@@ -192,20 +217,36 @@ def test_verbose_commands_can_be_pasted(small, small_dist, tmp_path):
     assert "Build completed successfully" in run("sh", "-c", command, cwd="/")
 
 
-def test_a_terminal_gets_progress_bars(small, small_dist, tmp_path):
+def on_a_terminal(*command, **env):
+    """Returns what the screen got, having checked that the command worked."""
     reader, terminal = pty.openpty()
-    command = small.command(f"--output_path={tmp_path}", "--version_suffix=+terminal")
-    with subprocess.Popen(command, stdout=terminal, env={**os.environ, "TERM": "xterm"}) as child:
+    env = {**os.environ, "TERM": "xterm", **env}
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=env) as child:
         os.close(terminal)
         screen = b""
         with contextlib.suppress(OSError):  # How a terminal says that it has closed.
             while chunk := os.read(reader, 4096):
                 screen += chunk
     os.close(reader)
-    shown = screen.decode()
-    assert child.returncode == 0
+    assert (child.returncode, b"Traceback" in screen) == (0, False), screen.decode()
+    return screen.decode()
+
+
+def test_a_terminal_gets_a_progress_bar_for_a_slow_step(small, small_dist, tmp_path):
+    slow = tmp_path / "bazel"
+    slow.write_text(f'#!/bin/sh\n[ "$1" = --version ] || sleep 1\nexec "{pinned_bazel()}" "$@"\n')
+    slow.chmod(0o755)
+    shown = on_a_terminal(*small.command(f"--output_path={tmp_path}", f"--bazel_path={slow}"))
     assert "━" in shown
     assert "Building with Bazel: done in" in shown
+
+
+def test_a_first_run_on_a_terminal_needs_no_package(checkout, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    for words in (("--wheels=jax-cache", f"--output_path={tmp_path / 'dist'}"), ("clean", "--all")):
+        command = tmp_path / "bare/bin/python", *checkout.command(*words)[1:]
+        on_a_terminal(*command, JAXWRIGHT_CACHE_DIR=str(tmp_path / "cache"))
+    assert list(wheels_in(tmp_path / "dist")) == ["jax_cache"]
 
 
 def test_a_reader_that_leaves_does_not_stop_the_build(small, small_dist, tmp_path):

@@ -94,6 +94,18 @@ def test_cuda_host_code_in_a_cc_file(kernels, tmp_path):
     assert not [name for name in members if "/cpu/" in name]
 
 
+@pytest.mark.thorough
+def test_shared_ptx_compiles_for_the_oldest_gpu_and_has_code_for_each(kernels, tmp_path):
+    refusal = "#if __CUDA_ARCH__ == 890\n#error compiled for a later GPU\n#endif\n"
+    source = write(tmp_path / "source", SPLIT | {"device.cu": refusal + SPLIT["device.cu"]})
+    gpus = "--cuda_compute_capabilities=sm_89,sm_80,sm_90a,compute_120"
+    assert "compiled for a later GPU" in one_error(kernels(source, gpus, status=1))
+    (source / "kernels.toml").write_text("shared_ptx = true")
+    kernels(source, gpus)
+    code = contents_of(wheels_in(tmp_path / "out")["mine"])["jax_plugins/mine/cuda/libkernels.so"]
+    assert set(fatbin.architectures(code)) == {"sm_80", "sm_89", "sm_90", "sm_120", "compute_120"}
+
+
 def test_unresolved_symbols_are_a_short_list(kernels, tmp_path):
     before = "namespace n { int Lost(int); int Gone(float); }"
     value = " + ".join(["n::Lost(1) * n::Gone(2)"] * 20)

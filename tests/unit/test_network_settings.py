@@ -184,3 +184,10 @@ def test_a_toolchain_on_a_file_system_with_no_locks_names_the_path(tmp_path, mon
     context = Context(cache=tmp_path)
     with pytest.raises(JaxwrightError, match=r"(?s)toolchains.*no file locks.*JAXWRIGHT_CACHE_DIR"):
         conda.install(context, CondaLock("a", "1", ("a",), ()))
+
+
+def test_pip_is_asked_for_its_settings_once_by_many_threads(monkeypatch):
+    context, asked, ask = Context(), [], pip.ask
+    monkeypatch.setattr(pip, "ask", lambda *words: asked.append(words) or ask(*words))
+    context.children.in_parallel([lambda: pip.Settings.of(context)] * 3)
+    assert len(asked) == 1

@@ -2,6 +2,7 @@
 
 import ast
 
+from jaxwright.host.tool_folder import pinned_tools
 from manual import REPOSITORY
 
 
@@ -19,3 +20,9 @@ def test_shipped_code_imports_nothing_of_the_driver():
     packages = {name[0] for path in paths for name in imported_by(path)}
     assert "jax" in packages
     assert "jaxwright" not in packages
+
+
+def test_every_line_of_the_tools_pins_is_read():
+    pins = pinned_tools().values()
+    assert "".join(p.lines for p in pins) == (REPOSITORY / "build/requirements.txt").read_text()
+    assert all(f"=={pin.version} " in pin.lines for pin in pins)

@@ -1,5 +1,6 @@
 """Parts of toolchains, from a channel folder, through the real worker."""
 
+import dataclasses
 import io
 import json
 import zipfile
@@ -25,7 +26,9 @@ def tar(files):
     with tarfile.open(fileobj=content, mode="w:zst") as archive:
         for name, text in files.items():
             member = tarfile.TarInfo(name)
-            member.size, member.uid = len(text), 4321
+            if isinstance(text, tuple):  # A link's kind and target.
+                (member.type, member.linkname), text = text, ""
+            member.size, member.uid, member.mode = len(text), 4321, 0o4777
             archive.addfile(member, io.BytesIO(text.encode()))
     return content.getvalue()
 
@@ -70,8 +73,37 @@ def test_half_a_file_from_a_killed_run_is_not_kept(tmp_path):
     assert (prefix / "bin/nvlink").read_text() == f"{prefix}/lib"
 
 
-def test_no_member_leaves_the_prefix(tmp_path):
-    context, lock = toolchain(tmp_path, {"../mine.txt": "theirs"})
+def test_links_and_modes(tmp_path):
+    links = {"bin/cc": (tarfile.SYMTYPE, "gcc"), "bin/g++": (tarfile.LNKTYPE, "bin/gcc")}
+    context, lock = toolchain(tmp_path, FILES | links | {"bin/x": (tarfile.LNKTYPE, "bin/nvlink")})
+    conda.install(context, lock, FOR_BAZEL)
+    prefix = conda.prefix_of(context, lock)
+    found = {path.name: path.read_text() for path in prefix.glob("bin/*")}
+    assert found == dict.fromkeys(["gcc", "cc", "g++"], f"prefix={prefix}")
+    assert (prefix / "bin/cc").is_symlink()
+    assert (prefix / "bin/g++").stat().st_mode & 0o7777 == 0o755
+
+
+def test_a_package_that_a_part_does_not_use_is_not_fetched(tmp_path):
+    context, lock = toolchain(tmp_path, FILES)
+    absent = CondaPackage("tzdata-1-0.conda", "0" * 64, "noarch", 1)
+    lock = dataclasses.replace(lock, packages=(*lock.packages, absent))
+    conda.install(context, lock, FOR_BAZEL)
+    with pytest.raises(JaxwrightError):
+        conda.install(context, lock)
+    assert conda.is_ready(context, lock, FOR_BAZEL)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"../mine.txt": "theirs"},
+        {"up": (tarfile.SYMTYPE, ".."), "up/mine.txt": "theirs"},
+        {"bin/gcc": (tarfile.LNKTYPE, "../mine.txt")},
+    ],
+)
+def test_no_member_leaves_the_prefix(tmp_path, files):
+    context, lock = toolchain(tmp_path, files)
     (mine := context.cache / "toolchains/mine.txt").parent.mkdir(parents=True)
     mine.write_text("mine")
     with pytest.raises(JaxwrightError):

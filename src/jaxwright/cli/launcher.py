@@ -54,7 +54,8 @@ def _set_up(folder: Path, argv: list[str]) -> int | None:
     if command != "cache":
         named = keywords.pop("command") if command == "fetch" else command
         keywords = settings.merge_settings(named, keywords)
-    context = Context(Console(verbose=keywords.get("verbose", False)))
+    # Bars need rich, which is one of the tools.
+    context = Context(Console(verbose=keywords.get("verbose", False), bars=False))
     if keywords.get("offline") and command != "fetch":
         context = offline.using(context, offline.folder_named(keywords["offline"]))
     if command == "fetch" or not keywords.get("dry_run"):

@@ -32,6 +32,7 @@ class Console:
         verbose: bool = False,
         timestamps: bool = False,
         brief: bool = False,
+        bars: bool = True,
     ) -> None:
         self.verbose = verbose or timestamps
         #: Whether quick steps, and checks that pass, are only logged.
@@ -45,7 +46,7 @@ class Console:
         self._lock = threading.RLock()
         self._bars: Progress | None = None
         on_terminal = bool(sys.stdout) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-        self._draws_bars = on_terminal and not (self.verbose or quiet)
+        self._draws_bars = bars and on_terminal and not (self.verbose or quiet)
 
     @contextlib.contextmanager
     def logging_to(self, folder: Path) -> Iterator[None]:
