@@ -93,12 +93,17 @@ class Sandbox:
         return run(sys.executable, launcher, *flags, cwd=self.scratch, cache=self.cache)
 
     def build_from_nothing(self, *flags: str) -> float:
+        """The server's idle work and the disk's late writes must not slow the next run."""
         if self.cache.exists():
             self.shut_down()
             run("chmod", "-R", "u+w", self.cache, cwd=self.scratch)
             shutil.rmtree(self.cache)
             shutil.rmtree(self.scratch / "dist")
-        return self.build(*flags)
+        os.sync()
+        seconds = self.build(*flags)
+        self.shut_down()
+        os.sync()
+        return seconds
 
     def shut_down(self) -> None:
         if (self.checkout / ".jax_configure.bazelrc").exists():

@@ -160,11 +160,11 @@ class WorkspaceBuilder:
 
         def start_bazel() -> None:
             bazel.install(context)
-            # The server can start, and make the thin wheels, while the rest still downloads.
+            # The server can start, and load the rules, while the rest still downloads.
             if is_slow and plan.early_targets:
                 with workspace.locked(context):
                     self._write_rc(bazel)
-                    program, targets = self.program(bazel), plan.early_targets
+                    program, targets = self.program(bazel), ["--nobuild", *plan.early_targets]
                     bazel_run.build(context, "Starting Bazel", program, self.root, targets)
 
         context.children.in_parallel([start_bazel, *jobs])
