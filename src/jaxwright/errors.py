@@ -2,7 +2,7 @@
 
 import errno
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 EXIT_INTERRUPTED = 130
 
@@ -72,6 +72,13 @@ def from_os_error(error: OSError) -> JaxwrightError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return DiskFullError(place or "a file")
     return JaxwrightError(f"{error.strerror}: {place}" if place else str(error))
+
+
+def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """Return what a user who typed `name` may have meant."""
+    import difflib
+
+    return next(iter(difflib.get_close_matches(name, known, 1, likeness)), None)
 
 
 def exit_status_of(program: Callable[[], int | None], clean: Callable[[str], str] = str) -> int:

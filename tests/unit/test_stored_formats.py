@@ -1,7 +1,9 @@
 """Files that users hold must open whole for ever. The samples are never edited, only added to."""
 
 import json
+import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from jaxwright.host.context import Context
 from jaxwright.pipeline import editable, manifest
 from jaxwright.wheel import provenance
 from jaxwright.wheel.info import WheelInfo
+from tiny_projects import write
 
 SAMPLES = Path(__file__).parent / "stored" / "schema-1"
 
@@ -70,6 +73,22 @@ def test_a_folder_is_complete_while_it_has_its_listed_files(tmp_path):
     assert is_complete(tmp_path / "listed")
     (tmp_path / ".complete").unlink()
     assert not is_complete(tmp_path / "listed")
+
+
+def test_only_folders_that_changed_are_listed_again(tmp_path, monkeypatch):
+    root = write(tmp_path / "tree", {"a/one": "", "b/two": "", "b/three": ""})
+    mark_complete(marker := root / "listed")
+    os.utime(marker, (later := time.time() + 60, later))
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(path[-1]) or listdir(path))
+    assert is_complete(marker)
+    assert not {"a", "b"} & set(listed)
+
+    time.sleep(0.02)  # One tick of the file system's clock.
+    copy = shutil.copytree(root, tmp_path / "copy", ignore=shutil.ignore_patterns("two"))
+    assert not is_complete(copy / "listed")
+    (root / "b/three").unlink()
+    assert not is_complete(marker)
 
 
 def test_an_editable_folders_state():

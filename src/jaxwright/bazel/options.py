@@ -13,8 +13,7 @@ DEBUG_CONFIGS = ("--config=debug", "--config=debug_symbols")
 _HARMLESS_VARIABLES = (*WHEEL_TYPE_VARIABLES, "SOURCE_DATE_EPOCH")
 
 # A list of what is safe, since a list of what is not could never be complete.
-_HARMLESS = re.compile(
-    r"""-[ks] | -j | --(no)?(
+_HARMLESS = r"""(?x) -[ks] | -j | --(no)?(
         jobs | loading_phase_threads | local_(cpu_|ram_)?resources | keep_going
         | (disk|repository|remote)_cache | experimental_disk_cache_gc_\w+ | distdir
         | remote_(\w*header|timeout|retries|instance_name|cache_compression|max_connections)
@@ -26,9 +25,7 @@ _HARMLESS = re.compile(
         | execution_log_\w+ | explain | verbose_explanations | announce_rc | subcommands
         | verbose_failures | sandbox_debug | show_\w+ | color | curses | ui_\w+ | logging
         | output_filter | progress_\w+ | symlink_prefix | experimental_convenience_symlinks
-    )""",
-    re.VERBOSE,
-)
+    )"""
 
 
 def expand_configs(
@@ -105,4 +102,4 @@ def can_change_code(option: str) -> bool:
     name, _, value = option.partition("=")
     if name == "--repo_env":
         return value.partition("=")[0] not in _HARMLESS_VARIABLES
-    return not _HARMLESS.fullmatch(name) and option != "--compilation_mode=opt"
+    return not re.fullmatch(_HARMLESS, name) and option != "--compilation_mode=opt"

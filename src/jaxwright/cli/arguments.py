@@ -1,13 +1,12 @@
 """Reads a command line. Standard library only, so the launcher can check it before set-up."""
 
-import difflib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jaxwright import __version__
 from jaxwright.cli import commands
 from jaxwright.cli.parser import Parser
-from jaxwright.errors import RequirementsUpdateError, UsageError
+from jaxwright.errors import RequirementsUpdateError, UsageError, nearest
 from jaxwright.request import flags
 from jaxwright.request.fields import flags_of
 
@@ -39,10 +38,9 @@ def parse(argv: Sequence[str]) -> Call:
         )
         return Call("fetch", {"command": command, **parser.read(command, rest)})
     command, rest = _split(argv, "build")
-    if rest is argv and argv and argv[0].isalpha():
-        guesses = difflib.get_close_matches(argv[0], commands.COMMANDS, 1, 0.75)
-        if guesses:
-            raise UsageError(f"There is no command {argv[0]}.", f"Did you mean {guesses[0]}?")
+    is_word = rest is argv and argv and argv[0].isalpha()
+    if is_word and (guess := nearest(argv[0], commands.COMMANDS, 0.75)):
+        raise UsageError(f"There is no command {argv[0]}.", f"Did you mean {guess}?")
     prog = f"jaxwright {command}".removesuffix(" build")
     parser = Parser(prog, flags.COMMANDS[command], commands.introduction(command))
     if rest is argv:  # No command was named, so this is the help of the whole program.

@@ -2,12 +2,11 @@
 
 import argparse
 import dataclasses
-import difflib
 from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
 from jaxwright.cli.commands import SYNTAX
-from jaxwright.errors import UsageError
+from jaxwright.errors import UsageError, nearest
 from jaxwright.request.fields import Flag, flags_of
 from jaxwright.request.settings import merge_settings
 
@@ -115,10 +114,10 @@ class Parser(argparse.ArgumentParser):
             args, unknown = self.parse_known_args(self._normalised(argv, ("switch", "optional")))
         if unknown:
             name = unknown[0].partition("=")[0]
-            guesses = difflib.get_close_matches(name, self._option_string_actions, 1, 0.75)
+            guess = nearest(name, self._option_string_actions, 0.75)
             self.error(
                 f"unknown {'flag' if name.startswith('-') else 'command or argument'} {name}"
-                + (f" (did you mean {guesses[0]}?)" if guesses else "")
+                + (f" (did you mean {guess}?)" if guess else "")
             )
         return {name: value for name, value in vars(args).items() if value not in (None, [])}
 

@@ -88,21 +88,34 @@ def in_use(cache: Path, *, alone: bool = False) -> Iterator[bool]:
 
 def mark_complete(marker: Path) -> None:
     """Record that the folder of `marker` is fully unpacked, and what it holds."""
-    listing = {}
+    listing, changed = {}, {}
     for parent, folders, files in os.walk(marker.parent):
         folders[:] = [name for name in folders if name != "__pycache__"]
-        listing[os.path.relpath(parent, marker.parent)] = "/".join([*folders, *files])
-    write_if_changed(marker, dump_document(LISTING_SCHEMA, {"folders": listing}))
+        folder = os.path.relpath(parent, marker.parent)
+        listing[folder], changed[folder] = "/".join([*folders, *files]), _changed(parent)
+    fields = {"folders": listing, "changed": changed}
+    write_if_changed(marker, dump_document(LISTING_SCHEMA, fields))
 
 
 def is_complete(marker: Path) -> bool:
     """Whether the folder still has every file that it had."""
     try:
-        listing = load_document(marker.read_bytes(), LISTING_SCHEMA, marker)["folders"]
-        return all(
-            set(os.listdir(f"{marker.parent}/{folder}")).issuperset(names.split("/"))  # noqa: PTH208
-            for folder, names in listing.items()
-            if names
-        )
+        fields = load_document(marker.read_bytes(), LISTING_SCHEMA, marker)
+        root, changed, marked = marker.parent, fields.get("changed", {}), marker.stat().st_mtime_ns
+
+        def has_all(folder: str, names: str) -> bool:
+            # Listing is slow, and no file leaves a folder without changing its time. That proves
+            # nothing for a time within the clock's tick that wrote the marker.
+            if changed.get(folder) == _changed(path := f"{root}/{folder}") < marked:
+                return True
+            return set(os.listdir(path)).issuperset(names.split("/"))  # noqa: PTH208
+
+        return all(has_all(folder, names) for folder, names in fields["folders"].items() if names)
     except (KeyError, OSError, ValueError):
         return False
+
+
+def _changed(folder: str) -> int:
+    """A copy may keep the mtime, and on Windows the ctime never moves."""
+    status = os.stat(folder)  # noqa: PTH116
+    return max(status.st_mtime_ns, status.st_ctime_ns)

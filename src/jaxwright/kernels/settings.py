@@ -1,6 +1,5 @@
 """`kernels.toml`, the optional file in a kernel folder."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxwright import cuda
-from jaxwright.errors import UsageError
+from jaxwright.errors import UsageError, nearest
 from jaxwright.frozen import frozen
 
 FILE_NAME = "kernels.toml"
@@ -147,6 +146,6 @@ def _refuse_unknown(given: Iterable[str], known: Iterable[str], what: str) -> No
     known = list(known)
     for name in given:
         if name not in known:
-            guesses = difflib.get_close_matches(name.lower(), known, 1)
-            hint = f"Did you mean {guesses[0]}?" if guesses else f"There are: {', '.join(known)}."
+            guess = nearest(name.lower(), known)
+            hint = f"Did you mean {guess}?" if guess else f"There are: {', '.join(known)}."
             raise ValueError(f"unknown {what} {name!r}. {hint}")

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxwright.errors import UsageError
+from jaxwright.errors import UsageError, nearest
 from jaxwright.frozen import frozen
 from jaxwright.host.files import expand_home
 from jaxwright.request import flags as all_flags
@@ -195,7 +195,9 @@ def _checked(table: Any, folder: Path) -> tuple[dict[str, Any], dict[str, dict[s
         if command in ("tool", "jaxwright"):
             raise ValueError(f"in this file the keys belong at the top, and not under [{command}].")
         if command not in all_flags.COMMANDS:
-            raise ValueError(f"unknown table [{command}].{_nearest(command, all_flags.COMMANDS)}")
+            raise ValueError(
+                f"unknown table [{command}].{_suggestion(command, all_flags.COMMANDS)}"
+            )
         known = _flags_of(command)
         own[command] = {}
         for name, value in _named(keys, known, f" in [{command}]"):
@@ -208,20 +210,18 @@ def _named(table: Mapping[str, Any], known: Iterable[str], where: str) -> Iterat
     seen = set()
     for key, value in table.items():
         if (name := key.replace("-", "_")) not in known:
-            raise ValueError(f"unknown key {key!r}{where}.{_nearest(name, known)}")
+            raise ValueError(f"unknown key {key!r}{where}.{_suggestion(name, known)}")
         if name in seen:
             raise ValueError(f"{name} is given twice{where}.")
         seen.add(name)
         yield name, value
 
 
-def _nearest(name: str, known: Iterable[str]) -> str:
-    import difflib
-
+def _suggestion(name: str, known: Iterable[str]) -> str:
     owners = [command for command in all_flags.COMMANDS if name in _flags_of(command)]
     if owners and known is not all_flags.COMMANDS:
         return f" It belongs in [{owners[0]}]."
-    return f" Did you mean {difflib.get_close_matches(name.lower(), list(known), 1, 0)[0]}?"
+    return f" Did you mean {nearest(name.lower(), known, 0)}?"
 
 
 def _flags_of(command: str) -> dict[str, Field]:

@@ -30,9 +30,13 @@ _CLUTTER = """
     .DS_Store ._* __MACOSX Thumbs.db desktop.ini *:Zone.Identifier .directory .nfs* .fuse_hidden*
     .git .gitattributes .gitignore .gitkeep .hg .hgignore .jj .svn
 """
-is_clutter = re.compile("|".join(map(fnmatch.translate, _CLUTTER.split()))).match
+_CLUTTER_PATTERN = "|".join(map(fnmatch.translate, _CLUTTER.split()))
 #: They mark a tool's cache, and a virtual environment.
 _NOT_SOURCE = {"CACHEDIR.TAG", "pyvenv.cfg"}
+
+
+def is_clutter(name: str) -> bool:
+    return bool(re.match(_CLUTTER_PATTERN, name))
 
 
 @frozen

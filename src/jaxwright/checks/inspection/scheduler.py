@@ -1,6 +1,5 @@
 """Chooses checks by id, and runs them on every core."""
 
-import difflib
 import functools
 import os
 import threading
@@ -9,7 +8,7 @@ from typing import Generic, TypeVar
 
 from jaxwright.checks.inspection.prober import TimedOut
 from jaxwright.checks.report import CheckSkipped, Verdict
-from jaxwright.errors import UsageError
+from jaxwright.errors import UsageError, nearest
 from jaxwright.frozen import frozen
 from jaxwright.host.context import Context
 
@@ -62,12 +61,10 @@ def select(checks: Sequence[Check[S]], only: Sequence[str], *others: str) -> lis
     for wanted in only:
         if not any(matches(id, [wanted]) for id in known):
             groups = list(dict.fromkeys(id.partition(".")[0] for id in known))
-            guesses = difflib.get_close_matches(wanted, [*groups, *known], 1)
+            guess = nearest(wanted, [*groups, *known])
             raise UsageError(
                 f"There is no check {wanted!r}.",
-                f"Did you mean {guesses[0]}?"
-                if guesses
-                else f"The groups are {', '.join(groups)}.",
+                f"Did you mean {guess}?" if guess else f"The groups are {', '.join(groups)}.",
             )
     return [check for check in checks if not only or matches(check.id, only)]
 

@@ -9,8 +9,8 @@ from jaxwright.wheel.distributions import CUDA_KINDS, NATIVE_KINDS, Kind
 
 _ALL = frozenset(NATIVE_KINDS)
 
-_REACHES_NOTHING = re.compile(
-    r"""(docs|tests|benchmarks|examples|images|cloud_tpu_colabs|ci|dist|\.github|\.vscode|\.idea)/.*
+_REACHES_NOTHING = r"""(?sx)
+    (docs|tests|benchmarks|examples|images|cloud_tpu_colabs|ci|dist|\.github|\.vscode|\.idea)/.*
     # The jax package is in none of the three, but these files of it help to build them.
     | jax/(?!version\.py$|BUILD(\.bazel)?$|tools/toolchains/|.*\.bzl$).*
     | (jaxlib|jax_plugins)/(rocm|oneapi)/(?!.*\.bzl$).* | jaxlib/mosaic/gpu/wheel/.*
@@ -19,9 +19,7 @@ _REACHES_NOTHING = re.compile(
     | \.(bazelrc\.user|jax_configure\.bazelrc|editorconfig|gitignore)  # The rc files are read.
     | \.(pre-commit-config|readthedocs)\.ya?ml | conftest\.py | AUTHORS | CITATION\.bib
     | bazel-[^/]* | .*\.whl | .*/(jaxwright-manifest\.json|\.jaxwright\.lock)
-    """,
-    re.VERBOSE | re.DOTALL,
-)
+    """
 
 # The wheels that a folder's code is compiled into. The first match counts.
 _HOMES = (
@@ -105,7 +103,7 @@ class Reach:
 
 
 def reaches_nothing(path: str) -> bool:
-    return bool(_REACHES_NOTHING.fullmatch(path))
+    return bool(re.fullmatch(_REACHES_NOTHING, path))
 
 
 def _home(path: str) -> frozenset[Kind]:
