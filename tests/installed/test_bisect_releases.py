@@ -99,7 +99,7 @@ def test_a_day_is_found_among_nightlies_made_of_real_releases(tmp_path):
             wheels = {tmp_path / f.name: f for f in files if fits(f, Python(12))}
             wheels = {path: f for path, f in wheels.items() if str(f.version) == version}
             for path in (path for path in wheels if not path.exists()):
-                index.download(Context(), path, wheels[path].sha256)
+                index.download(Context(), {path: wheels[path].sha256})
             nightlies.add(f"0.6.2.dev2025060{day}", f"{day}" * 40, wheels)
         found = bisect(EXP_OF_NAN, good="0.6.1", bad="0.6.2", nightly_index=nightlies.url)
     assert (found.component, found.commit) == ("jaxlib", "3" * 40)

@@ -18,6 +18,7 @@ from jaxwright.downloads.conda_locks import CondaLock, CondaPackage
 from jaxwright.downloads.failures import UnreachableError
 from jaxwright.downloads.locks import LockedWheel
 from jaxwright.errors import JaxwrightError
+from jaxwright.host.console import Console
 from jaxwright.host.context import Context
 from jaxwright.host.files import sha256_of
 from jaxwright.scratch import Environment
@@ -148,6 +149,21 @@ def test_neither_constraints_nor_our_own_builds_displace_a_locked_file(
     for locked in (LockedWheel(*item) for item in served.hashes.items()):
         wheels.prepare(context, locked)
         assert sha256_of(wheels.path_of(context, locked)) == locked.sha256
+
+
+def test_one_pip_downloads_several_wheels_and_names_the_one_that_fails(served, monkeypatch, capsys):
+    monkeypatch.setenv("PIP_TRUSTED_HOST", "127.0.0.1")
+    context = Context(Console(verbose=True))
+    jax, jaxlib = (LockedWheel(*item) for item in served.hashes.items())
+    wheels.prepare(context, jax, jaxlib)
+    assert capsys.readouterr().out.count("pip_worker.py download") == 1
+    assert all(sha256_of(wheels.path_of(context, w)) == w.sha256 for w in (jax, jaxlib))
+
+    wheels.path_of(context, jax).unlink()
+    wrong = LockedWheel(jaxlib.file, "0" * 64)
+    with pytest.raises(JaxwrightError, match=f"Could not download {jaxlib.file}: its SHA-256"):
+        wheels.prepare(context, jax, wrong)
+    assert not wheels.path_of(context, wrong).exists()
 
 
 def test_a_listing_has_hashes_upload_times_and_yanks(served, monkeypatch):

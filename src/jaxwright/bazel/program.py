@@ -43,7 +43,7 @@ class BazelRelease:
 
             with context.console.step(f"Downloading {self.file}") as report:
                 try:
-                    download(context, path, self.sha256, url=self.source(context), report=report)
+                    download(context, {path: self.sha256}, url=self.source(context), report=report)
                 except JaxwrightError as error:
                     error.hint = "Name a mirror in BAZELISK_BASE_URL, or a Bazel with --bazel_path."
                     raise

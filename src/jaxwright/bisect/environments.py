@@ -144,7 +144,7 @@ class Environments:
         if not (path := shelf / file.name).exists():
             at, flag = self._context.nightly_index, "--nightly_index"
             index.download(
-                self._context, path, file.sha256, url=file.url, index_url=at, settings=flag
+                self._context, {path: file.sha256}, url=file.url, index_url=at, settings=flag
             )
         return path
 

@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
 
@@ -67,30 +67,40 @@ def _file_of(
 
 def download(
     context: Context,
-    path: Path,
-    sha256: str,
+    hashes: Mapping[Path, str],
     *,
     url: str = "",
     index_url: str = "",
     settings: str = PIP_SETTINGS,
     report: ReportProgress = lambda done, total: None,
 ) -> None:
-    """Fetch `url`, or else the index's file with the name of `path`, to `path`.
+    """Fetch the index's file with the name of each path, all at once. `url` is for a single one.
 
-    The file appears only if it has that hash. No version is resolved, so neither pip's
+    A file appears only if it has its hash. No version is resolved, so neither pip's
     constraints nor a `+local` build of the same version can get in the way.
     """
+    done_by_size: dict[int, int] = {}  # pip's progress does not name the file.
+    failed: list[str] = []
 
     def on_line(line: str) -> bool:
         if match := re.fullmatch(r"Progress (\d+) of (\d+)", line):
-            report(int(match[1]), int(match[2]))
+            done_by_size[int(match[2])] = int(match[1])
+            report(sum(done_by_size.values()), sum(done_by_size))
+        elif match := re.fullmatch(r"failed (\S*)", line):
+            failed.append(match[1])
         return bool(match)
 
     with context.scratch() as scratch:
-        command = [*pip.WORKER, "download", path.name, sha256, str(scratch)]
-        result = context.run(command, env=pip.worker_variables(index_url, url), on_line=on_line)
-        if result.status:
-            what = url.rpartition("/")[2] or path.name
-            raise download_failure(context, what, result.output, path.parent, settings)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(scratch / path.name, path)
+        folders = {path: scratch / str(number) for number, path in enumerate(hashes)}
+        words = [word for path in hashes for word in (path.name, hashes[path], str(folders[path]))]
+        env = pip.worker_variables(index_url, url)
+        try:
+            result = context.run([*pip.WORKER, "download", *words], env=env, on_line=on_line)
+        finally:  # What has arrived is kept, however the run ends.
+            for path in (path for path in hashes if (folders[path] / path.name).exists()):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(folders[path] / path.name, path)
+    if result.status:
+        path = next((path for path in hashes if path.name in failed), next(iter(hashes)))
+        what = url.rpartition("/")[2] or path.name
+        raise download_failure(context, what, result.output, path.parent, settings)

@@ -65,7 +65,7 @@ class Index:
             path = wheels.path_of(self.context, jax)
             url = next(file.url for file in self.days[version] if file.name == jax.file)
             at = self.context.nightly_index  # It may hold the credentials.
-            index.download(self.context, path, jax.sha256, url=url, index_url=at, settings=_FLAG)
+            index.download(self.context, {path: jax.sha256}, url=url, index_url=at, settings=_FLAG)
             lock = releases.lock_of(WheelInfo.of(path))
         return pins.merged_with_earlier(lock.with_wheels(found), locks)
 

@@ -1,8 +1,8 @@
 """The child process that lists and downloads files with pip's own HTTP session.
 
-    settings                      print the network settings of `pip install`
-    list PROJECT...               print each project's files
-    download FILE SHA256 FOLDER   put the file into the folder. An empty hash accepts any
+    settings                            print the network settings of `pip install`
+    list PROJECT...                     print each project's files
+    download (FILE SHA256 FOLDER)...    put each file into its folder. An empty hash accepts any
 
 Only pip knows all of its proxies, certificates, credentials and retries, and its commands can
 neither list files nor fetch one by name. So this uses pip's internals, and pyproject.toml bounds
@@ -16,8 +16,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,10 @@ if _index := os.environ.get("JAXWRIGHT_WORKER_INDEX"):
     options.extra_index_urls, options.find_links = [], []
 session = _command._build_session(options)
 session.auth.prompting = False
-failures: list[str] = []
+
+
+class DownloadError(Exception):
+    """Its arguments are the file's name, and what went wrong."""
 
 
 def _pages(project: str) -> list[str]:
@@ -50,7 +53,7 @@ def _pages(project: str) -> list[str]:
     return [p if "://" in p else Path(p).expanduser().absolute().as_uri() for p in places]
 
 
-def _links(page: str) -> list[Link]:
+def _links(page: str, failures: list[str]) -> list[Link]:
     """A page that is not there is empty. Any other failure is noted."""
     if page.startswith("file:"):
         path = Path(url_to_path(page))
@@ -73,11 +76,11 @@ def _links(page: str) -> list[Link]:
         return []
 
 
-def _described(error: Exception) -> str:
+def _described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error} {getattr(error, 'context', None) or ''}".strip()
 
 
-def _files(project: str) -> list[dict[str, Any]]:
+def _files(project: str, failures: list[str]) -> list[dict[str, Any]]:
     return [
         {
             "name": link.filename,
@@ -88,23 +91,24 @@ def _files(project: str) -> list[dict[str, Any]]:
             "requires_python": link.requires_python or "",
         }
         for page in _pages(project)
-        for link in _links(page)
+        for link in _links(page, failures)
     ]
 
 
-def _copies_of(file: str) -> Iterator[Link]:
+def _copies_of(file: str, failures: list[str]) -> Iterator[Link]:
     if url := os.environ.get("JAXWRIGHT_WORKER_URL"):
         yield Link(url)
         return
     pages = _pages(file.partition("-")[0].replace("_", "-").lower())
     for page in sorted(pages, key=lambda page: not page.startswith("file:")):
-        yield from (link for link in _links(page) if link.filename == file)
+        yield from (link for link in _links(page, failures) if link.filename == file)
 
 
-def _download(file: str, sha256: str, folder: Path) -> bool:
+def _download(file: str, sha256: str, folder: Path) -> None:
     """Try each file of that name, since a folder in pip's settings may hold a rebuilt one."""
     folder.mkdir(parents=True, exist_ok=True)
-    for link in _copies_of(file):
+    failures: list[str] = []
+    for link in _copies_of(file, failures):
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             try:
                 if link.is_file:
@@ -118,22 +122,36 @@ def _download(file: str, sha256: str, folder: Path) -> bool:
                 found = hashlib.file_digest(content, "sha256").hexdigest()
             if sha256 in ("", found):
                 path.replace(folder / file)
-                return True
+                return
             failures.append(f"hash mismatch: it is {found}, but the lock says {sha256}")
-    print("\n".join(failures) or f"No matching distribution: {file}")
-    return False
+    raise DownloadError(file, "\n".join(failures) or f"No matching distribution: {file}")
+
+
+def _download_all(files: Sequence[str], hashes: Sequence[str], folders: Sequence[str]) -> None:
+    pool = ThreadPoolExecutor(len(files))
+    jobs = [
+        pool.submit(_download, *job) for job in zip(files, hashes, map(Path, folders), strict=True)
+    ]
+    for job in as_completed(jobs):
+        if error := job.exception():
+            file, why = error.args if isinstance(error, DownloadError) else ("", _described(error))
+            print(f"\nfailed {file}\n{why}", flush=True)
+            os._exit(1)  # The other threads cannot be stopped, and may have minutes to go.
 
 
 def main(action: str, *arguments: str) -> int:
     logging.basicConfig(level=logging.INFO, format="%(message)s")  # pip then reports progress.
     if action == "download":
-        return 0 if _download(arguments[0], arguments[1], Path(arguments[2])) else 1
+        _download_all(arguments[0::3], arguments[1::3], arguments[2::3])
+        return 0
     if action == "settings":
         answer = {name: getattr(options, name) for name in _SETTINGS}
         answer["has_default_index"] = options.index_url == PyPI.simple_url
     else:
+        failures: list[str] = []
         with ThreadPoolExecutor(len(arguments)) as pool:
-            answer = {"files": list(pool.map(_files, arguments)), "failures": failures}
+            files = list(pool.map(lambda project: _files(project, failures), arguments))
+        answer = {"files": files, "failures": failures}
     print("\nanswer", json.dumps(answer))
     return 0
 

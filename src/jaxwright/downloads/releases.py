@@ -33,7 +33,8 @@ def look_up(context: Context, version: Version | None) -> ReleaseLock:
                 f"The package index has no JAX {version or 'release'}.",
                 "Check the version. `pip index versions jax` lists those that the index has.",
             )
-        index.download(context, path := scratch / jax.name, jax.sha256)
+        path = scratch / jax.name
+        index.download(context, {path: jax.sha256})
         lock, hashes = lock_of(WheelInfo.of(path)), {jax.name: sha256_of(path)}
     for file in files:
         if file.sha256:

@@ -30,15 +30,15 @@ from jaxwright.host.tool_folder import TOOLS_MARKER, TOOLS_SEARCH_PATH, pinned_t
 #: Packages that are installed when a command first needs them, because they are large.
 _ON_DEMAND = ("uv",)
 _NEVER_IMPORTED = ("markdown-it-py", "mdurl", "pygments")  # rich needs them for other work.
-_FOR_DOWNLOADS = ("backports-zstd", "pip", "py-rattler", "pyyaml")
+_LARGE = ("pip", "py-rattler")  # They take as long as all of the others.
 # Bazel's actions cannot write bytecode, and the downloads of a first build would each compile
 # their own. Importing compiles only what they use, and the rest is compiled on first use.
-_DOWNLOADS_IMPORT = "pip._internal.commands.install, rattler, yaml"
-_ACTIONS_IMPORT = (
+_LARGE_MODULES = "pip._internal.commands.install, rattler"
+_OTHER_MODULES = (
     "build.__main__, setuptools.build_meta, setuptools.command.bdist_wheel, auditwheel.lddtree, "
     "auditwheel.policy, elftools.elf.elffile, packaging.requirements, zlib_ng.zlib_ng, "
     "setuptools.config.pyprojecttoml, setuptools.config._validate_pyproject, "
-    "setuptools.command.build_py, setuptools.command.egg_info, setuptools.command.install"
+    "setuptools.command.build_py, setuptools.command.egg_info, setuptools.command.install, yaml"
 )
 
 
@@ -46,13 +46,10 @@ def install(context: Context, folder: Path) -> None:
     """pip uses one core, and two pips cannot share an environment. So each fills a half."""
     left_out = (*_ON_DEMAND, *_NEVER_IMPORTED)
     pins = {name: pin.lines for name, pin in pinned_tools().items() if name not in left_out}
-    for_downloads = [pins.pop(name) for name in _FOR_DOWNLOADS]
+    large = [pins.pop(name) for name in _LARGE]
     with _staged(context, "the build tools", folder) as staged:
         other = staged.with_name("other")
-        halves = (
-            (staged, for_downloads, _DOWNLOADS_IMPORT),
-            (other, [*pins.values()], _ACTIONS_IMPORT),
-        )
+        halves = (staged, large, _LARGE_MODULES), (other, [*pins.values()], _OTHER_MODULES)
         context.children.in_parallel([functools.partial(_fill, context, *half) for half in halves])
         for entry in (entry for place in _places(other) for entry in place.iterdir()):
             if not os.path.lexists(moved := staged / entry.relative_to(other)):

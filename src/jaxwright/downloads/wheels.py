@@ -1,6 +1,8 @@
 """Gets each base into place, and proves it whole once."""
 
 import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from jaxwright.downloads import offline, pip
@@ -33,21 +35,19 @@ def is_here(context: Context, wheel: LockedWheel) -> bool:
     return bool(carried) or path_of(context, wheel).is_file()
 
 
-def prepare(context: Context, source: Source) -> None:
-    """Download the base or check the user's file, unless that has been done."""
-    if is_ready(context, source):
-        return
-    path = path_of(context, source)
-    if isinstance(source, Path):
-        signature = signature_of(path)
-        with context.console.step(f"Checking {path.name}"):
-            read_wheel(path).verify()
-        write_if_changed(_receipt(context, source), signature)
-        return
-    with context.locked(path.parent / "lock", source.file):
-        if not (path.exists() and sha256_of(path) == source.sha256):
-            _download(context, source, path)
-        write_if_changed(_receipt(context, source), signature_of(path))
+def prepare(context: Context, *sources: Source) -> None:
+    """Download each base or check the user's file, unless that has been done."""
+    by_index = defaultdict(list)
+    for source in (source for source in dict.fromkeys(sources) if not is_ready(context, source)):
+        if isinstance(source, Path):
+            signature = signature_of(source)
+            with context.console.step(f"Checking {source.name}"):
+                read_wheel(source).verify()
+            write_if_changed(_receipt(context, source), signature)
+        else:
+            by_index[_index_url(context, source)].append(source)
+    for url, wheels in by_index.items():
+        _download(context, wheels, url)
 
 
 def index_for(context: Context, wheel: LockedWheel) -> dict[str, str]:
@@ -63,13 +63,25 @@ def _index_url(context: Context, wheel: LockedWheel) -> str:
     return context.nightly_index if wheel.is_nightly and not context.offline else ""
 
 
-def _download(context: Context, wheel: LockedWheel, path: Path) -> None:
+def _download(context: Context, wheels: Sequence[LockedWheel], url: str) -> None:
+    """One pip fetches them all, because starting it takes as much work as a download."""
     from jaxwright.downloads import index  # Most builds download nothing.
 
-    url = _index_url(context, wheel)
-    settings = "--nightly_index" if url else PIP_SETTINGS
-    with context.console.step(f"Downloading {' '.join(wheel.file.split('-')[:2])}") as report:
-        index.download(context, path, wheel.sha256, index_url=url, settings=settings, report=report)
+    paths = {wheel: path_of(context, wheel) for wheel in wheels}
+    with contextlib.ExitStack() as held:
+        for folder, name in sorted({path.parent: path.name for path in paths.values()}.items()):
+            held.enter_context(context.locked(folder / "lock", name))  # Every run has this order.
+        if missing := {
+            path: wheel.sha256
+            for wheel, path in paths.items()
+            if not (path.exists() and sha256_of(path) == wheel.sha256)
+        }:
+            names = dict.fromkeys(" ".join(path.name.split("-")[:2]) for path in missing)
+            settings = "--nightly_index" if url else PIP_SETTINGS
+            with context.console.step(f"Downloading {', '.join(names)}") as report:
+                index.download(context, missing, index_url=url, settings=settings, report=report)
+        for wheel, path in paths.items():
+            write_if_changed(_receipt(context, wheel), signature_of(path))
 
 
 def _receipt(context: Context, source: Source) -> Path:

@@ -153,10 +153,11 @@ class WorkspaceBuilder:
         if packages := plan.kernels.packages:
             jobs.append(functools.partial(conda.install, context, packages))
         is_slow = bool(jobs) and not plan.is_for_plain_bazel
-        for source in (
-            source for source in plan.wheel_files if not wheels.is_ready(context, source)
-        ):
-            jobs.append(functools.partial(wheels.prepare, context, source))
+        lacking = [one for one in plan.wheel_files if not wheels.is_ready(context, one)]
+        files = [one for one in lacking if isinstance(one, Path)]
+        jobs += [functools.partial(wheels.prepare, context, file) for file in files]
+        if locked := [one for one in lacking if one not in files]:
+            jobs.append(functools.partial(wheels.prepare, context, *locked))
 
         def start_bazel() -> None:
             bazel.install(context)
