@@ -97,7 +97,7 @@ def test_a_base_with_the_wrong_hash(second_checkout, small_set, tmp_path):
     lock = json.loads(path.read_text())
     path.write_text(json.dumps(lock | {"wheels": dict.fromkeys(lock["wheels"], "0" * 64)}))
     output = second_checkout.build(tmp_path / "out", env=env, status=1)
-    assert "its SHA-256 is not the one in the lock" in one_error(output)
+    assert "its SHA-256 is not the pinned one" in one_error(output)
     assert not list(Path(os.environ["JAXWRIGHT_CACHE_DIR"]).glob("bases/0000*/**/*.whl"))
 
 
@@ -105,7 +105,7 @@ def test_a_toolchain_with_the_wrong_hash(second_checkout):
     path = second_checkout.root / "src/jaxwright/locks/conda-gcc.json"
     lock = json.loads(path.read_text())
     path.write_text(json.dumps(lock | {"packages": [lock["packages"][0] | {"sha256": "0" * 64}]}))
-    assert "not the one in the lock" in one_error(second_checkout.run("--configure_only", status=1))
+    assert "not the pinned one" in one_error(second_checkout.run("--configure_only", status=1))
 
 
 def test_a_users_base_with_a_flipped_bit(checkout, own_dist, tmp_path):

@@ -126,7 +126,7 @@ def test_with_no_checkout_that_days_jax_serves(checkout, main, index, tmp_path):
     assert re.search(rf"First install:\n +pip install .*/jax-{re.escape(NIGHTLY)}-py3", output)
     assert "pass  runtime.kernel" in checkout.run("smoke", "--only=runtime.kernel", cwd=tmp_path)
     refusal = checkout.run(f"--base_version={NEXT}.dev20261221", cwd=tmp_path, status=1)
-    assert "its SHA-256 is not the one in the lock" in one_error(refusal)
+    assert "its SHA-256 is not the pinned one" in one_error(refusal)
 
 
 @pytest.mark.thorough
@@ -156,7 +156,7 @@ def test_a_bazel_that_conda_forge_lacks_comes_from_its_own_site(checkout, jax, t
     env = {"BAZELISK_BASE_URL": site.parent.as_uri()}
 
     write(jax.root, {"build/tools/utils.py": jax_skeleton.build_script("7.99.0")})
-    assert "and should have abab" in one_error(checkout.run(*flags, env=env, status=1))
+    assert "its SHA-256 is not the pinned one" in one_error(checkout.run(*flags, env=env, status=1))
     write(
         jax.root,
         {"build/tools/utils.py": jax_skeleton.build_script("7.99.0", sha256_of(site / name))},

@@ -132,10 +132,12 @@ def test_release_upgrade_roll_back_and_move_on(checkout, small_set, stock_jax, u
     team = Team(checkout, tmp_path / "team", texts)
     (team.folder / "patches").mkdir(parents=True)
     settings = blocks("docs/patched-jax.md", "toml")[0]
-    mine = {"index_url": url, "python_version": python_version, "base_version": older}
+    mine = {"python_version": python_version, "base_version": older}
     for key, value in mine.items():
         settings = re.sub(rf"(?m)^{key} = .*", f'{key} = "{value}"', settings)
-    (team.folder / "jaxwright.toml").write_text(settings)
+    # The small jaxlib can run no tests, and test_guides.py runs the guide's.
+    settings = re.sub(r"(?m)^test_.*", "", settings) + f'index_url = "{url}"\n'
+    (team.folder / "jaxwright.toml").write_text(f'patch = ["patches/fix.patch"]\n{settings}')
 
     # Their uv has one index besides ours, and its default strategy.
     several = ("UV_INDEX_STRATEGY", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")

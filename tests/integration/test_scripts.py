@@ -30,17 +30,11 @@ def test_the_newest_jax_is_pinned_and_planned(second_checkout, tmp_path):
     assert f"release {newest}" in output
 
 
-@pytest.mark.thorough  # Each of these commands has a test of its own.
-@pytest.mark.parametrize("page", ["README.md", "docs/kernels.md", "docs/releasing.md"])
-def test_the_manual(checkout, dist, tmp_path, page):
-    (tmp_path / "examples").symlink_to(checkout.root / "examples")
-    (tmp_path / "my_changes/jaxlib").mkdir(parents=True)
-    (tmp_path / "my_changes/jaxlib/mine.py").touch()
-    # The others need a library, an environment or Pythons of the user's. Other tests have those.
-    skipped = {"plugin", "--install", "--python_version=3.12,3.13"}
-    for words in (words for words in commands(page) if not skipped & set(words)):
+@pytest.mark.thorough  # test_guides.py does the guides.
+def test_the_readme(checkout, dist, tmp_path):
+    for words in commands("README.md"):
         checkout.run(*words, cwd=tmp_path)
-    assert wheels_in(tmp_path / "dist")
+    assert len(wheels_in(tmp_path / "dist")) == 3
 
 
 def test_the_manuals_program(environment):

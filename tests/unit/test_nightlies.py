@@ -261,7 +261,7 @@ def test_a_day_that_cannot_be_used_is_named_and_passed_over(main, index, spoil, 
 def test_a_base_with_the_wrong_hash_stops_the_build(main, index, tmp_path):
     main.upstream(nightly=24)
     index.hashes[index.file("jaxlib-")] = "0" * 64
-    with pytest.raises(api.JaxwrightError, match="its SHA-256 is not the one in the lock"):
+    with pytest.raises(api.JaxwrightError, match="its SHA-256 is not the pinned one"):
         api.build(jax_source=main.root, python_version="3.11")
     assert not list(tmp_path.glob("cache/bases/*/jaxlib*"))
 

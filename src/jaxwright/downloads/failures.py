@@ -16,7 +16,7 @@ _STATUS = r"(?:(?:error:? \(?|too many |failed: |status \(){0}\b|\b{0} (?:Client
 _CAUSES = (
     (
         r"DO NOT MATCH THE HASHES|hash mismatch",
-        "its SHA-256 is not the one in the lock",
+        "its SHA-256 is not the pinned one",
         "The mirror serves a different or damaged file, or the lock was edited.",
     ),
     (
