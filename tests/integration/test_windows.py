@@ -19,6 +19,8 @@ from jaxwright.host.context import Context
 pytestmark = pytest.mark.thorough
 
 PYTHON = CondaLock.read(Path(__file__).with_name("windows-python.json"))
+# These name their build folder, and ours may be too long to take its place.
+NOT_RELOCATABLE = r"Library/bin/(openssl|c_rehash).*|DLLs/_tkinter\..*|.*\.pdb"
 # Each argument is a size to compile for. No Windows code page has all letters of the name.
 PROGRAM = """
 import collections, json, sys, jax, numpy as np
@@ -101,7 +103,7 @@ def machine(checkout, stock_jax, store, tmp_path_factory):
         conda.download(Context(), PYTHON, home / "channel")
         for package in PYTHON.packages:
             archive = home / "channel" / package.subdir / package.file
-            unpack(archive, drive / "python", left_out=r"Library/bin/(openssl|c_rehash).*")
+            unpack(archive, drive / "python", left_out=NOT_RELOCATABLE)
 
         checkout.build(home / "dist", "--target_cpu=windows", "--python_version=3.12")
         site = drive / "python/Lib/site-packages"

@@ -12,6 +12,7 @@ import pytest
 
 import release_index
 from jaxwright import api
+from jaxwright.bisect import peak_memory
 from jaxwright.cli import main
 from jaxwright.downloads import uv
 from jaxwright.host.context import Context
@@ -204,8 +205,19 @@ def test_a_hang_is_a_result_and_its_children_are_stopped():
     ],
 )
 def test_each_measure(measure, line):
+    assert len(b"x" * 500_000_000)  # The caller's own peak must not count.
     found = bisect("is_bad = jaxlib.CODE == '0.1.2'", line, bad="0.1.2", measure=measure)
     assert answer(found) == ("0.1.1", "0.1.2", "0.2.0", "jaxlib", "jax!=0.1.2")
+
+
+@pytest.mark.parametrize("ending", ["os._exit(3)", "os.abort()", "os.kill(os.getpid(), 9)"])
+def test_measuring_memory_hides_no_failure(ending):
+    command = [sys.executable, "-c", f"import os; {ending}"]
+    measured = subprocess.run(
+        [sys.executable, "-I", peak_memory.__file__, *command], capture_output=True
+    )
+    assert measured.returncode == subprocess.run(command).returncode != 0
+    assert b"peak memory" in measured.stdout
 
 
 @thorough
@@ -224,7 +236,9 @@ def test_after_ctrl_c_verdicts_are_reused_until_an_imported_file_changes():
         Path("wait").touch()
         words = ["-m", "jaxwright", "bisect", "--good=0.1.0", "--bad=0.1.2", "--", *COMMAND]
         environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "src")}
-        with subprocess.Popen([sys.executable, *words], env=environment) as process:
+        # A shell's background job ignores SIGINT, and so would its children.
+        command = ["env", "--default-signal=INT", sys.executable, *words]
+        with subprocess.Popen(command, env=environment) as process:
             while Path("wait").exists() and process.poll() is None:
                 time.sleep(0.02)
             process.send_signal(signal.SIGINT)

@@ -285,7 +285,8 @@ def test_the_memory_of_the_reports_does_not_grow_with_the_folder(tool, store):
 
     miss(store, "new", parts(7, "other"))
     few = peak_with(50)
-    assert peak_with(600) < few + 50_000
+    # Python's own table of interned strings may double during one run, but not during two.
+    assert min(peak_with(600), peak_with(600)) < few + 50_000
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,6 +30,8 @@ _LOG_LINES, _LOG_CHARACTERS = 100, 20_000
 # With no bytecode, every run would compile JAX's sources again.
 _REMOVED = ("PYTHONDONTWRITEBYTECODE", "PYTHONHOME", "JAX_COMPILATION_CACHE_DIR")
 _NOT_THE_USERS = re.compile(r"^<frozen |[/\\](site-packages|lib[/\\]python3\.\d+t?|Lib)[/\\]")
+_PEAK_MEMORY = (sys.executable, "-IS", str(Path(__file__).with_name("peak_memory.py")))
+_PEAK_MEMORY_LINE = r"jaxwright: peak memory ([\d.]+) MB"
 _REQUIRES = "Name each package that the command needs with --requires."
 
 
@@ -134,20 +137,23 @@ class Trials:
 
         def on_line(line: str) -> bool:
             nonlocal measurement, matches
+            if measure == "memory" and (peak := re.fullmatch(_PEAK_MEMORY_LINE, line)):
+                measurement = float(peak[1])
+                return True
             matches = matches or bool(re.search(match, line))
             if measure not in ("", *BUILT_IN_MEASURES) and (found := re.search(measure, line)):
                 with contextlib.suppress(TypeError, ValueError):
                     measurement = float(found[1]) if math.isfinite(float(found[1])) else None
             return False
 
-        result = self.execute(build, self.request.command, limit, on_line=on_line)
-        built_in = {"time": result.seconds, "memory": result.peak_memory / 1e6}
+        command = [*(_PEAK_MEMORY if measure == "memory" else ()), *self.request.command]
+        result = self.execute(build, command, limit, on_line=on_line)
         symptom = symptom_of(result, self._is_users)
         return Outcome(
             symptom,
             redact(Failure.of(result).message[:2000]) if symptom else "",
             result.seconds,
-            built_in.get(measure, measurement),
+            result.seconds if measure == "time" else measurement,
             matches,
             installed,
             redact(result.last_lines(_LOG_LINES)[-_LOG_CHARACTERS:]),

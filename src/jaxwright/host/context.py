@@ -62,7 +62,7 @@ class Context:
                     self.console.detail(line)
             status = child.wait()
         output = "\n".join(lines)
-        return ProcessResult(status, output, child.timed_out, child.seconds, child.peak_memory)
+        return ProcessResult(status, output, child.timed_out, child.seconds)
 
     def output_of(
         self, command: Command, *, cwd: Path | None = None, env: Mapping[str, str] = {}

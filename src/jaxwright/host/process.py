@@ -24,7 +24,6 @@ class ProcessResult:
     output: str  # The end of stdout and stderr together.
     timed_out: bool = False
     seconds: float = 0.0
-    peak_memory: int = 0  # In bytes, of its largest process. Only for one that leads a group.
 
     @property
     def ending(self) -> str:
@@ -54,7 +53,6 @@ class Child:
         self.process = process
         self.timed_out = False
         self.seconds = 0.0
-        self.peak_memory = 0
         self._leads_group = leads_group
         self._started = time.monotonic()
         self._watcher = threading.Thread(target=self._watch_group, daemon=True)
@@ -81,9 +79,8 @@ class Child:
     def _watch_group(self) -> None:
         """What the leader leaves running would hold the output open, so it is stopped too."""
         with contextlib.suppress(ChildProcessError):  # Popen may collect it after Ctrl-C.
-            _, status, usage = os.wait4(self.process.pid, 0)
+            _, status = os.waitpid(self.process.pid, 0)
             self.seconds = time.monotonic() - self._started
-            self.peak_memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             self.process.returncode = os.waitstatus_to_exitcode(status)
         self._kill_group()
 

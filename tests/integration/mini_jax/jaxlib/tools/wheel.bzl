@@ -27,7 +27,8 @@ def _link(ctx):
     output = ctx.actions.declare_file(ctx.label.name + ".so")
     ctx.actions.run(
         executable = ctx.var["cxx"],
-        arguments = ["-specs=" + ctx.var["specs"], "-shared", "-o", output.path] +
+        # The shared libstdc++ is there only once a project's build has asked for the whole compiler.
+        arguments = ["-specs=" + ctx.var["specs"], "-static-libstdc++", "-shared", "-o", output.path] +
                     [file.path for file in objects] + [ctx.var["cudart"], "-ldl", "-lrt", "-pthread"],
         inputs = objects,
         outputs = [output],
