@@ -20,8 +20,12 @@ _SHARED = (
     "auditwheel.lddtree",
     "auditwheel.policy",
     "elftools.elf.elffile",
+    "jaxwright.kernels.depfile",
     "jaxwright.kernels.handlers",
+    "jaxwright.wheel.grafting",
     "jaxwright.wheel.splice",
+    "packaging.metadata",
+    "pkgutil",  # For runpy.
 )
 
 

@@ -36,7 +36,7 @@ _LARGE = ("pip", "py-rattler")  # They take as long as all of the others.
 _LARGE_MODULES = "pip._internal.commands.install, rattler"
 _OTHER_MODULES = (
     "build.__main__, setuptools.build_meta, setuptools.command.bdist_wheel, auditwheel.lddtree, "
-    "auditwheel.policy, elftools.elf.elffile, packaging.requirements, zlib_ng.zlib_ng, "
+    "auditwheel.policy, elftools.elf.elffile, packaging.metadata, zlib_ng.zlib_ng, "
     "setuptools.config.pyprojecttoml, setuptools.config._validate_pyproject, "
     "setuptools.command.build_py, setuptools.command.egg_info, setuptools.command.install, yaml"
 )
