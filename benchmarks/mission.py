@@ -45,7 +45,7 @@ def installed_and_run(sandbox: Sandbox) -> float:
 def measure(current: Sandbox) -> Figures:
     if not current.baseline:
         sys.exit("Name the commit to compare with in --baseline.")
-    few, many = min(current.repeats, 3), 3 * current.repeats
+    few, many = min(current.repeats, 3), 10 * current.repeats  # A short run is noisier.
     with current.another("baseline", current.baseline) as baseline:
         results = {
             "from an empty cache folder": current.compare(

@@ -15,8 +15,6 @@ from jaxwright.host.context import Context
 from jaxwright.host.pythons import Interpreter
 from jaxwright.jax_wheels.bases import default_version
 from jaxwright.jax_wheels.checkout.comparison import Comparison
-from jaxwright.jax_wheels.nightly_advice import advice_on
-from jaxwright.jax_wheels.nightly_search import Search
 from jaxwright.jax_wheels.request import JaxRequest
 from jaxwright.wheel.distributions import CUDA_KINDS, Distribution, Kind
 from jaxwright.wheel.info import WheelInfo
@@ -24,6 +22,7 @@ from jaxwright.wheel.machines import Machine
 
 if TYPE_CHECKING:  # Most builds ask no index, and these are slow to import.
     from jaxwright.downloads.nightlies import Index
+    from jaxwright.jax_wheels.nightly_search import Search
 
 _PINS_READ, _ON_DISK_TRIED = 30, 5
 
@@ -120,6 +119,9 @@ class VersionChooser:
         return version
 
     def _for_the_checkout(self, comparison: Comparison) -> Version | None:
+        from jaxwright.jax_wheels.nightly_advice import advice_on
+        from jaxwright.jax_wheels.nightly_search import Search
+
         request, number = self.request, comparison.checkout.version
         if not self._reusable():
             return number
@@ -174,7 +176,7 @@ class VersionChooser:
         is_released = release and self.comparison.may_descend_from(release.commit)
         return number if is_released else Version(f"{number}.dev0")
 
-    def _search_disk(self, search: Search, number: Version) -> None:
+    def _search_disk(self, search: "Search", number: Version) -> None:
         if not (self.context.nightly_index or self.context.offline or self.request.nightly):
             return
         pinned = search.nearest_first(
@@ -186,7 +188,7 @@ class VersionChooser:
             if search.is_done:
                 return
 
-    def _search_index(self, search: Search, number: Version) -> None:
+    def _search_index(self, search: "Search", number: Version) -> None:
         if self.context.offline or not (self.context.nightly_index or self.request.nightly):
             return
         index = self._index()
@@ -208,7 +210,7 @@ class VersionChooser:
                 if lacking := self._lacking(index.wheels_of(day)):
                     self.warnings.append(index.lacks(day, lacking).message)
 
-    def _consider(self, search: Search, lock: ReleaseLock) -> None:
+    def _consider(self, search: "Search", lock: ReleaseLock) -> None:
         """What a day lacks can be compiled, if --from_source allows that."""
         lacking = {project.kind for project, *_ in self._missing(lock.wheels)}
         if lacking != self._kinds and not (lacking and self.request.from_source is not None):
